@@ -1,0 +1,1 @@
+"""A benchmark and regression farm controller for on-device ML."""

@@ -1,0 +1,41 @@
+"""Cases: what is measured."""
+
+from dataclasses import dataclass
+
+from farm.records.delegates import Delegate
+from farm.records.models import InputSet, Model
+from farm.records.runtimes import Runner, Runtime
+
+
+@dataclass(frozen=True)
+class CaseKey:
+    """A case's names, and so a series. Files change under them."""
+
+    model: str
+    device: str  # DeviceInfo.id
+    delegate: str
+    signature: str = ""  # or a step's name; empty where the model has only one way to be called
+    inputs: str = "default"
+    runtime: str = "default"
+    runner: str = "farm"
+    conditions: str = ""  # Steady.conditions
+
+    @property
+    def title(self) -> str:
+        """The model, with whatever tells this case from its others on one delegate and device."""
+        details = (self.signature, self.inputs, self.runtime, self.runner)
+        shown = [word for word in details if word not in ("", "default", "farm")]
+        return f"{self.model} ({', '.join(shown)})" if shown else self.model
+
+
+@dataclass(frozen=True)
+class Case:
+    """A key with today's files: enough to measure it again, later or on another host."""
+
+    key: CaseKey
+    model: Model  # whose `path` is already the file for the device's chip
+    inputs: InputSet
+    delegate: Delegate
+    runner: Runner
+    runtime: Runtime | None  # None for runners that have theirs built in
+    problem: str = ""  # why it cannot be run, such as an unreadable model

@@ -1,0 +1,106 @@
+"""Devices, their health, and the commands that they run."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+from farm.records.files import File
+from farm.records.setting import NotNegative, Setting
+
+Platform = Literal[
+    "android-arm64", "android-x86_64", "linux-x86_64", "linux-aarch64", "macos-arm64"
+]
+
+
+@dataclass(frozen=True)
+class DeviceInfo:
+    id: str  # ours; a phone keeps it whatever its serial or host
+    serial: str  # adb's name for it today, or `host`
+    platform: Platform | None  # None: imported history, or a processor that we have no runner for
+    model: str = ""
+    chip: str = ""
+    android: str = ""
+    build: str = ""  # the system's fingerprint
+    host: str = ""  # the machine that it is attached to
+    simulated: bool = False  # a stand-in or an emulator, whose timings say nothing of a phone
+
+    @property
+    def is_host(self) -> bool:
+        return self.serial == "host"
+
+
+@dataclass(frozen=True)
+class Service:
+    """Whether the farm uses a device: its own decision (`quarantined`) or a person's (`out`)."""
+
+    state: Literal["in", "quarantined", "out"] = "in"
+    reason: str = ""
+    until: datetime | None = None  # when a quarantined device is tried again
+    tags: tuple[str, ...] = ()
+    last_contact: datetime | None = None
+
+
+@dataclass(frozen=True)
+class Health:
+    """One reading. None is a value that the device does not offer, and never blocks."""
+
+    thermal_status: int | None = None
+    temperature_c: float | None = None
+    battery_temperature_c: float | None = None
+    battery_percent: float | None = None
+    charging: bool | None = None
+    clock_limit: float | None = None  # the lowest ratio of a cluster's limit to its maximum
+    screen_on: bool | None = None
+
+
+@dataclass(frozen=True)
+class Steady(Setting):
+    """The conditions under which timings count."""
+
+    max_thermal_status: int = 0
+    max_temperature_c: float | None = None
+    min_battery_percent: NotNegative = 25
+    wait_s: NotNegative = 600
+    pin: Literal["fastest", "none"] | tuple[int, ...] = "fastest"
+    fixed_performance: bool = False
+
+    @property
+    def conditions(self) -> str:
+        """What, of these settings, starts a new series. Empty for the defaults."""
+        pin = self.pin if isinstance(self.pin, str) else ",".join(map(str, sorted(self.pin)))
+        words = [f"pin={pin}"] * (pin != "fastest") + ["fixed-performance"] * self.fixed_performance
+        return " ".join(words)
+
+
+@dataclass(frozen=True)
+class Command:
+    """One process, run in a fresh working folder that is also first on the library path.
+
+    Keys of `files` and entries of `collect` are plain names in that folder. `argv[0]` is
+    `./NAME` for a key of `files`. `{dir}` in a value of `env` becomes the folder's path.
+    """
+
+    argv: tuple[str, ...]
+    files: dict[str, File]  # staged once and linked; the process must not write to them
+    timeout_s: float
+    collect: tuple[str, ...] = ()  # names, or patterns with `*`, to bring back if they exist
+    copies: dict[str, File] = field(default_factory=dict)  # files that it may overwrite
+    env: dict[str, str] = field(default_factory=dict)
+    cpus: tuple[int, ...] = ()  # none: not pinned
+
+
+@dataclass(frozen=True)
+class Completed:
+    """A process that really ended on the device; a broken connection raises instead.
+
+    In the working folder, `kept` links to a folder that outlives the command, for kernel caches.
+    """
+
+    exit_code: int  # 128 + N after signal N
+    timed_out: bool
+    log: str  # standard output and error together
+    files: dict[str, bytes]
+    before: Health = Health()
+    after: Health = Health()
+    pinned: bool | None = None  # whether the process got the `cpus` asked for
+    logcat: str = ""  # the relevant lines, after a crash

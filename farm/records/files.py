@@ -1,0 +1,103 @@
+"""Files, identified by their content, and the local cache that holds them."""
+
+import dataclasses
+import hashlib
+import os
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import platformdirs
+
+from farm.records.errors import UsageError
+
+
+def cache_dir(part: str) -> Path:
+    """A folder of the cache. Everything in the cache can be made again."""
+    folder = Path(os.environ.get("FARM_CACHE") or platformdirs.user_cache_dir("tflite-farm")) / part
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder.absolute()
+
+
+def data_dir(name: str) -> Path:
+    """The `reports` or `alembic` folder: inside an installed package, beside a checked-out one."""
+    package = Path(__file__).resolve().parents[1]
+    installed = package / "_data" / name
+    return installed if installed.is_dir() else package.parent / name
+
+
+def write_atomically(path: Path, chunks: Iterable[bytes]) -> None:
+    """Readers of `path` see its old content or all of the new, never a part."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".part-") as folder:
+        part = Path(folder) / "part"
+        with part.open("wb") as stream:
+            stream.writelines(chunks)
+        part.replace(path)
+
+
+@dataclass(frozen=True)
+class File:
+    """Content with a name. Its bytes are at `path`: the user's own file, or the cache."""
+
+    name: str
+    sha256: str
+    size: int
+    origin: Path | None = field(default=None, compare=False)
+
+    @property
+    def path(self) -> Path:
+        return self.origin or cache_dir("files") / self.sha256
+
+    @classmethod
+    def at(cls, path: Path) -> Self:
+        """A user's file, left where it is."""
+        try:
+            with path.open("rb") as stream:
+                digest = hashlib.file_digest(stream, "sha256").hexdigest()
+                return cls(path.name, digest, stream.tell(), path.absolute())
+        except OSError as error:
+            raise UsageError(f"{path}: {error.strerror}. Check the path.") from error
+
+    @classmethod
+    def of(cls, name: str, content: bytes) -> Self:
+        """A file of our own making, kept in the cache."""
+        file = cls(name, hashlib.sha256(content).hexdigest(), len(content))
+        if not file.path.exists():
+            write_atomically(file.path, [content])
+        return file
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> Any:
+        """A suite spells a file as a path from its own folder; the store, by content alone."""
+        from pydantic_core import core_schema
+
+        def read(value: Any, info: Any) -> "File":
+            if isinstance(value, File):
+                return value
+            if not info.context:
+                return cls(value["name"], value["sha256"], value["size"])
+            if not isinstance(value, str):
+                raise ValueError("should be a path in quotes")
+            return cls.at(info.context["folder"] / Path(value).expanduser())
+
+        return core_schema.with_info_plain_validator_function(
+            read,
+            serialization=core_schema.plain_serializer_function_ser_schema(
+                lambda file: {"name": file.name, "sha256": file.sha256, "size": file.size}
+            ),
+        )
+
+
+def files_in(record: object) -> Iterator[File]:
+    """Every file that a record mentions, at any depth."""
+    if isinstance(record, File):
+        yield record
+    elif dataclasses.is_dataclass(record):
+        for member in dataclasses.fields(record):
+            yield from files_in(getattr(record, member.name))
+    elif isinstance(record, Mapping | tuple | list):
+        for item in record.values() if isinstance(record, Mapping) else record:
+            yield from files_in(item)

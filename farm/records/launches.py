@@ -1,0 +1,81 @@
+"""Launches: one process of the runner each."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from statistics import median
+from typing import Literal
+
+from farm.records.delegates import Delegation
+from farm.records.devices import Health
+from farm.records.setting import Count, Positive, Setting
+from farm.records.tensors import Sample
+
+LaunchKind = Literal["timed", "accuracy", "profiled"]
+
+
+@dataclass(frozen=True)
+class Sizing(Setting):
+    """How many launches a case gets, and how long each is."""
+
+    launches: Count = 5
+    iterations: Count | None = None  # exactly so many; without it, as many as fit in `launch_s`
+    launch_s: Positive = 0.3
+    warmup_s: Positive = 1.0  # at most: warm-up ends as soon as times are steady
+    timeout_s: Positive = 300.0  # of one launch
+    profile: bool = True
+
+
+@dataclass(frozen=True)
+class OperatorTime:
+    """The mean time of an operator, or of a delegate's partition, in one inference."""
+
+    index: int
+    type: str
+    time_ns: float
+    delegated: bool = False
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """What a runner left behind. Only an `ok` one is complete."""
+
+    status: Literal["ok", "unsupported", "crashed", "timeout", "not-run"]
+    message: str = ""
+    stage: str = ""  # the last one reached
+    signal: str = ""
+    log: str = ""
+    notes: tuple[str, ...] = ()  # worth showing though nothing failed, such as an ignored flag
+    runtime_version: str = ""
+    api: str = ""
+    load_ns: int | None = None
+    first_ns: int | None = None
+    warmup_ns: tuple[int, ...] = ()
+    samples_ns: tuple[int, ...] = ()
+    mean_only: bool = False  # the runner gives no iterations, and `samples_ns` holds their mean
+    peak_memory_bytes: int | None = None
+    cpus: tuple[int, ...] = ()  # where the process was allowed to run when it ended
+    delegation: Delegation | None = None
+    profile: tuple[OperatorTime, ...] = ()
+    outputs: tuple[Sample, ...] = ()  # of an accuracy launch: one for each input sample
+    no_outputs: str = ""  # why an accuracy launch has none
+    collected: dict[str, bytes] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Launch:
+    kind: LaunchKind
+    started_at: datetime
+    duration_s: float
+    measurement: Measurement
+    before: Health = Health()
+    after: Health = Health()
+    pinned: bool | None = None
+    discarded: str = ""  # why it is kept but left out of all statistics, such as throttling
+
+    @property
+    def valid(self) -> bool:
+        return self.kind == "timed" and self.measurement.status == "ok" and not self.discarded
+
+    @property
+    def latency_ms(self) -> float:
+        return median(self.measurement.samples_ns) / 1e6

@@ -1,0 +1,14 @@
+"""The base of the records that are also tables of the suite file: a field is a suite key."""
+
+from typing import Annotated, Any, ClassVar
+
+from annotated_types import Ge, Gt, MinLen
+
+Positive = Annotated[float, Gt(0)]
+NotNegative = Annotated[float, Ge(0)]
+Count = Annotated[int, Ge(1)]
+Name = Annotated[str, MinLen(1)]
+
+
+class Setting:
+    __pydantic_config__: ClassVar[dict[str, Any]] = {"extra": "forbid", "allow_inf_nan": False}

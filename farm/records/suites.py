@@ -1,0 +1,53 @@
+"""A suite, as read from its file and the command line."""
+
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Literal
+
+from farm.records.delegates import Delegate
+from farm.records.devices import Steady
+from farm.records.gate import Gate
+from farm.records.incidents import History
+from farm.records.launches import Sizing
+from farm.records.models import Model
+from farm.records.runtimes import Runner, RuntimeChoice
+from farm.records.setting import Name, Setting
+
+
+@dataclass(frozen=True)
+class Selector(Setting):
+    """Phones by their traits. Each is a pattern with `*`, in any letter case."""
+
+    model: str = "*"
+    chip: str = "*"
+    android: str = "*"
+    tag: str | None = None
+    take: Literal["all", "any"] = "all"
+
+
+@dataclass(frozen=True)
+class Expected(Setting):
+    """A known failure: shown, but no finding up to and including the day `until`."""
+
+    reason: Name
+    until: date
+    model: str = "*"
+    delegate: str = "*"
+    chip: str = "*"
+
+
+@dataclass(frozen=True)
+class Suite(Setting):
+    name: Name
+    models: tuple[Model, ...]
+    delegates: tuple[str, ...] = ("cpu", "xnnpack")
+    variants: dict[str, Delegate] = field(default_factory=dict)
+    runtimes: tuple[RuntimeChoice, ...] = (RuntimeChoice(),)
+    runners: tuple[Runner, ...] = ()  # none means ours
+    devices: tuple[str | Selector, ...] = ()  # none means every attached phone
+    expect: tuple[Expected, ...] = ()
+    explain: bool = False  # on every new mismatch
+    measure: Sizing = Sizing()
+    steady: Steady = Steady()
+    gate: Gate = Gate()
+    history: History = History()
