@@ -1,0 +1,36 @@
+"""What all tests share: things provisioned once, and the way to go without them."""
+
+import os
+import shutil
+from pathlib import Path
+
+import platformdirs
+import pytest
+from filelock import FileLock
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def provisioned(name, make):
+    """The folder `name`, filled once by `make(folder)` and kept between test runs.
+
+    Put a version in the name, so that a change of what `make` does starts afresh.
+    """
+    cache = os.environ.get("FARM_TEST_CACHE") or platformdirs.user_cache_dir("tflite-farm-tests")
+    folder = Path(cache) / name
+    done = folder.with_name(f"{name}.done")
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.with_name(f"{name}.lock")):
+        if not done.exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            make(folder)
+            done.touch()
+    return folder
+
+
+def unavailable(reason):
+    """Skip a test that this machine cannot run. CI has everything, so there it is a failure."""
+    if os.environ.get("CI"):
+        pytest.fail(reason)
+    pytest.skip(reason)
