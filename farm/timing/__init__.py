@@ -1,0 +1,1 @@
+"""Launches to a verdict, and series to changes. No I/O."""
