@@ -1,0 +1,127 @@
+"""The answer: for each model on each device, the fastest delegate that is correct."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+
+from farm.records.cases import CaseKey
+from farm.records.results import Result
+from farm.records.runs import Outcome
+from farm.reports import units
+
+
+@dataclass(frozen=True)
+class Loss:
+    """A delegate that was faster than the winner, and why it does not count."""
+
+    result: Result
+    reason: str
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """The results that differ only in their delegate. Devices are never pooled."""
+
+    results: tuple[Result, ...]
+    best: Result | None  # None: no delegate both ran where it was asked to and matched
+    ties: tuple[Result, ...] = ()  # correct too, and not slower by more than the noise
+    losses: tuple[Loss, ...] = ()  # fastest first; without a winner, all that were timed
+    uncertain: bool = False  # a rival or the winner has too few launches for an interval
+
+    @property
+    def key(self) -> CaseKey:
+        """The names that the results share; its delegate is empty."""
+        return replace(self.results[0].key, delegate="")
+
+    def speedup(self, result: Result) -> float | None:
+        """How many times faster than `cpu`. A fallback or a wrong output earns none."""
+        cpu = next((other for other in self.results if other.key.delegate == "cpu"), None)
+        if cpu is None or cpu is result or not (_counts(cpu) and _counts(result)):
+            return None
+        return _latency_ms(cpu) / _latency_ms(result)
+
+    @property
+    def answer(self) -> str:
+        """The winner with its figures and its ties, in a line."""
+        if self.best is None:
+            return "no delegate is known to be correct"
+        best = self.best
+        figures = [units.duration(best.latency_ms) + " (mean)" * best.mean_only]
+        if best.load_ms is not None:
+            figures.append(f"load {units.duration(best.load_ms)}")
+        if best.peak_memory_bytes is not None:
+            figures.append(f"peak memory {units.size(best.peak_memory_bytes)}")
+        caveat = f"; {self.caveat}" if self.caveat else ""
+        return f"{best.key.delegate}: {', '.join(figures)}{caveat}"
+
+    @property
+    def caveat(self) -> str:
+        """Why the winner may not be the fastest of the correct ones; empty if it clearly is."""
+        if self.ties:
+            return f"tied within noise with {', '.join(tie.key.delegate for tie in self.ties)}"
+        return "too few launches to be sure of the order" if self.uncertain else ""
+
+
+def rank(outcome: Outcome) -> tuple[Ranking, ...]:
+    """One ranking for each model, signature, input set, runtime, runner and device."""
+    groups: defaultdict[CaseKey, list[Result]] = defaultdict(list)
+    wrong_on: dict[CaseKey, str] = {}
+    for result in outcome.heads:
+        if not result.skipped:
+            groups[replace(result.key, delegate="")].append(result)
+        if _accuracy(result) == "mismatch":
+            wrong_on[replace(result.key, inputs="")] = result.key.inputs
+    return tuple(_rank(results, wrong_on) for results in groups.values())
+
+
+def _rank(results: list[Result], wrong_on: dict[CaseKey, str]) -> Ranking:
+    losses, correct = [], []
+    for result in sorted(filter(_timed, results), key=_latency_ms):
+        reason = _objection(result, wrong_on)
+        if not reason:
+            correct.append(result)
+        elif not correct:
+            losses.append(Loss(result, reason))
+    if not correct:
+        return Ranking(tuple(results), None, losses=tuple(losses))
+    best, *rivals = correct
+    ties = tuple(rival for rival in rivals if _overlap(best, rival))
+    uncertain = bool(rivals) and any(result.latency_low_ms is None for result in correct)
+    return Ranking(tuple(results), best, ties, tuple(losses), uncertain)
+
+
+def _objection(result: Result, wrong_on: dict[CaseKey, str]) -> str:
+    """Why a timed result cannot win; empty if it can."""
+    if result.status == "fallback":
+        stand_in = result.delegation.delegate if result.delegation else "the CPU"
+        return f"it fell back, so the time is that of {stand_in}"
+    if result.status != "ok":
+        return f"its status is {result.status}"
+    if result.accuracy and result.accuracy.verdict == "mismatch":
+        kinds = sorted({output.kind for output in result.accuracy.outputs if output.kind})
+        return "its output is wrong" + (f" ({', '.join(kinds)})" if kinds else "")
+    if inputs := wrong_on.get(replace(result.key, inputs="")):
+        return f"its output is wrong on the input set {inputs}"
+    if _accuracy(result) != "match":
+        return "its output could not be verified"
+    return ""
+
+
+def _overlap(best: Result, rival: Result) -> bool:
+    slowest_best = best.latency_high_ms or _latency_ms(best)
+    return (rival.latency_low_ms or _latency_ms(rival)) <= slowest_best
+
+
+def _accuracy(result: Result) -> str | None:
+    return result.accuracy.verdict if result.accuracy else None
+
+
+def _timed(result: Result) -> bool:
+    return _latency_ms(result) > 0
+
+
+def _counts(result: Result) -> bool:
+    return _timed(result) and result.status == "ok" and _accuracy(result) != "mismatch"
+
+
+def _latency_ms(result: Result) -> float:
+    return result.latency_ms or 0.0

@@ -1,0 +1,55 @@
+"""Numbers as people read them: about three significant digits, and always a unit."""
+
+import math
+from datetime import UTC, datetime
+
+MISSING = "–"
+
+
+def number(value: float | None) -> str:
+    if value is None:
+        return MISSING
+    if math.isnan(value):
+        return "NaN"
+    if math.isinf(value):
+        return "∞" if value > 0 else "−∞"
+    size = abs(value)
+    if size == 0 or size < 1e-3 or size >= 1e7:
+        return f"{value:.3g}"
+    return f"{value:,.{max(0, 2 - math.floor(math.log10(size)))}f}"
+
+
+def duration(milliseconds: float | None) -> str:
+    """Always in milliseconds, so that a column of them can be compared at a glance."""
+    return MISSING if milliseconds is None else f"{number(milliseconds)} ms"
+
+
+def size(count_bytes: float | None) -> str:
+    return MISSING if count_bytes is None else f"{number(count_bytes / 1e6)} MB"
+
+
+def share(fraction: float | None) -> str:
+    """Whole percents, except that only all is 100% and only nothing is 0%."""
+    if fraction is None or not math.isfinite(fraction):
+        return MISSING
+    if 0 < fraction < 0.01:
+        return "<1%"
+    return ">99%" if 0.99 < fraction < 1 else f"{fraction:.0%}"
+
+
+def change(percent: float | None) -> str:
+    if percent is None or math.isnan(percent):
+        return MISSING
+    return f"{percent:+,.1f}%".replace("-", "−").replace("inf", "∞")
+
+
+def count(amount: int, noun: str, plural: str = "") -> str:
+    return f"{amount:,} {noun if amount == 1 else plural or noun + 's'}"
+
+
+def moment(when: datetime | None) -> str:
+    return MISSING if when is None else f"{when.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+
+
+def day(when: datetime) -> str:
+    return f"{when.astimezone(UTC):%Y-%m-%d}"
