@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from farm.records.setting import Positive, Setting
+from farm.records.setting import Count, Positive, Setting
 
 SpeedVerdict = Literal["same", "slower", "faster", "inconclusive"]
 
@@ -11,13 +11,14 @@ SpeedVerdict = Literal["same", "slower", "faster", "inconclusive"]
 @dataclass(frozen=True)
 class Gate(Setting):
     threshold_percent: Positive = 5.0
-    budget_s: Positive = 1800.0
+    budget_s: Positive = 1800.0  # for all the cases of one device
     max_latency_ms: Positive | None = None
     max_load_ms: Positive | None = None
     max_memory_mb: Positive | None = None
     max_output_change_percent: Positive | None = None
     advisory: tuple[str, ...] = ()  # serials or ids of phones that cannot fail a PR
     allow_slower: tuple[str, ...] = ()  # patterns of model names
+    max_launches: Count = 100  # of each side of one case
 
 
 @dataclass(frozen=True)
@@ -32,3 +33,4 @@ class Speed:
     pairs: int = 0
     message: str = ""
     output_change_percent: float | None = None  # how far a changed model's outputs moved
+    detectable_percent: float | None = None  # of a side against itself: the least threshold

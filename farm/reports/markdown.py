@@ -1,0 +1,152 @@
+"""A run as GitHub-flavoured Markdown, for a PR comment or a job's summary."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+from farm.records.cases import CaseKey
+from farm.records.gate import Speed
+from farm.records.results import Result
+from farm.records.runs import Outcome
+
+# By this first line a workflow finds its earlier comment.
+MARKER = "<!-- farm -->"
+# GitHub refuses a comment of more than 65,536 characters. This leaves room for a link or two.
+LIMIT_BYTES = 64_000
+
+_HEADLINES = {0: "✅ farm: passed", 1: "❌ farm: failed", 3: "⚠️ farm: no verdict"}
+_WORST_FIRST = (
+    *("crashed", "timeout", "mismatch", "regressed", "slower"),
+    *("not-run", "inconclusive", "unsupported", "fallback"),
+    *("faster", "same", "ok", "skipped"),
+)
+_LONGEST_TEXT = 400
+# Whatever could start markup, a link, a formula or an emoji. Inside a word, `_` cannot.
+_ACTIVE = re.compile(r"[\\`*\[\]<>&|~$]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.", re.IGNORECASE)
+# GitHub finds mentions and references in the rendered text, so no escape would stop them.
+_REFERENCE = re.compile(r"([@#])(?=\w)")
+
+
+def render(outcome: Outcome, limit_bytes: int = LIMIT_BYTES) -> str:
+    """Worst first. The cases that do not fit are the least interesting, and are counted."""
+    page = _Page(limit_bytes)
+    code, reason = outcome.verdict
+    page.add(MARKER, f"## {_HEADLINES[code]}", "", f"{_text(reason)} {_tally(outcome)}", "")
+    if any(device.simulated for device in outcome.devices.values()):
+        page.add("Some devices are **simulated**: their timings say nothing of a phone.", "")
+    remarks = [
+        *(f"Incident {i.id} ({i.state}): {i.title}" for i in outcome.incidents),
+        *outcome.run.notes,
+    ]
+    page.add_some([], [f"- {_text(remark)}" for remark in remarks], "notes", limit_bytes // 4)
+
+    tried = sorted((result for result in outcome.heads if not result.skipped), key=_badness)
+    bases = {result.key: result for result in outcome.results if result.side == "base"}
+    header = ["| Verdict | Model | Delegate | Device | Latency (ms) | Change | Details |"]
+    rows = [_row(outcome, result, bases.get(result.key)) for result in tried]
+    page.add_some([*header, "|---|---|---|---|--:|--:|---|"], rows, "cases")
+
+    skipped = [
+        f"- {', '.join(_names(outcome, result.key))}: {_text(result.skipped)}"
+        for result in outcome.heads
+        if result.skipped
+    ]
+    page.add_some(["### Skipped", ""], skipped, "skipped cases", limit_bytes // 16)
+    return "\n".join(page.lines)
+
+
+class _Page:
+    """Lines that stay within a size."""
+
+    _RESERVE_BYTES = 400  # for saying what was left out
+
+    def __init__(self, limit_bytes: int) -> None:
+        self.lines: list[str] = []
+        self._room = limit_bytes - self._RESERVE_BYTES
+
+    def add(self, *lines: str) -> None:
+        self.lines += lines
+        self._room -= _size(lines)
+
+    def add_some(
+        self, header: list[str], items: list[str], noun: str, most_bytes: int | None = None
+    ) -> None:
+        """The header and as many of the first items as fit."""
+        if not items:
+            return
+        room = min(self._room, most_bytes or self._room) - _size(header)
+        shown = 0
+        while shown < len(items) and (room := room - _size([items[shown]])) >= 0:
+            shown += 1
+        if shown:
+            self.add(*header, *items[:shown], "")
+        if shown < len(items):
+            self.add(f"{len(items) - shown} more {noun} are in the HTML report.", "")
+
+
+def _size(lines: Iterable[str]) -> int:
+    return sum(len(line.encode()) + 1 for line in lines)
+
+
+def _word(result: Result) -> str:
+    """The one word that matters most about a case."""
+    if result.skipped:
+        return "skipped"
+    if result.findings:
+        return "regressed" if result.findings == result.regressions else result.findings[0]
+    if result.status != "ok":
+        return result.status
+    return result.speed.verdict if result.speed else "ok"
+
+
+def _tally(outcome: Outcome) -> str:
+    counts = Counter(map(_word, sorted(outcome.heads, key=_badness)))
+    tally = ", ".join(f"{count} {word}" for word, count in counts.items())
+    return f"Cases: {tally or 'none'}."
+
+
+def _badness(result: Result) -> tuple[bool, int, float]:
+    change = result.speed.change_percent if result.speed else None
+    return bool(result.excuse or result.skipped), _WORST_FIRST.index(_word(result)), -(change or 0)
+
+
+def _row(outcome: Outcome, result: Result, base: Result | None) -> str:
+    word = _word(result)
+    latencies = [side.latency_ms for side in (base, result) if side]
+    cells = (
+        f"❌ **{word}**" if result.fails else word,
+        *_names(outcome, result.key),
+        " → ".join(map(_milliseconds, latencies)),
+        _change(result.speed),
+        _text(result.summary),
+    )
+    return f"| {' | '.join(cells)} |"
+
+
+def _milliseconds(latency_ms: float | None) -> str:
+    if latency_ms is None:
+        return "–"
+    return f"{latency_ms:.3g}" if latency_ms < 100 else f"{latency_ms:.0f}"
+
+
+def _change(speed: Speed | None) -> str:
+    if speed is None or speed.change_percent is None:
+        return ""
+    if speed.low_percent is None or speed.high_percent is None:
+        return f"{speed.change_percent:+.1f}%"
+    return f"{speed.change_percent:+.1f}% ({speed.low_percent:+.1f} to {speed.high_percent:+.1f})"
+
+
+def _names(outcome: Outcome, key: CaseKey) -> list[str]:
+    device = outcome.devices[key.device]
+    phone = device.serial if device.is_host else f"{device.model} {device.serial}"
+    return [f"<code>{_text(name)}</code>" for name in (key.title, key.delegate, phone)]
+
+
+def _text(text: str) -> str:
+    """One line, of bounded length, that renders as itself and notifies nobody."""
+    line = " ".join("".join(c if c.isprintable() else " " for c in text).split())
+    if len(line) > _LONGEST_TEXT:
+        line = line[:_LONGEST_TEXT] + "…"
+    line = _REFERENCE.sub("\\1\N{WORD JOINER}", line)
+    return _ACTIVE.sub(lambda found: f"&#{ord(found[0])};", line)
