@@ -17,6 +17,7 @@ class RuntimeChoice(Setting):
     label: Name = "default"
     source: str | None = None  # an absolute path, or a name such as litert:1.4.1
     api: Api = "auto"
+    mirror: str | None = None  # a Maven repository to download a name from, in place of Google's
 
 
 @dataclass(frozen=True)
