@@ -59,3 +59,27 @@ def farm(tmp_path):
         )
 
     return run
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    from tests.postgresql import Server
+
+    with Server() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database_url(request, tmp_path):
+    """An empty database of each kind."""
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path}/farm.db"
+    return request.getfixturevalue("postgresql").new_database()
+
+
+@pytest.fixture
+def store(database_url):
+    from farm.store import Store
+
+    with Store.open(database_url) as opened:
+        yield opened

@@ -1,0 +1,32 @@
+"""The ids of cases."""
+
+from collections.abc import Iterable
+from dataclasses import fields
+from typing import Any
+
+from sqlalchemy import Connection, Row, select
+
+from farm.records.cases import CaseKey
+from farm.store import tables
+from farm.store.database import Store
+
+KEY_COLUMNS = [tables.cases.c[field.name] for field in fields(CaseKey)]
+
+
+def key_of(row: Row[Any]) -> CaseKey:
+    """The key in a row that has KEY_COLUMNS."""
+    return CaseKey(*(getattr(row, column.name) for column in KEY_COLUMNS))
+
+
+def known(connection: Connection) -> dict[CaseKey, int]:
+    rows = connection.execute(select(tables.cases.c.id, *KEY_COLUMNS))
+    return {CaseKey(*row[1:]): row.id for row in rows}
+
+
+def ids(store: Store, connection: Connection, keys: Iterable[CaseKey]) -> dict[CaseKey, int]:
+    """The id of every case, these included, within the caller's transaction."""
+    found = known(connection)
+    if new := [vars(key) for key in dict.fromkeys(keys) if key not in found]:
+        connection.execute(store.insert(tables.cases).on_conflict_do_nothing(), new)
+        return known(connection)
+    return found

@@ -1,0 +1,154 @@
+"""The connection to SQLite or PostgreSQL."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any, Self
+
+from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, exc, make_url
+from sqlalchemy.dialects import postgresql, sqlite
+
+from farm.records.errors import StoreError, UsageError
+from farm.store import migrations
+
+DEFAULT_PATH = Path(".farm/farm.db")
+_BUSY_TIMEOUT_S = 60
+_CONNECT_TIMEOUT_S = 10
+# Many workers share one server, whose default limit is 100 connections.
+_POOL_SIZE = 4
+
+
+class Store:
+    """An open database. Threads may share it."""
+
+    def __init__(self, url: str | None) -> None:
+        self.url = _parse(url)
+        self.engine = _engine(self.url)
+        # SQLite has one writer at a time, and a thread that finds it busy sleeps, not queues.
+        self._turn: AbstractContextManager[Any] = threading.Lock() if self.path else nullcontext()
+
+    @classmethod
+    def open(cls, url: str | None = None, create: bool = True, upgrade: bool = False) -> Self:
+        """Open a URL or an SQLite file's path, and see that its tables are this release's."""
+        store = cls(url)
+        if store.path and not store.path.exists():
+            if not create:
+                raise UsageError(
+                    f"There is no database at {store.path}. Measure something with `farm run` "
+                    "first, or name the database with --db."
+                )
+            try:
+                store.path.parent.mkdir(parents=True, exist_ok=True)
+            except OSError as error:
+                raise UsageError(
+                    f"{store.path.parent}: {error.strerror}. Name another place with --db."
+                ) from error
+        try:
+            with store._translated():
+                migrations.ensure_current(store.engine, store.name, store.path, upgrade)
+        except BaseException:
+            store.close()
+            raise
+        return store
+
+    @classmethod
+    def existing(cls, url: str | None = None) -> AbstractContextManager[Self | None]:
+        """Like `open`, but gives None rather than create an SQLite file."""
+        path = _path(_parse(url))
+        return nullcontext() if path and not path.exists() else cls.open(url)
+
+    @property
+    def path(self) -> Path | None:
+        """The SQLite file, or None for PostgreSQL."""
+        return _path(self.url)
+
+    @property
+    def name(self) -> str:
+        """For messages and reports: never with a password, which a query can hold too."""
+        return str(self.path or self.url.set(query={}).render_as_string(hide_password=True))
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        with self._translated(), self.engine.connect() as connection:
+            yield connection
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        """One transaction. Do not nest two."""
+        with self._turn, self._translated(), self.engine.begin() as connection:
+            if self.path:
+                # A transaction that reads first cannot wait for another process's write to end.
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    def insert(self, table: Table) -> sqlite.Insert | postgresql.Insert:
+        """An INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
+        return sqlite.insert(table) if self.path else postgresql.insert(table)
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except (exc.OperationalError, exc.InterfaceError) as error:
+            reason = " ".join(str(error.orig).split())
+            raise StoreError(
+                f"{self.name}: {reason}. Check that the database is reachable and that its disk "
+                "has room; what was stored before is safe."
+            ) from None
+
+
+def _parse(text: str | None) -> URL:
+    if not text or "://" not in text:
+        return URL.create("sqlite", database=str(Path(text or DEFAULT_PATH).absolute()))
+    advice = "Give a file's path, sqlite:///PATH or postgresql://USER@HOST/NAME."
+    try:
+        url = make_url(text)
+    except (exc.ArgumentError, ValueError):
+        raise UsageError(f"The database URL cannot be read. {advice}") from None
+    if url.get_backend_name() in ("postgresql", "postgres"):
+        if "@" in (url.host or ""):
+            raise UsageError("The database URL has two @ signs. Write one in a password as %40.")
+        return url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
+        return URL.create("sqlite", database=str(Path(url.database or "").absolute()))
+    raise UsageError(f"The database must be an SQLite file or PostgreSQL. {advice}")
+
+
+def _path(url: URL) -> Path | None:
+    return Path(url.database or "") if url.get_backend_name() == "sqlite" else None
+
+
+def _engine(url: URL) -> Engine:
+    if url.get_backend_name() != "sqlite":
+        return create_engine(
+            url,
+            pool_size=_POOL_SIZE,
+            max_overflow=_POOL_SIZE,
+            pool_timeout=None,
+            pool_pre_ping=True,
+            hide_parameters=True,
+            connect_args={"connect_timeout": _CONNECT_TIMEOUT_S},
+        )
+    engine = create_engine(
+        url,
+        max_overflow=-1,
+        hide_parameters=True,
+        connect_args={"timeout": _BUSY_TIMEOUT_S, "isolation_level": None},
+    )
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, record: object) -> None:
+        connection.execute("PRAGMA foreign_keys = ON")
+        connection.execute("PRAGMA synchronous = NORMAL")
+
+    return engine

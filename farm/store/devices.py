@@ -1,0 +1,69 @@
+"""The devices that the farm has seen, and whether it uses them."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+from sqlalchemy import select, update
+
+from farm.records.devices import DeviceInfo, Service
+from farm.store import tables
+from farm.store.database import Store
+from farm.store.encoding import decode, encode
+
+
+def seen(store: Store, infos: Iterable[DeviceInfo]) -> None:
+    """Record contact with these devices, and how they are today."""
+    insert = store.insert(tables.devices).values(last_contact=datetime.now(UTC))
+    changing = {name: insert.excluded[name] for name in ("serial", "info", "last_contact")}
+    if rows := _rows(infos):
+        with store.writing() as connection:
+            connection.execute(
+                insert.on_conflict_do_update(index_elements=["id"], set_=changing), rows
+            )
+
+
+def add(store: Store, infos: Iterable[DeviceInfo]) -> None:
+    """Record those that are new, with no claim of contact."""
+    if rows := _rows(infos):
+        with store.writing() as connection:
+            connection.execute(store.insert(tables.devices).on_conflict_do_nothing(), rows)
+
+
+def known(store: Store) -> dict[str, DeviceInfo]:
+    """By id, as they were when last seen."""
+    with store.reading() as connection:
+        rows = connection.execute(select(tables.devices.c.id, tables.devices.c.info))
+        return {row.id: decode(DeviceInfo, row.info) for row in rows}
+
+
+def services(store: Store) -> dict[str, Service]:
+    """By id."""
+    with store.reading() as connection:
+        return {
+            row.id: Service(row.state, row.reason, row.until, tuple(row.tags), row.last_contact)
+            for row in connection.execute(select(tables.devices))
+        }
+
+
+def set_state(
+    store: Store, device_id: str, state: str, reason: str = "", until: datetime | None = None
+) -> None:
+    """`state` is one of Service's."""
+    _update(store, device_id, state=state, reason=reason, until=until)
+
+
+def set_tags(store: Store, device_id: str, tags: Iterable[str]) -> None:
+    _update(store, device_id, tags=sorted(set(tags)))
+
+
+def _update(store: Store, device_id: str, **values: object) -> None:
+    with store.writing() as connection:
+        query = update(tables.devices).where(tables.devices.c.id == device_id)
+        connection.execute(query.values(**values))
+
+
+def _rows(infos: Iterable[DeviceInfo]) -> list[dict[str, str]]:
+    return [
+        {"id": info.id, "serial": info.serial, "info": encode(info)}
+        for info in sorted(infos, key=lambda info: info.id)
+    ]

@@ -1,0 +1,24 @@
+"""Records as JSON, and back. A field that a stored record lacks takes its default."""
+
+from functools import cache
+from typing import Any, TypeVar, cast
+
+from pydantic import ConfigDict, TypeAdapter
+
+T = TypeVar("T")
+
+
+@cache
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    # An SNR can be infinite. The union is there because a bare dataclass takes no config.
+    config = ConfigDict(ser_json_inf_nan="constants", arbitrary_types_allowed=True)
+    return TypeAdapter(kind | None, config=config)
+
+
+def encode(record: object, kind: Any = None) -> str:
+    """`kind` is needed only for a container, such as `tuple[OperatorTime, ...]`."""
+    return _adapter(kind or type(record)).dump_json(record, warnings=False).decode()
+
+
+def decode(kind: type[T], text: str | bytes) -> T:
+    return cast(T, _adapter(cast(Any, kind)).validate_json(text))

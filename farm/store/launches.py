@@ -1,0 +1,57 @@
+"""Launches, with their raw samples."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sqlalchemy import Row, select
+
+from farm.records.launches import Launch
+from farm.store import tables
+from farm.store.database import Store
+from farm.store.encoding import decode, encode
+
+
+def add(store: Store, result_id: int, number: int, launch: Launch) -> None:
+    """Adding the same `number` again changes nothing.
+
+    Outputs belong to `store.tensors`; the profile and an `ok` launch's log, to the result.
+    """
+    found = launch.measurement
+    rest = replace(found, samples_ns=(), warmup_ns=(), outputs=(), collected={}, profile=())
+    if found.status == "ok":
+        rest = replace(rest, log="")
+    row = {
+        "result_id": result_id,
+        "number": number,
+        "kind": launch.kind,
+        "started_at": launch.started_at,
+        "duration_s": launch.duration_s,
+        "valid": launch.valid,
+        "discarded": launch.discarded,
+        "latency_ms": launch.latency_ms if found.samples_ns else None,
+        "temperature_c": launch.after.temperature_c,
+        "samples_ns": np.array(found.samples_ns, "<i8").tobytes(),
+        "warmup_ns": np.array(found.warmup_ns, "<i8").tobytes(),
+        "content": encode(replace(launch, measurement=rest)),
+    }
+    with store.writing() as connection:
+        connection.execute(store.insert(tables.launches).on_conflict_do_nothing(), row)
+
+
+def of_result(store: Store, result_id: int) -> list[Launch]:
+    """In the order of their numbers, which count from 0."""
+    columns = tables.launches.c
+    query = select(tables.launches).where(columns.result_id == result_id).order_by(columns.number)
+    with store.reading() as connection:
+        return [_launch(row) for row in connection.execute(query)]
+
+
+def _launch(row: Row[Any]) -> Launch:
+    launch = decode(Launch, row.content)
+    measurement = replace(
+        launch.measurement,
+        samples_ns=tuple(np.frombuffer(row.samples_ns, "<i8").tolist()),
+        warmup_ns=tuple(np.frombuffer(row.warmup_ns, "<i8").tolist()),
+    )
+    return replace(launch, measurement=measurement)

@@ -1,0 +1,87 @@
+"""Bringing a database's tables to this release, or refusing to touch it."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+from filelock import FileLock
+from sqlalchemy import Connection, Engine, exc, inspect
+
+from farm.records.errors import UsageError
+from farm.records.files import data_dir
+
+VERSION_TABLE = "alembic_version"
+_POSTGRESQL_LOCK = 0x6661726D
+
+
+def revisions() -> list[str]:
+    """All of them, oldest first. Read from the files' names, since Alembic is slow to import."""
+    return sorted(path.name.split("_")[0] for path in data_dir("alembic").glob("versions/*_*.py"))
+
+
+def ensure_current(engine: Engine, name: str, path: Path | None, upgrade: bool) -> None:
+    """An empty database gets its tables. An older SQLite file is copied, then migrated.
+
+    An older PostgreSQL database is migrated only with `upgrade`, because one upgraded laptop
+    must not lock a lab's hosts out.
+    """
+    with engine.connect() as connection:
+        found = _revision(connection, name)
+    if found == revisions()[-1]:
+        return
+    if path:
+        with FileLock(f"{path}.lock"), engine.connect() as connection:
+            _migrate_sqlite(connection, name, path)
+    elif found is None or upgrade:
+        with engine.begin() as connection:
+            connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_POSTGRESQL_LOCK})")
+            migrate(connection)
+    else:
+        raise UsageError(
+            f"{name} has the tables of an older release of farm. Install this release on every "
+            "host, back the database up, then run `farm upgrade`."
+        )
+
+
+def migrate(connection: Connection, revision: str = "head") -> None:
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(data_dir("alembic")).replace("%", "%%"))
+    command.upgrade(config, revision)
+
+
+def _migrate_sqlite(connection: Connection, name: str, path: Path) -> None:
+    found = _revision(connection, name)
+    if found == revisions()[-1]:
+        return  # another process was first
+    if found:
+        backup = path.with_name(f"{path.name}.{found}.backup")
+        with closing(sqlite3.connect(path)) as source, closing(sqlite3.connect(backup)) as copy:
+            source.backup(copy)
+    connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+    connection.exec_driver_sql("BEGIN IMMEDIATE")
+    migrate(connection)
+    connection.commit()
+
+
+def _revision(connection: Connection, name: str) -> str | None:
+    """The revision of a database that we may use, or None if it is empty."""
+    try:
+        tables = inspect(connection).get_table_names()
+    except exc.OperationalError:
+        raise
+    except exc.DatabaseError as error:
+        raise UsageError(f"{name}: {error.orig}. Name farm's database with --db.") from None
+    if not tables:
+        return None
+    if VERSION_TABLE not in tables:
+        raise UsageError(f"{name} holds another program's tables. Give farm a database of its own.")
+    found = connection.exec_driver_sql(f"SELECT version_num FROM {VERSION_TABLE}").scalar()
+    if found not in revisions():
+        raise UsageError(
+            f"{name} was written by a newer release of farm (schema {found}; this one knows up to "
+            f"{revisions()[-1]}) and was left untouched. Upgrade farm."
+        )
+    return str(found)

@@ -1,0 +1,111 @@
+"""Results, planned and measured."""
+
+import zlib
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Row, bindparam, null, select, update
+
+from farm.records.cases import Case
+from farm.records.errors import UsageError
+from farm.records.launches import OperatorTime
+from farm.records.results import Result
+from farm.store import cases, tables
+from farm.store.database import Store
+from farm.store.encoding import decode, encode
+
+# The fields of Result that are also columns under their own names.
+_PLAIN = (
+    *("status", "measured_at", "launches", "latency_ms", "load_ms", "peak_memory_bytes", "excuse"),
+    *("model_sha256", "runtime_sha256", "runner_sha256", "inputs_sha256", "runtime_name", "build"),
+)
+_Profile = tuple[OperatorTime, ...]
+
+
+def save(store: Store, *results: Result) -> None:
+    """Overwrite planned or measured results, all or none. Saving twice is harmless."""
+    if results:
+        with store.writing() as connection:
+            write(store, connection, results)
+
+
+def write(store: Store, connection: Connection, results: Iterable[Result]) -> None:
+    """`save`, within the caller's transaction."""
+    rows, details = zip(*((_columns(result), _details(result)) for result in results), strict=True)
+    connection.execute(
+        update(tables.results).where(tables.results.c.id == bindparam("result")), rows
+    )
+    insert = store.insert(tables.result_details)
+    replacing = {"content": insert.excluded.content, "profile": insert.excluded.profile}
+    connection.execute(
+        insert.on_conflict_do_update(index_elements=["result_id"], set_=replacing), details
+    )
+
+
+def get(store: Store, result_id: int) -> Result:
+    for result in where(store, tables.results.c.id == result_id):
+        return result
+    raise UsageError(f"{store.name} has no result {result_id}. `farm export` lists their ids.")
+
+
+def of_run(
+    store: Store, run_id: int, device_id: str | None = None, profiles: bool = True
+) -> list[Result]:
+    """In the order in which they were planned. Never save one that was read without `profiles`."""
+    condition = tables.results.c.run_id == run_id
+    if device_id is not None:
+        condition &= tables.cases.c.device == device_id
+    return where(store, condition, profiles)
+
+
+def where(store: Store, condition: ColumnElement[bool], profiles: bool = True) -> list[Result]:
+    """For the store's other modules: the condition may name `results` and `cases`."""
+    details = tables.result_details.c
+    profile = details.profile if profiles else null().label("profile")
+    query = (
+        select(tables.results, *cases.KEY_COLUMNS, details.content, profile)
+        .select_from(tables.results.join(tables.cases).outerjoin(tables.result_details))
+        .where(condition)
+        .order_by(tables.results.c.id)
+    )
+    with store.reading() as connection:
+        return [_result(row) for row in connection.execute(query)]
+
+
+def case(store: Store, result_id: int) -> Case | None:
+    """What a result measured; None for an imported one. `files.restore` fetches its files."""
+    query = select(tables.recipes.c.content).join(tables.results)
+    with store.reading() as connection:
+        content = connection.scalar(query.where(tables.results.c.id == result_id))
+    return decode(Case, content) if content else None
+
+
+def _columns(result: Result) -> dict[str, Any]:
+    return {
+        "result": result.id,
+        **{name: getattr(result, name) for name in _PLAIN},
+        "accuracy": result.accuracy.verdict if result.accuracy else None,
+        "error_ratio": result.accuracy.error_ratio if result.accuracy else None,
+        "speed": result.speed.verdict if result.speed else None,
+        "delegated_share": result.delegation.share if result.delegation else None,
+    }
+
+
+def _details(result: Result) -> dict[str, Any]:
+    profile = zlib.compress(encode(result.profile, _Profile).encode()) if result.profile else None
+    content = encode(replace(result, profile=()))
+    return {"result_id": result.id, "content": content, "profile": profile}
+
+
+def _result(row: Row[Any]) -> Result:
+    key = cases.key_of(row)
+    return replace(
+        decode(Result, row.content) if row.content else Result(key),
+        key=key,
+        id=row.id,
+        run=row.run_id,
+        side=row.side,
+        profile=decode(_Profile, zlib.decompress(row.profile)) if row.profile else (),
+        **{name: getattr(row, name) for name in _PLAIN},
+    )

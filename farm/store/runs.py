@@ -1,0 +1,133 @@
+"""Runs and their plans."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import fields, replace
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import Connection, Row, exists, select, update
+
+from farm.records.cases import Case
+from farm.records.errors import UsageError
+from farm.records.results import Result, Side
+from farm.records.runs import Outcome, Run, RunKind
+from farm.records.suites import Suite
+from farm.store import cases, devices, files, results, tables
+from farm.store.database import Store
+from farm.store.encoding import decode, encode
+
+_COLUMNS = [tables.runs.c[field.name] for field in fields(Run)]
+Plan = Sequence[tuple[Case, Side]]
+
+
+def start(
+    store: Store, run: Run, planned: Plan = (), suite: Suite | None = None
+) -> tuple[Run, list[Result]]:
+    """Store a run with its cases and their files, before anything is measured.
+
+    Returns the run with its id, and one `not-run` result for each case, in order. The cases'
+    devices must be in the store.
+    """
+    files.keep(store, [case for case, _ in planned])
+    row = {**vars(run), "settings": encode(suite) if suite else None}
+    del row["id"]
+    with store.writing() as connection:
+        run_id = connection.execute(tables.runs.insert().returning(tables.runs.c.id), row).one().id
+        return replace(run, id=run_id), _plan(store, connection, run_id, planned)
+
+
+def plan(store: Store, run_id: int, planned: Plan) -> list[Result]:
+    """Add cases to a run. A run has each key at most once on each side."""
+    files.keep(store, [case for case, _ in planned])
+    with store.writing() as connection:
+        return _plan(store, connection, run_id, planned)
+
+
+def _plan(store: Store, connection: Connection, run_id: int, planned: Plan) -> list[Result]:
+    if not planned:
+        return []
+    case_ids = cases.ids(store, connection, (case.key for case, _ in planned))
+    contents = [encode(case) for case, _ in planned]
+    hashes = [hashlib.sha256(content.encode()).hexdigest() for content in contents]
+    connection.execute(
+        store.insert(tables.recipes).on_conflict_do_nothing(),
+        [{"sha256": a, "content": b} for a, b in sorted(zip(hashes, contents, strict=True))],
+    )
+    ids = connection.scalars(
+        tables.results.insert().returning(tables.results.c.id, sort_by_parameter_order=True),
+        [
+            {"run_id": run_id, "case_id": case_ids[case.key], "side": side, "recipe": recipe}
+            for (case, side), recipe in zip(planned, hashes, strict=True)
+        ],
+    )
+    return [
+        Result(case.key, side=side, id=result_id, run=run_id)
+        for (case, side), result_id in zip(planned, ids, strict=True)
+    ]
+
+
+def finish(store: Store, run_id: int, notes: Iterable[str] = ()) -> None:
+    """Mark the run as ended, and add those notes that it does not have."""
+    merged = list(dict.fromkeys([*get(store, run_id).notes, *notes]))
+    with store.writing() as connection:
+        query = update(tables.runs).where(tables.runs.c.id == run_id)
+        connection.execute(query.values(finished_at=datetime.now(UTC), notes=merged))
+
+
+def get(store: Store, run_id: int) -> Run:
+    with store.reading() as connection:
+        row = connection.execute(select(*_COLUMNS).where(tables.runs.c.id == run_id)).first()
+    if row is None:
+        raise UsageError(f"{store.name} has no run {run_id}. `farm report --site` lists the runs.")
+    return _run(row)
+
+
+def newest_first(
+    store: Store, kinds: Sequence[RunKind] = (), limit: int | None = None
+) -> list[Run]:
+    """By the time at which they started. No `kinds` means all."""
+    columns = tables.runs.c
+    query = select(*_COLUMNS).order_by(columns.started_at.desc(), columns.id.desc()).limit(limit)
+    with store.reading() as connection:
+        rows = connection.execute(query.where(columns.kind.in_(kinds)) if kinds else query)
+        return [_run(row) for row in rows]
+
+
+def interrupted(store: Store, suite: Suite, commit: str | None) -> Run | None:
+    """The last nightly run of exactly this suite and these files, if it has work left."""
+    columns, planned = tables.runs.c, tables.results.c
+    unmeasured = exists().where(planned.run_id == columns.id, planned.measured_at.is_(None))
+    query = (
+        select(*_COLUMNS, unmeasured.label("unmeasured"))
+        .where(
+            columns.kind == "nightly", columns.commit == commit, columns.settings == encode(suite)
+        )
+        .order_by(columns.id.desc())
+        .limit(1)
+    )
+    with store.reading() as connection:
+        row = connection.execute(query).first()
+    return _run(row) if row and (row.unmeasured or not row.finished_at) else None
+
+
+def suite(store: Store, run_id: int) -> Suite | None:
+    """The settings that the run was started with; for a check, the head's."""
+    with store.reading() as connection:
+        content = connection.scalar(
+            select(tables.runs.c.settings).where(tables.runs.c.id == run_id)
+        )
+    return decode(Suite, content) if content else None
+
+
+def outcome(store: Store, run_id: int, profiles: bool = True) -> Outcome:
+    run = get(store, run_id)
+    found = results.of_run(store, run_id, profiles=profiles)
+    used = {result.key.device for result in found}
+    infos = {name: info for name, info in devices.known(store).items() if name in used}
+    return Outcome(run, tuple(found), infos)
+
+
+def _run(row: Row[Any]) -> Run:
+    values = {column.name: getattr(row, column.name) for column in _COLUMNS}
+    return Run(**{**values, "notes": tuple(row.notes)})

@@ -1,0 +1,195 @@
+"""The tables. A change here needs a migration in `alembic/versions/`.
+
+What is searched or followed over time has a column. The rest of a record is JSON beside it.
+"""
+
+from datetime import UTC, datetime
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    DateTime,
+    Dialect,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+    UniqueConstraint,
+)
+
+
+class Utc(TypeDecorator[datetime]):
+    """Aware in Python and plain UTC in the database, since SQLite keeps no time zone."""
+
+    impl = DateTime
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.astimezone(UTC).replace(tzinfo=None)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=UTC)
+
+
+metadata = MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_name)s",
+    }
+)
+
+devices = Table(
+    "devices",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("serial", Text, nullable=False),
+    Column("info", Text, nullable=False),
+    Column("state", Text, nullable=False, default="in"),
+    Column("reason", Text, nullable=False, default=""),
+    Column("until", Utc),
+    Column("tags", JSON, nullable=False, default=list),
+    Column("last_contact", Utc),
+)
+
+workers = Table(
+    "workers",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("seen_at", Utc, nullable=False),
+    Column("devices", JSON, nullable=False),
+)
+
+runs = Table(
+    "runs",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("kind", Text, nullable=False),
+    Column("suite", Text, nullable=False),
+    Column("started_at", Utc, nullable=False),
+    Column("finished_at", Utc),
+    Column("commit", Text),
+    Column("labels", JSON, nullable=False, default=dict),
+    Column("strict", Boolean, nullable=False, default=False),
+    Column("notes", JSON, nullable=False, default=list),
+    Column("settings", Text),  # the Suite
+    sqlite_autoincrement=True,
+)
+
+# One row for each CaseKey, and so for each series.
+cases = Table(
+    "cases",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("model", Text, nullable=False),
+    Column("device", Text, ForeignKey("devices.id"), nullable=False),
+    Column("delegate", Text, nullable=False),
+    Column("signature", Text, nullable=False),
+    Column("inputs", Text, nullable=False),
+    Column("runtime", Text, nullable=False),
+    Column("runner", Text, nullable=False),
+    Column("conditions", Text, nullable=False),
+    UniqueConstraint(
+        "model", "device", "delegate", "signature", "inputs", "runtime", "runner", "conditions"
+    ),
+)
+
+# A Case with its files and options. Nights on which nothing changed share one.
+recipes = Table(
+    "recipes",
+    metadata,
+    Column("sha256", Text, primary_key=True),
+    Column("content", Text, nullable=False),
+)
+
+# A planned case is a `not-run` result with no `measured_at`, so missing data is never a pass.
+results = Table(
+    "results",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("run_id", Integer, ForeignKey("runs.id"), nullable=False),
+    Column("case_id", Integer, ForeignKey("cases.id"), nullable=False),
+    Column("side", Text, nullable=False, default="head"),
+    Column("recipe", Text, ForeignKey("recipes.sha256")),
+    Column("status", Text, nullable=False, default="not-run"),
+    Column("measured_at", Utc),
+    Column("launches", Integer, nullable=False, default=0),
+    Column("latency_ms", Double),
+    Column("load_ms", Double),
+    Column("peak_memory_bytes", BigInteger),
+    Column("accuracy", Text),
+    Column("error_ratio", Double),
+    Column("speed", Text),
+    Column("delegated_share", Double),
+    Column("excuse", Text, nullable=False, default=""),
+    Column("model_sha256", Text, nullable=False, default=""),
+    Column("runtime_sha256", Text, nullable=False, default=""),
+    Column("runner_sha256", Text, nullable=False, default=""),
+    Column("inputs_sha256", Text, nullable=False, default=""),
+    Column("runtime_name", Text, nullable=False, default=""),
+    Column("build", Text, nullable=False, default=""),
+    UniqueConstraint("run_id", "case_id", "side"),
+    Index(None, "case_id", "measured_at"),
+    sqlite_autoincrement=True,
+)
+
+# The whole Result, apart so that history scans stay narrow. A row of `results` can do without.
+result_details = Table(
+    "result_details",
+    metadata,
+    Column("result_id", Integer, ForeignKey("results.id"), primary_key=True, autoincrement=False),
+    Column("content", Text, nullable=False),
+    Column("profile", LargeBinary),  # JSON, compressed by zlib
+)
+
+launches = Table(
+    "launches",
+    metadata,
+    Column("result_id", Integer, ForeignKey("results.id"), primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("kind", Text, nullable=False),
+    Column("started_at", Utc, nullable=False),
+    Column("duration_s", Double, nullable=False),
+    Column("valid", Boolean, nullable=False),
+    Column("discarded", Text, nullable=False),
+    Column("latency_ms", Double),
+    Column("temperature_c", Double),
+    Column("samples_ns", LargeBinary, nullable=False),  # little-endian int64
+    Column("warmup_ns", LargeBinary, nullable=False),
+    Column("content", Text, nullable=False),  # the rest of the Launch
+)
+
+files = Table(
+    "files",
+    metadata,
+    Column("sha256", Text, primary_key=True),
+    Column("size", BigInteger, nullable=False),
+    Column("used_at", Utc, nullable=False),
+)
+
+chunks = Table(
+    "chunks",
+    metadata,
+    Column("sha256", Text, ForeignKey("files.sha256", ondelete="CASCADE"), primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("content", LargeBinary, nullable=False),
+)
+
+tensors = Table(
+    "tensors",
+    metadata,
+    Column("result_id", Integer, ForeignKey("results.id"), primary_key=True),
+    Column("origin", Text, primary_key=True),  # input, device, reference or collected
+    Column("sample", Integer, primary_key=True),
+    Column("position", Integer, primary_key=True),
+    Column("spec", Text, nullable=False),
+    Column("sha256", Text, ForeignKey("files.sha256"), nullable=False, index=True),
+)

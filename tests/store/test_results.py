@@ -1,0 +1,130 @@
+import math
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta, timezone
+
+import numpy as np
+import pytest
+
+from farm.records.accuracy import Accuracy, OutputVerdict
+from farm.records.cases import Case, CaseKey
+from farm.records.delegates import BUILT_IN
+from farm.records.devices import DeviceInfo, Health
+from farm.records.errors import FarmError
+from farm.records.files import File
+from farm.records.launches import Launch, Measurement, OperatorTime
+from farm.records.models import InputSet, Model
+from farm.records.runs import Run
+from farm.records.runtimes import Runner
+from farm.records.suites import Suite
+from farm.records.tensors import Tensor
+from farm.store import devices, files, launches, results, runs, tensors
+
+NAME = "模型'; DROP TABLE runs; --"
+NOW = datetime(2026, 3, 1, 12, tzinfo=timezone(timedelta(hours=9)))
+
+
+@pytest.fixture
+def case(store, tmp_path):
+    path = tmp_path / "m.tflite"
+    path.write_bytes(np.random.default_rng(0).bytes(9 << 20))
+    devices.seen(store, [DeviceInfo("id", "serial", "android-arm64")])
+    model = Model(NAME, File.at(path))
+    return Case(CaseKey(NAME, "id", "cpu"), model, InputSet(), BUILT_IN["cpu"], Runner(), None)
+
+
+def start(store, case):
+    run = Run("nightly", "suite", NOW, commit="abc", labels={"branch": "main"})
+    run, (result,) = runs.start(store, run, [(case, "head")], Suite("suite", (case.model,)))
+    return run, result
+
+
+def test_a_planned_case_is_no_pass(store, case):
+    run, result = start(store, case)
+    outcome = runs.outcome(store, run.id)
+    assert (outcome.run, outcome.results, outcome.exit_code) == (run, (result,), 3)
+
+
+def test_a_result_comes_back_whole(store, case):
+    _, planned = start(store, case)
+    output = OutputVerdict("out", "mismatch", max_error=math.inf, snr_db=-math.inf)
+    result = replace(
+        planned,
+        status="ok",
+        measured_at=NOW,
+        latency_ms=0.123456789012,
+        peak_memory_bytes=5 << 30,
+        accuracy=Accuracy("mismatch", outputs=(output,), error_ratio=math.inf),
+        profile=(OperatorTime(0, "CONV_2D", 12.5),),
+        log="a\0b",
+    )
+    results.save(store, result)
+    results.save(store, result)
+    assert results.of_run(store, result.run) == [result]
+
+
+def test_last_nights_case_can_be_run_again(store, case, tmp_path, monkeypatch):
+    _, result = start(store, case)
+    content = case.model.path.path.read_bytes()
+    case.model.path.path.write_bytes(b"retrained")
+    monkeypatch.setenv("FARM_CACHE", str(tmp_path / "another host"))
+    stored = results.case(store, result.id)
+    files.restore(store, stored)
+    assert stored == case
+    assert stored.model.path.path.read_bytes() == content
+
+
+def test_a_file_that_changed_after_hashing_is_not_stored(store, case):
+    case.model.path.path.write_bytes(b"retrained")
+    with pytest.raises(FarmError, match="changed while"):
+        start(store, case)
+    assert runs.newest_first(store) == []
+    with pytest.raises(files.Gone):
+        files.read(store, case.model.path.sha256)
+
+
+def test_a_launch_written_twice_counts_once(store, case):
+    _, result = start(store, case)
+    measurement = Measurement("ok", samples_ns=(3, 2**40, 5), warmup_ns=(9,), load_ns=7)
+    launch = Launch("timed", NOW.astimezone(UTC), 0.5, measurement, after=Health(thermal_status=1))
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda n: launches.add(store, result.id, n % 10, launch), range(40)))
+    assert launches.of_result(store, result.id) == [launch] * 10
+
+
+def test_tensors_come_back_whole(store, case):
+    _, result = start(store, case)
+    sample = (
+        Tensor("q", np.array([[-128, 127]], np.int8), 0.5, -3),
+        Tensor("text", np.array([b"", b"a\0b"], object)),
+        Tensor("empty", np.zeros((0, 2), np.float32)),
+        Tensor("scalar", np.array(True)),
+    )
+    for _ in range(2):
+        tensors.save(store, result.id, {"device": [sample, sample], "reference": []})
+    first, second = tensors.get(store, result.id, "device")
+    assert [(t.spec, t.data.tolist()) for t in second] == [
+        (t.spec, t.data.tolist()) for t in sample
+    ]
+    assert len(first) == 4
+    assert tensors.get(store, result.id, "reference") == ()
+
+
+def test_only_the_same_suite_with_work_left_is_resumed(store, case):
+    run, result = start(store, case)
+    suite = runs.suite(store, run.id)
+    assert runs.interrupted(store, suite, "abc") == run
+    assert runs.interrupted(store, suite, None) is None
+    assert runs.interrupted(store, replace(suite, delegates=("gpu",)), "abc") is None
+    results.save(store, replace(result, status="ok", measured_at=NOW))
+    runs.finish(store, run.id)
+    assert runs.interrupted(store, suite, "abc") is None
+
+
+def test_contact_keeps_what_a_person_set(store, case):
+    devices.set_state(store, "id", "out", "cracked screen")
+    devices.set_tags(store, "id", ["rack-2"])
+    devices.seen(store, [DeviceInfo("id", "10.0.0.2:5555", "android-arm64")])
+    service = devices.services(store)["id"]
+    assert (service.state, service.reason, service.tags) == ("out", "cracked screen", ("rack-2",))
+    assert devices.known(store)["id"].serial == "10.0.0.2:5555"
