@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from farm.records.delegates import Delegate
+from farm.records.files import File
 from farm.records.models import InputSet, Model
 from farm.records.runtimes import Runner, Runtime
 
@@ -38,4 +39,5 @@ class Case:
     delegate: Delegate
     runner: Runner
     runtime: Runtime | None  # None for runners that have theirs built in
+    source: File | None = None  # the plain model, for the reference, where `model` is a chip's own
     problem: str = ""  # why it cannot be run, such as an unreadable model

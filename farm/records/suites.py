@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Literal
 
-from farm.records.delegates import Delegate
+from farm.records.delegates import BUILT_IN, Delegate
 from farm.records.devices import Steady
 from farm.records.gate import Gate
 from farm.records.incidents import History
@@ -40,7 +40,7 @@ class Expected(Setting):
 class Suite(Setting):
     name: Name
     models: tuple[Model, ...]
-    delegates: tuple[str, ...] = ("cpu", "xnnpack")
+    delegates: tuple[str, ...] = ()  # none means the runner's defaults
     variants: dict[str, Delegate] = field(default_factory=dict)
     runtimes: tuple[RuntimeChoice, ...] = (RuntimeChoice(),)
     runners: tuple[Runner, ...] = ()  # none means ours
@@ -51,3 +51,6 @@ class Suite(Setting):
     steady: Steady = Steady()
     gate: Gate = Gate()
     history: History = History()
+
+    def delegate(self, name: str) -> Delegate:
+        return self.variants.get(name) or BUILT_IN[name]

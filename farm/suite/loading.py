@@ -1,0 +1,154 @@
+"""Reading and checking a suite."""
+
+import tomllib
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import TypeAdapter, ValidationError
+
+from farm.records.delegates import BUILT_IN, Delegate
+from farm.records.errors import UsageError, nearest
+from farm.records.runtimes import RunnerKind
+from farm.records.suites import Suite
+from farm.suite import shorthand, spelling
+from farm.suite.overrides import Overrides
+
+MAX_SUITE_BYTES = 4 << 20
+
+
+def load(
+    paths: Sequence[Path | str], overrides: Overrides = Overrides(), allow_empty: bool = False
+) -> Suite:
+    """`paths` is one `.toml` suite, or any number of models and folders of models.
+
+    Raises UsageError for whatever can be found wrong without a device or reading a model.
+    """
+    given = [Path(path) for path in paths]
+    files = [path for path in given if path.suffix.lower() == ".toml"]
+    if not files:
+        models = [str(path.absolute()) for path in given]
+        suite = _build({"name": "models", "models": models}, Path.cwd(), overrides)
+    elif len(given) > 1:
+        raise UsageError(f"{files[0]} is a suite, which comes alone. List the rest inside it.")
+    else:
+        try:
+            document = {"name": files[0].stem, **shorthand.plural(_read(files[0]))}
+            suite = _build(document, files[0].absolute().parent, overrides)
+        except UsageError as error:
+            raise UsageError(f"{files[0]}: {error}") from None
+    if not suite.models and not allow_empty:
+        raise UsageError(
+            f"There is no model in {', '.join(map(str, given))}. A folder needs files that end in "
+            f'{", ".join(shorthand.MODEL_SUFFIXES)}; a suite, a line such as models = ["a.tflite"].'
+        )
+    return suite
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > MAX_SUITE_BYTES:
+            raise UsageError(f"a suite may have {MAX_SUITE_BYTES >> 20} MB at most. Split it.")
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise UsageError(f"{error.strerror}. Check the path.") from None
+    except UnicodeDecodeError:
+        raise UsageError("it is not UTF-8 text, as TOML must be. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"it is not valid TOML: {error}. Mend that line.") from None
+
+
+def _build(document: dict[str, Any], folder: Path, overrides: Overrides) -> Suite:
+    full = overrides.after_shorthand(shorthand.expand(overrides.before_shorthand(document), folder))
+    try:
+        suite = TypeAdapter(Suite).validate_python(
+            spelling.tidy(full, Suite, folder), context={"folder": folder}
+        )
+    except ValidationError as error:
+        raise UsageError(_first_fault(error)) from None
+    _check_names(suite)
+    return _with_threads(_with_known_delegates(suite), overrides.threads)
+
+
+def _first_fault(error: ValidationError) -> str:
+    fault = error.errors()[0]
+    steps = (f"[{part}]" if isinstance(part, int) else f".{part}" for part in fault["loc"])
+    place = "".join(steps).lstrip(".")
+    if fault["type"] == "missing":
+        return f"{place} is missing. Add it."
+    if place.startswith("runners") and place.endswith(".kind"):
+        return f"unknown runner {fault['input']!r}. {nearest(fault['input'], get_args(RunnerKind))}"
+    if fault["type"].startswith("date"):
+        return f"{place} is {fault['input']!r}. Write a date as year-month-day: 2027-01-31."
+    return f"{place} is {fault['input']!r}. {fault['msg'].replace('Input', 'It', 1)}."
+
+
+def _check_names(suite: Suite) -> None:
+    for name, count in Counter(model.name for model in suite.models).items():
+        if count > 1:
+            paths = " and ".join(str(m.path.path) for m in suite.models if m.name == name)
+            raise UsageError(
+                f"two models are named {name!r}: {paths}. Their histories would mix; rename one, "
+                "or give it a `name` in a suite."
+            )
+    _refuse_twins("runtimes have the label", (runtime.label for runtime in suite.runtimes))
+    _refuse_twins("runners are of the kind", (runner.kind for runner in suite.runners))
+    for model in suite.models:
+        _refuse_twins(f"input sets of {model.name} have the name", (s.name for s in model.inputs))
+        if not model.inputs:
+            raise UsageError(f"{model.name} has an empty list of `inputs`. Fill or remove it.")
+    if not suite.runtimes:
+        raise UsageError("`runtimes` is empty. Fill or remove it.")
+    for variant in suite.variants.values():
+        _check_variant(variant, [model.name for model in suite.models])
+
+
+def _check_variant(variant: Delegate, models: list[str]) -> None:
+    if (variant.kind == "external") != (variant.plugin is not None):
+        raise UsageError(f"variants.{variant.name}: the kind `external` and `plugin` go together.")
+    for name in variant.models:
+        if name not in models:
+            advice = nearest(name, models)
+            raise UsageError(f"variants.{variant.name}.models: unknown model {name!r}. {advice}")
+
+
+def _refuse_twins(what: str, names: Iterable[str]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise UsageError(f"two {what} {name!r}. Give each its own.")
+
+
+def _with_known_delegates(suite: Suite) -> Suite:
+    known = {spelling.key(name): name for name in (*BUILT_IN, *suite.variants)}
+
+    def resolve(names: tuple[str, ...]) -> tuple[str, ...]:
+        for name in names:
+            if spelling.key(name) not in known:
+                raise UsageError(f"unknown delegate {name!r}. {nearest(name, known.values())}")
+        return tuple(dict.fromkeys(known[spelling.key(name)] for name in names))
+
+    models = tuple(replace(model, delegates=resolve(model.delegates)) for model in suite.models)
+    return replace(suite, delegates=resolve(suite.delegates), models=models)
+
+
+def _with_threads(suite: Suite, threads: int | None) -> Suite:
+    """Each delegate becomes a variant such as `xnnpack-4t`, so that its series stays apart."""
+    if threads is None:
+        return suite
+    variants = dict(suite.variants)
+
+    def rename(names: tuple[str, ...]) -> tuple[str, ...]:
+        renamed = []
+        for name in names:
+            delegate = suite.delegate(name)
+            if delegate.threads != threads:
+                name = f"{name}-{threads}t"
+                variants[name] = replace(delegate, name=name, threads=threads)
+            renamed.append(name)
+        return tuple(renamed)
+
+    models = tuple(replace(model, delegates=rename(model.delegates)) for model in suite.models)
+    delegates = rename(suite.delegates or ("cpu", "xnnpack"))
+    return replace(suite, delegates=delegates, models=models, variants=variants)

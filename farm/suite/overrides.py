@@ -1,0 +1,93 @@
+"""The command line's options, which win over the suite file's keys."""
+
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from farm.records.errors import UsageError
+from farm.suite.shorthand import runtime_source
+from farm.suite.spelling import key, keys
+
+
+@dataclass(frozen=True)
+class Overrides:
+    """As the user typed them. Paths count from the current folder."""
+
+    devices: tuple[str, ...] = ()
+    delegates: tuple[str, ...] = ()
+    runtimes: tuple[str, ...] = ()  # SOURCE or LABEL=SOURCE
+    api: str | None = None
+    runners: tuple[str, ...] = ()  # KIND=PATH
+    launches: int | None = None
+    iterations: int | None = None
+    threads: int | None = None
+    inputs: tuple[str, ...] = ()  # files, for every model
+    settings: tuple[str, ...] = ()  # TABLE.KEY=VALUE
+
+    def before_shorthand(self, document: dict[str, Any]) -> dict[str, Any]:
+        merged = dict(document)
+        for setting in self.settings:
+            path, text = _pair(setting, "--set", "steady.wait_s=60")
+            _set(merged, path.split("."), _value(text))
+        for name, count in (("launches", self.launches), ("iterations", self.iterations)):
+            if count is not None:
+                _set(merged, ["measure", name], count)
+        given = {
+            "devices": list(self.devices),
+            "delegates": list(self.delegates),
+            "runtimes": [_runtime(runtime) for runtime in self.runtimes],
+            "runners": dict(map(_runner, self.runners)),
+        }
+        return merged | {name: value for name, value in given.items() if value}
+
+    def after_shorthand(self, document: dict[str, Any]) -> dict[str, Any]:
+        for_models: dict[str, Any] = {"delegates": []} if self.delegates else {}
+        if self.inputs:
+            for_models["inputs"] = {"files": [str(Path(file).absolute()) for file in self.inputs]}
+        merged = {**document, "models": [model | for_models for model in document["models"]]}
+        if self.api:
+            merged["runtimes"] = [one | {"api": self.api} for one in merged.get("runtimes", [{}])]
+        return merged
+
+
+def _pair(text: str, option: str, example: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name and equals and value):
+        raise UsageError(f"{option} {text} needs a name and a value, as in {option} {example}.")
+    return name, value
+
+
+def _runtime(text: str) -> dict[str, str]:
+    if "=" not in text or Path(text).exists():
+        return {"source": runtime_source(text, Path())}
+    label, source = _pair(text, "--runtime", "old=tflite:2.16.1")
+    return {"label": label, "source": runtime_source(source, Path())}
+
+
+def _runner(text: str) -> tuple[str, dict[str, str]]:
+    if text == "farm":
+        return text, {}
+    kind, path = _pair(text, "--runner", "benchmark_model=path/to/benchmark_model")
+    return kind, {"path": str(Path(path).expanduser().absolute())}
+
+
+def _value(text: str) -> Any:
+    """TOML where it is that, since a shell has taken the quotes off a string."""
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return text
+
+
+def _set(table: dict[str, Any], path: list[str], value: Any) -> None:
+    name, *rest = path
+    name = name if name in table else key(name)
+    if not rest:
+        table[name] = value
+        return
+    inner = table.get(name, {})
+    if not isinstance(inner, dict):
+        raise UsageError(f"{name} is not a table, so --set cannot change a key of it.")
+    table[name] = dict(inner) if name == "variants" else keys(inner)
+    _set(table[name], rest, value)

@@ -1,0 +1,106 @@
+"""A suite file's short forms, written out as the Suite record has them."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from farm.records.delegates import BUILT_IN
+from farm.records.errors import UsageError, nearest
+from farm.suite.spelling import as_list, keys, matches
+
+MODEL_SUFFIXES = (".tflite", ".lite", ".pte", ".ptl")
+_RUNTIME_NAME = re.compile(r"[A-Za-z][\w-]*:[^/]*")
+_SINGULAR = ("model", "delegate", "device", "runtime", "runner")
+
+
+def plural(document: dict[str, Any]) -> dict[str, Any]:
+    """The document with plain keys, and `runtimes` for `runtime` and so on."""
+    document = keys(document)
+    for word in _SINGULAR:
+        if word in document and f"{word}s" not in document:
+            document[f"{word}s"] = document.pop(word)
+    return document
+
+
+def expand(document: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Paths count from `folder`. What has an unknown form is left for validation to refuse."""
+    full = dict(document)
+    entries = as_list(document.get("models", []))
+    full["models"] = [model for entry in entries for model in _models(entry, folder)]
+    if "delegates" in document:
+        full["delegates"] = names(document["delegates"])
+    if isinstance(variants := document.get("variants"), dict):
+        full["variants"] = {name: _variant(name, table) for name, table in variants.items()}
+    if "runtimes" in document:
+        full["runtimes"] = list(_runtimes(document["runtimes"], folder))
+    if isinstance(runners := document.get("runners"), dict):
+        full["runners"] = [{"kind": kind, **_table(one, "path")} for kind, one in runners.items()]
+    return full
+
+
+def names(value: Any) -> list[Any]:
+    """Delegates, whether they come as a list or with commas between them."""
+    split = (re.split("[,;]", item) if isinstance(item, str) else [item] for item in as_list(value))
+    return [name for group in split for name in group if str(name).strip()]
+
+
+def runtime_source(source: str, folder: Path) -> str:
+    """A name such as litert:1.4.1 as it is, and a path made absolute."""
+    path = folder / Path(source).expanduser()
+    return source if _RUNTIME_NAME.fullmatch(source) and not path.exists() else str(path.absolute())
+
+
+def _table(value: Any, main_key: str) -> dict[str, Any]:
+    return keys(value) if isinstance(value, dict) else {main_key: value}
+
+
+def _models(entry: Any, folder: Path) -> Iterator[dict[str, Any]]:
+    table = _table(entry, "path")
+    if "inputs" in table:
+        sets = as_list(table["inputs"])
+        table["inputs"] = sets if all(isinstance(one, dict) for one in sets) else {"files": sets}
+    if "delegates" in table:
+        table["delegates"] = names(table["delegates"])
+    if not isinstance(table.get("path"), str):
+        yield {"name": "model", **table}
+        return
+    for match in matches(table["path"], folder):
+        for path in _model_files(folder / Path(match).expanduser()):
+            yield {"name": path.stem, **table, "path": str(path)}
+
+
+def _model_files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    return sorted(
+        file
+        for file in path.rglob("*")
+        if file.suffix.lower() in MODEL_SUFFIXES
+        and not any(part.startswith(".") for part in file.relative_to(path).parts)
+    )
+
+
+def _variant(name: str, value: Any) -> dict[str, Any]:
+    """`kind` may be any built-in delegate. A variant with a built-in one's name replaces it."""
+    table = _table(value, "kind")
+    kind = str(table.get("kind", "external" if "plugin" in table else name)).lower()
+    if kind == "external":
+        return {**table, "name": name, "kind": kind}
+    if kind not in BUILT_IN:
+        advice = nearest(kind, [*BUILT_IN, "external"])
+        raise UsageError(f"variants.{name} needs the `kind` of a delegate. {advice}")
+    return {"fp16": BUILT_IN[kind].fp16, **table, "name": name, "kind": BUILT_IN[kind].kind}
+
+
+def _runtimes(value: Any, folder: Path) -> Iterator[dict[str, Any]]:
+    if isinstance(value, dict) and not keys(value).keys() & {"source", "api"}:
+        tables = [{"label": label, **_table(one, "source")} for label, one in value.items()]
+    else:
+        tables = [_table(one, "source") for one in as_list(value)]
+    for table in tables:
+        if isinstance(source := table.get("source"), str):
+            table["source"] = runtime_source(source, folder)
+            if len(tables) > 1:
+                table.setdefault("label", Path(source).name)
+        yield table
