@@ -1,0 +1,1 @@
+"""Describe a model, make its inputs, compute references and cut subgraphs."""

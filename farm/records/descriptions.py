@@ -1,0 +1,94 @@
+"""What a model file says about itself, whatever its format."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from farm.records.errors import UsageError, nearest
+from farm.records.tensors import TensorSpec
+
+Format = Literal["tflite", "pte", "ptl"]
+Role = Literal["data", "index", "position", "mask", "additive-mask", "fixed", "path"]
+
+
+@dataclass(frozen=True)
+class Domain:
+    """The values that an input can sensibly take, as far as the model gives them away."""
+
+    role: Role = "data"
+    range: tuple[float, float] | None = None  # inclusive and dequantised
+    values: tuple[float, ...] = ()  # of a `fixed` input, such as a shape or an axis
+    mean: tuple[float, ...] = ()  # from the metadata: an image becomes (pixel - mean) / std
+    std: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or an output, as declared. Its spec has the name by which `farm` binds it."""
+
+    spec: TensorSpec
+    tensor_name: str = ""  # in the graph, which is not the signature's name for it
+    position: int = 0  # among the subgraph's inputs or outputs
+    dynamic_axes: tuple[int, ...] = ()
+    any_shape: bool = False  # not even the rank is declared
+    domain: Domain = Domain()
+
+    @property
+    def name(self) -> str:
+        return self.spec.name
+
+    def accepts(self, shape: tuple[int, ...]) -> bool:
+        declared = self.spec.shape
+        return self.any_shape or (
+            len(shape) == len(declared)
+            and all(n == declared[i] or i in self.dynamic_axes for i, n in enumerate(shape))
+        )
+
+    @property
+    def shape_text(self) -> str:
+        """Such as `[?,224,224,3]`."""
+        sizes = ("?" if i in self.dynamic_axes else n for i, n in enumerate(self.spec.shape))
+        return "[...]" if self.any_shape else f"[{','.join(map(str, sizes))}]"
+
+
+@dataclass(frozen=True)
+class Signature:
+    """One way to call a model. A model without signatures has one whose key is None."""
+
+    key: str | None
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    subgraph: int = 0
+    operators: tuple[str, ...] = ()  # the type of each operator of its subgraph, by index
+    # These four cover the subgraphs that it calls, too.
+    flex: tuple[str, ...] = ()
+    custom: tuple[str, ...] = ()
+    state: tuple[str, ...] = ()  # what outlives a call, in words
+    random: tuple[str, ...] = ()  # unseeded operators, so that no two runs agree
+    structure: str = ""  # how a PyTorch model nests its outputs
+
+
+@dataclass(frozen=True)
+class Description:
+    format: Format
+    signatures: tuple[Signature, ...]
+    asks_fp16: bool = False  # its metadata lets XNNPACK compute in fp16 where the CPU has it
+
+    def signature(self, key: str | None) -> Signature:
+        """The signature of that name; with no name, the first."""
+        for signature in self.signatures:
+            if not key or signature.key == key:
+                return signature
+        known = [signature.key for signature in self.signatures if signature.key]
+        advice = nearest(key or "", known) if known else "It has none: name no signature."
+        raise UsageError(f"The model has no signature {key!r}. {advice}")
+
+
+def size_bytes(spec: TensorSpec) -> int | None:
+    """None for strings and other types whose size does not follow from the shape."""
+    try:
+        return math.prod(spec.shape) * np.dtype(spec.dtype).itemsize
+    except TypeError:
+        return None
