@@ -45,12 +45,14 @@ class Health:
     """One reading. None is a value that the device does not offer, and never blocks."""
 
     thermal_status: int | None = None
-    temperature_c: float | None = None
+    temperature_c: float | None = None  # of the hottest core
     battery_temperature_c: float | None = None
     battery_percent: float | None = None
     charging: bool | None = None
     clock_limit: float | None = None  # the lowest ratio of a cluster's limit to its maximum
     screen_on: bool | None = None
+    skin_temperature_c: float | None = None
+    clock_drop: float | None = None  # the largest share of its usual limit that a cluster has lost
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,7 @@ class Steady(Setting):
     max_thermal_status: int = 0
     max_temperature_c: float | None = None
     min_battery_percent: NotNegative = 25
+    max_clock_drop_percent: NotNegative = 2
     wait_s: NotNegative = 600
     pin: Literal["fastest", "none"] | tuple[int, ...] = "fastest"
     fixed_performance: bool = False
@@ -104,3 +107,4 @@ class Completed:
     after: Health = Health()
     pinned: bool | None = None  # whether the process got the `cpus` asked for
     logcat: str = ""  # the relevant lines, after a crash
+    notes: tuple[str, ...] = ()  # what the device could not do as asked, though the process ran
