@@ -8,6 +8,7 @@ from farm.records.cases import CaseKey
 from farm.records.gate import Speed
 from farm.records.results import Result
 from farm.records.runs import Outcome
+from farm.reports import units
 
 # By this first line a workflow finds its earlier comment.
 MARKER = "<!-- farm -->"
@@ -38,7 +39,8 @@ def render(outcome: Outcome, limit_bytes: int = LIMIT_BYTES) -> str:
         *(f"Incident {i.id} ({i.state}): {i.title}" for i in outcome.incidents),
         *outcome.run.notes,
     ]
-    page.add_some([], [f"- {_text(remark)}" for remark in remarks], "notes", limit_bytes // 4)
+    notes = [f"- Note: {_text(remark)}" for remark in remarks]
+    page.add_some([], notes, "notes", limit_bytes // 4)
 
     tried = sorted((result for result in outcome.heads if not result.skipped), key=_badness)
     bases = {result.key: result for result in outcome.results if result.side == "base"}
@@ -116,25 +118,20 @@ def _row(outcome: Outcome, result: Result, base: Result | None) -> str:
     cells = (
         f"❌ **{word}**" if result.fails else word,
         *_names(outcome, result.key),
-        " → ".join(map(_milliseconds, latencies)),
+        " → ".join(map(units.number, latencies)),
         _change(result.speed),
         _text(result.summary),
     )
     return f"| {' | '.join(cells)} |"
 
 
-def _milliseconds(latency_ms: float | None) -> str:
-    if latency_ms is None:
-        return "–"
-    return f"{latency_ms:.3g}" if latency_ms < 100 else f"{latency_ms:.0f}"
-
-
 def _change(speed: Speed | None) -> str:
     if speed is None or speed.change_percent is None:
         return ""
-    if speed.low_percent is None or speed.high_percent is None:
-        return f"{speed.change_percent:+.1f}%"
-    return f"{speed.change_percent:+.1f}% ({speed.low_percent:+.1f} to {speed.high_percent:+.1f})"
+    change = units.change(speed.change_percent)
+    if speed.low_percent is None:
+        return change
+    return f"{change} ({units.change(speed.low_percent)} to {units.change(speed.high_percent)})"
 
 
 def _names(outcome: Outcome, key: CaseKey) -> list[str]:

@@ -6,6 +6,7 @@ point of the sampling, at most `FALSE_ALARM_RATE` of the time. docs/check.md has
 """
 
 import math
+import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -22,6 +23,7 @@ Pair = tuple[float, float]
 FALSE_ALARM_RATE = 0.005
 MIN_PAIRS = 6
 
+_OPENING = (False, True, True, False, False, True)
 _TRIM = 0.2
 # The chance that one look's interval ends below the true change, in the first looks.
 _TAIL = 0.008
@@ -33,13 +35,15 @@ _LEAST_SPREAD = 0.002
 _BETS = ((0.5, 0.97, 0.1), (0.25, 0.8, 0.5), (0.25, 0.55, 1.2))
 
 
+@cache
 def order(pair: int) -> tuple[Side, Side]:
-    """Which side goes first in the pair with this index: ABBA BAAB BAAB ABBA and so on.
+    """Which side goes first in the pair with this index.
 
-    This is the Thue-Morse sequence. It cancels drift as plain ABBA does, and as it has no period,
-    a periodic disturbance cannot keep falling on one side.
+    The pairs before the first look are balanced, which cancels drift. After them a seeded coin
+    decides, since every pattern, ABBA included, is in step with some periodic disturbance.
     """
-    return ("head", "base") if pair.bit_count() % 2 else ("base", "head")
+    head_first = _OPENING[pair] if pair < MIN_PAIRS else random.Random(pair).random() < 0.5
+    return ("head", "base") if head_first else ("base", "head")
 
 
 def judge(pairs: Sequence[Pair], threshold_percent: float, cases: int) -> Speed | None:
