@@ -1,9 +1,10 @@
 """Cases: what is measured."""
 
+import hashlib
 from dataclasses import dataclass
 
 from farm.records.delegates import Delegate
-from farm.records.files import File
+from farm.records.files import File, files_in
 from farm.records.models import InputSet, Model
 from farm.records.runtimes import Runner, Runtime
 
@@ -41,3 +42,11 @@ class Case:
     runtime: Runtime | None  # None for runners that have theirs built in
     source: File | None = None  # the plain model, for the reference, where `model` is a chip's own
     problem: str = ""  # why it cannot be run, such as an unreadable model
+
+    @property
+    def runtime_sha256(self) -> str:
+        """The hash of the runtime's library or, where the case needs several, of their hashes."""
+        hashes = sorted({file.sha256 for file in files_in(self.runtime)})
+        return (
+            hashlib.sha256(" ".join(hashes).encode()).hexdigest() if hashes[1:] else "".join(hashes)
+        )

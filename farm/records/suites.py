@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass, field
 from datetime import date
-from typing import Literal
+from typing import Annotated, Literal
+
+from annotated_types import Ge
 
 from farm.records.delegates import BUILT_IN, Delegate
 from farm.records.devices import Steady
@@ -11,7 +13,7 @@ from farm.records.incidents import History
 from farm.records.launches import Sizing
 from farm.records.models import Model
 from farm.records.runtimes import Runner, RuntimeChoice
-from farm.records.setting import Name, Setting
+from farm.records.setting import Name, NotNegative, Setting
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,16 @@ class Expected(Setting):
 
 
 @dataclass(frozen=True)
+class Faults(Setting):
+    """How patient the farm is with its own faults."""
+
+    retries: Annotated[int, Ge(0)] = 3  # of one operation, before the phone is rebooted
+    backoff_s: NotNegative = 0.25  # doubles with each retry
+    reconnect_s: NotNegative = 90  # long enough for a phone to boot
+    quarantine_s: NotNegative = 1800
+
+
+@dataclass(frozen=True)
 class Suite(Setting):
     name: Name
     models: tuple[Model, ...]
@@ -49,6 +61,7 @@ class Suite(Setting):
     explain: bool = False  # on every new mismatch
     measure: Sizing = Sizing()
     steady: Steady = Steady()
+    faults: Faults = Faults()
     gate: Gate = Gate()
     history: History = History()
 

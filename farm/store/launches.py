@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Row, select
+from sqlalchemy import Row, delete, select
 
 from farm.records.launches import Launch
 from farm.store import tables
@@ -45,6 +45,12 @@ def of_result(store: Store, result_id: int) -> list[Launch]:
     query = select(tables.launches).where(columns.result_id == result_id).order_by(columns.number)
     with store.reading() as connection:
         return [_launch(row) for row in connection.execute(query)]
+
+
+def clear(store: Store, result_id: int) -> None:
+    """For a comparison that starts again, since its sides must be measured together."""
+    with store.writing() as connection:
+        connection.execute(delete(tables.launches).where(tables.launches.c.result_id == result_id))
 
 
 def _launch(row: Row[Any]) -> Launch:

@@ -1,0 +1,74 @@
+"""Live progress on standard error: a bar for each device, or in a log a line for each result."""
+
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich import progress as bars
+from rich.console import Console
+from rich.table import Column
+
+from farm.records.devices import DeviceInfo
+from farm.records.results import Result
+from farm.reports import units
+from farm.workflows.progress import Progress
+
+
+class _Terminal(Progress):
+    def __init__(self, display: bars.Progress) -> None:
+        self.display = display
+        self.tasks: dict[str, bars.TaskID] = {}
+        self.waits: dict[str, bool] = {}
+
+    def planned(self, device: DeviceInfo, cases: int) -> None:
+        self.display.update(self._task(device), total=cases)
+
+    def doing(self, device: DeviceInfo, text: str) -> None:
+        self.display.update(self._task(device), doing=text)
+        waiting = text.startswith("waiting")
+        if waiting and not self.waits.get(device.id) and self.display.disable:
+            self.note(f"{device.serial}: {text}")
+        self.waits[device.id] = waiting
+
+    def done(self, device: DeviceInfo, result: Result) -> None:
+        self.display.advance(self._task(device))
+        if self.display.disable or result.fails:
+            words = dict.fromkeys([result.status, *result.findings])
+            latency = f", {units.duration(result.latency_ms)}" if result.latency_ms else ""
+            case = f"{result.key.title} on {result.key.delegate}"
+            self.note(f"{device.serial}: {case}: {', '.join(words)}{latency}")
+
+    def note(self, text: str) -> None:
+        self.display.console.print(text, soft_wrap=True)
+
+    def _task(self, device: DeviceInfo) -> bars.TaskID:
+        if device.id not in self.tasks:
+            self.tasks[device.id] = self.display.add_task(device.serial, total=None, doing="")
+        return self.tasks[device.id]
+
+
+@contextmanager
+def live() -> Iterator[Progress]:
+    """Meanwhile SIGTERM and SIGHUP act as Ctrl-C, so that devices get their settings back."""
+    console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+    display = bars.Progress(
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(20),
+        bars.MofNCompleteColumn(),
+        bars.TimeElapsedColumn(),
+        bars.TextColumn("{task.fields[doing]}", markup=False, table_column=Column(no_wrap=True)),
+        console=console,
+        transient=True,
+        disable=not console.is_terminal,
+        redirect_stdout=False,
+        # Drawing takes CPU time that the host's timings would feel.
+        refresh_per_second=2,
+    )
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
+    if display.disable:
+        yield _Terminal(display)
+    else:
+        with display:
+            yield _Terminal(display)

@@ -1,0 +1,154 @@
+"""The options that several commands share. Each group gives its command one argument."""
+
+import functools
+import re
+from collections.abc import Callable
+from datetime import UTC, datetime, time, timedelta
+from pathlib import Path
+from typing import Any
+
+import click
+
+Command = Callable[..., Any]
+Decorator = Callable[[Command], Command]
+
+db = click.option(
+    "--db",
+    envvar="FARM_DB",
+    metavar="URL",
+    help="An SQLite file or a postgresql:// URL. Default: FARM_DB, or .farm/farm.db.",
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+out = click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    default=Path(".farm/reports"),
+    metavar="DIR",
+    help="The folder for reports. Default: .farm/reports.",
+)
+
+
+def group(argument: str, make: Callable[..., Any], **options: Decorator) -> Decorator:
+    """Options, by the names of their values, that reach the command as `argument=make(**values)`."""
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def gathered(**values: Any) -> Any:
+            made = make(**{name: values.pop(name) for name in options})
+            return command(**values, **{argument: made})
+
+        decorated: Command = gathered
+        for option in reversed(options.values()):
+            decorated = option(decorated)
+        return decorated
+
+    return decorate
+
+
+def _repeated(flag: str, name: str, metavar: str, text: str) -> Decorator:
+    return click.option(flag, name, multiple=True, metavar=metavar, help=f"{text} Repeats.")
+
+
+def _count(flag: str, text: str) -> Decorator:
+    return click.option(flag, type=click.IntRange(min=1), metavar="N", help=text)
+
+
+def _overrides(**values: Any) -> Any:
+    from farm.suite import Overrides
+
+    return Overrides(**values)
+
+
+def _output(**values: Any) -> Any:
+    from farm.cli.output import Output
+
+    return Output(**values)
+
+
+def _labels(
+    context: click.Context, option: click.Parameter, pairs: tuple[str, ...]
+) -> dict[str, str]:
+    for pair in pairs:
+        if "=" not in pair:
+            raise click.BadParameter(f"{pair!r} needs a name and a value, as in branch=main.")
+    return dict(pair.split("=", 1) for pair in pairs)
+
+
+def _deadline(context: click.Context, option: click.Parameter, text: str | None) -> datetime | None:
+    if text is None:
+        return None
+    now = datetime.now().astimezone()
+    if match := re.fullmatch(r"(\d{1,6}(?:\.\d+)?) *(s|m|h)", text.strip().lower()):
+        seconds = float(match[1]) * {"s": 1, "m": 60, "h": 3600}[match[2]]
+        return (now + timedelta(seconds=seconds)).astimezone(UTC)
+    if match := re.fullmatch(r"([01]?\d|2[0-3]):([0-5]\d)", text.strip()):
+        today = datetime.combine(now.date(), time(int(match[1]), int(match[2])))
+        return (today if today.astimezone() > now else today + timedelta(days=1)).astimezone(UTC)
+    raise click.BadParameter(
+        f"{text!r} is neither a time such as 06:30 nor a span such as 90m or 6h."
+    )
+
+
+# Gives `overrides: farm.suite.Overrides`.
+suite = group(
+    "overrides",
+    _overrides,
+    devices=_repeated("--device", "devices", "SERIAL", "A phone, or `host`. Default: every phone."),
+    delegates=_repeated(
+        "--delegate",
+        "delegates",
+        "NAME",
+        "cpu, xnnpack, xnnpack-fp16, gpu, gpu-fp16, nnapi, npu, or a variant of the suite.",
+    ),
+    runtimes=_repeated(
+        "--runtime", "runtimes", "[LABEL=]SOURCE", "A library, a folder, an .aar, or litert:1.4.1."
+    ),
+    api=click.option(
+        "--api",
+        type=click.Choice(["auto", "classic", "litert"], case_sensitive=False),
+        help="The runtime's C API. Default: the first that it has.",
+    ),
+    runners=_repeated(
+        "--runner",
+        "runners",
+        "KIND=PATH",
+        "benchmark_model, executor_runner or speed_benchmark_torch.",
+    ),
+    launches=_count("--launches", "Timed launches of each case."),
+    iterations=_count("--iterations", "Inferences in a launch. Default: sized by time."),
+    threads=_count("--threads", "CPU threads; xnnpack becomes xnnpack-4t, and so on. Default: 1."),
+    inputs=_repeated(
+        "--inputs", "inputs", "FILE", "One sample: .npz, .npy, raw bytes or an image."
+    ),
+    settings=_repeated("--set", "settings", "KEY=VALUE", "A suite key, such as steady.wait_s=60."),
+)
+
+# Gives `output: farm.cli.output.Output`.
+output = group(
+    "output",
+    _output,
+    out=out,
+    as_json=as_json,
+    markdown=click.option(
+        "--markdown",
+        type=click.Path(dir_okay=False, path_type=Path),
+        help="Also write a summary for a PR comment.",
+    ),
+    junit=click.option(
+        "--junit", type=click.Path(dir_okay=False, path_type=Path), help="Also write JUnit XML."
+    ),
+)
+
+commit = click.option("--commit", metavar="SHA", help="The commit to record with the run.")
+labels = click.option(
+    "--label", "labels", multiple=True, metavar="NAME=VALUE", callback=_labels, help="Repeats."
+)
+strict = click.option(
+    "--strict", is_flag=True, help="Also fail on fallback, unsupported and inconclusive accuracy."
+)
+deadline = click.option(
+    "--deadline",
+    metavar="WHEN",
+    callback=_deadline,
+    help="06:30 or 6h. Start no case after it; those measured longest ago go first.",
+)

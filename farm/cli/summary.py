@@ -1,0 +1,149 @@
+"""A run in the terminal: its table, what needs saying, and the verdict last."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from farm.records.results import Result
+from farm.records.runs import Outcome
+from farm.reports import units
+from farm.reports.ranking import rank
+
+# Beyond this, the terminal shows only what needs attention; the report has everything.
+_MOST_ROWS = 200
+_MOST_NAMES = 3
+_STYLES = {
+    **dict.fromkeys(("ok", "match", "faster"), "green"),
+    **dict.fromkeys(("fallback", "unsupported", "inconclusive", "not-run"), "yellow"),
+    **dict.fromkeys(("crashed", "timeout", "mismatch", "slower"), "bold red"),
+}
+
+
+def console() -> Console:
+    """For standard output. Users' text is never markup, and a log has no width to wrap at."""
+    made = Console(markup=False, highlight=False, emoji=False)
+    if not made.is_terminal:
+        made.width = max(made.width, 200)
+    return made
+
+
+def table(*headers: str, numeric: int = 0) -> Table:
+    """The last `numeric` columns are numbers. Long names fold, so that none is cut."""
+    made = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    for index, header in enumerate(headers):
+        is_number = index >= len(headers) - numeric
+        made.add_column(
+            header, justify="right" if is_number else "left", overflow="fold", no_wrap=is_number
+        )
+    return made
+
+
+def show(outcome: Outcome, report: Path) -> None:
+    out, shown = console(), list(outcome.heads)
+    if len(shown) > _MOST_ROWS:
+        notable = [result for result in shown if result.findings or result.status != "ok"]
+        shown = sorted(notable, key=lambda result: not result.fails)[:_MOST_ROWS]
+        out.print(f"Showing {len(shown)} of {len(outcome.heads)} cases; the report has all.")
+    if shown:
+        out.print(_results(outcome, shown))
+    sections = [_remarks(outcome, shown), _answers(outcome), _incidents(outcome), _notes(outcome)]
+    for section in sections:
+        if lines := list(section):
+            out.print("\n" + "\n".join(lines), soft_wrap=True)
+    exit_code, verdict = outcome.verdict
+    style = {0: "bold green", 1: "bold red"}.get(exit_code, "bold yellow")
+    out.print(f"\nRun {outcome.run.id}: {verdict}", style=style, soft_wrap=True)
+    out.print(f"Report: {report}", soft_wrap=True)
+
+
+def _results(outcome: Outcome, shown: list[Result]) -> Table:
+    columns = {
+        "Model": [result.key.title for result in shown],
+        "Device": [outcome.devices[result.key.device].serial for result in shown],
+        "Delegate": [result.key.delegate for result in shown],
+        "Status": ["skipped" if result.skipped else result.status for result in shown],
+        "Accuracy": [result.accuracy.verdict if result.accuracy else "" for result in shown],
+        "Speed": [result.speed.verdict if result.speed else "" for result in shown],
+        "Change": [_change(result) for result in shown],
+        "Latency": [_latency(result) for result in shown],
+        "Delegated": [_delegated(result) for result in shown],
+    }
+    columns = {header: cells for header, cells in columns.items() if any(cells)}
+    made = table(*columns, numeric=len(columns.keys() & {"Change", "Latency", "Delegated"}))
+    verdicts = [header in ("Status", "Accuracy", "Speed") for header in columns]
+    for row in zip(*columns.values(), strict=True):
+        cells = zip(row, verdicts, strict=True)
+        made.add_row(
+            *(Text(cell, _STYLES.get(cell, "") if styled else "") for cell, styled in cells)
+        )
+    return made
+
+
+def _latency(result: Result) -> str:
+    if result.latency_ms is None:
+        return ""
+    return units.duration(result.latency_ms) + " (mean)" * result.mean_only
+
+
+def _change(result: Result) -> str:
+    speed = result.speed
+    if speed is None or speed.change_percent is None:
+        return ""
+    if speed.low_percent is None:
+        return units.change(speed.change_percent)
+    interval = f"{units.change(speed.low_percent)} to {units.change(speed.high_percent)}"
+    return f"{units.change(speed.change_percent)} ({interval})"
+
+
+def _delegated(result: Result) -> str:
+    found = result.delegation
+    if result.key.delegate == "cpu" or found is None or found.share is None:
+        return ""
+    return f"{found.delegated}/{found.total}"
+
+
+def _remarks(outcome: Outcome, shown: list[Result]) -> Iterator[str]:
+    """Each message once, after the cases that it is about."""
+    subjects = defaultdict(list)
+    for result in sorted(shown, key=lambda result: not result.fails):
+        if result.summary:
+            serial = outcome.devices[result.key.device].serial
+            subjects[result.summary].append(
+                f"{result.key.title} on {serial}, {result.key.delegate}"
+            )
+    for message, names in subjects.items():
+        more = f"; and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+        yield f"{'; '.join(names[:_MOST_NAMES])}{more}:\n  {message}"
+
+
+def _answers(outcome: Outcome) -> Iterator[str]:
+    rankings = [ranking for ranking in rank(outcome) if len(ranking.results) > 1]
+    if outcome.run.kind != "nightly" or not 0 < len(rankings) <= _MOST_ROWS:
+        return
+    yield "Fastest correct delegate:"
+    for ranking in rankings:
+        serial = outcome.devices[ranking.key.device].serial
+        yield f"  {ranking.key.title} on {serial}: {ranking.answer}"
+        for loss in ranking.losses:
+            yield f"    not {loss.result.key.delegate} ({_latency(loss.result)}): {loss.reason}"
+
+
+def _incidents(outcome: Outcome) -> Iterator[str]:
+    for incident in outcome.incidents:
+        state = incident.state
+        if state == "open":
+            state = "new" if incident.opened_run == outcome.run.id else "known"
+        yield f"Incident {incident.id} ({state}): {incident.title}"
+        if incident.state == "open":
+            yield f"  {incident.advice}"
+
+
+def _notes(outcome: Outcome) -> Iterator[str]:
+    yield from outcome.run.notes
+    if simulated := [info.serial for info in outcome.devices.values() if info.simulated]:
+        yield f"Simulated, so their timings say nothing of a phone: {', '.join(simulated)}."

@@ -1,0 +1,1 @@
+"""What the commands do: each workflow combines the packages below this one."""

@@ -1,0 +1,100 @@
+"""Which devices a suite runs on."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from farm import devices
+from farm.devices import Device
+from farm.records.devices import DeviceInfo, Service
+from farm.records.errors import UsageError
+from farm.records.suites import Selector, Suite
+from farm.store import Store
+from farm.store import devices as stored_devices
+from farm.workflows.planning import matches
+
+
+@dataclass(frozen=True)
+class Chosen:
+    """`infos` has the devices to plan for. Those missing from `devices` are not attached."""
+
+    devices: dict[str, Device]  # by id
+    infos: list[DeviceInfo]
+    notes: list[str]  # for the run
+
+
+def choose_devices(suite: Suite, store: Store | None) -> Chosen:
+    """Raises UsageError for a serial that the farm has never seen, or if no device is left.
+
+    A known phone that is named but missing is planned for, so that one loose cable costs the
+    night only that phone's cases.
+    """
+    known = stored_devices.known(store) if store else {}
+    services = stored_devices.services(store) if store else {}
+    found: list[Device] = []
+    missing: list[DeviceInfo] = []
+    errors: list[UsageError] = []
+    for name in (entry for entry in suite.devices if isinstance(entry, str)):
+        try:
+            found += devices.find([name])
+        except UsageError as error:
+            if not (infos := named(name, known.values())):
+                raise
+            missing += infos
+            errors.append(error)
+    selectors = [entry for entry in suite.devices if isinstance(entry, Selector)]
+    if not suite.devices:
+        found = devices.find([])
+    elif selectors:
+        phones = {device.info.id: device for device in devices.find([])}
+        infos = [device.info for device in phones.values()]
+        found += [phones[info.id] for one in selectors for info in select(one, infos, services)]
+    if not found:
+        raise errors[0]
+    infos, notes = in_service([*(device.info for device in found), *missing], services)
+    ids = {info.id for info in infos}
+    return Chosen({one.info.id: one for one in found if one.info.id in ids}, infos, notes)
+
+
+def named(name: str, infos: Iterable[DeviceInfo]) -> list[DeviceInfo]:
+    return [info for info in infos if info.platform and name in (info.id, info.serial)]
+
+
+def select(
+    selector: Selector, infos: Sequence[DeviceInfo], services: Mapping[str, Service]
+) -> list[DeviceInfo]:
+    """The phones that fit. For `any`, the first of them that is in service."""
+    fitting = [
+        info
+        for info in infos
+        if not info.is_host
+        and matches(selector.model, info.model)
+        and matches(selector.chip, info.chip)
+        and matches(selector.android, info.android)
+        and (selector.tag is None or selector.tag in services.get(info.id, Service()).tags)
+    ]
+    if not fitting:
+        wanted = ", ".join(
+            f"{name} {value}"
+            for name, value in vars(selector).items()
+            if name != "take" and value not in (None, "*")
+        )
+        raise UsageError(f"No phone has {wanted or 'been found'}. `farm devices` lists them.")
+    if selector.take == "all":
+        return fitting
+    return [min(fitting, key=lambda info: services.get(info.id, Service()).state != "in")]
+
+
+def in_service(
+    infos: Iterable[DeviceInfo], services: Mapping[str, Service]
+) -> tuple[list[DeviceInfo], list[str]]:
+    """Each device once, less those that a person took out, and a note on each of those."""
+    kept, notes = [], []
+    for info in {info.id: info for info in infos}.values():
+        service = services.get(info.id, Service())
+        if service.state == "out":
+            notes.append(f"{info.serial} is out of service: {service.reason or 'no reason given'}.")
+        else:
+            kept.append(info)
+    if not kept:
+        raise UsageError(f"{' '.join(notes)} No device is left; `farm devices` puts one back.")
+    return kept, notes

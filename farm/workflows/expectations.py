@@ -1,0 +1,32 @@
+"""Failures that the suite expects."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import date
+
+from farm.records.devices import DeviceInfo
+from farm.records.results import Result
+from farm.records.suites import Expected
+from farm.workflows.planning import matches
+
+
+def apply(result: Result, expected: Iterable[Expected], device: DeviceInfo, today: date) -> Result:
+    """Excuse an expected failure, and point out an entry that has expired or is not needed."""
+    entries = [
+        entry
+        for entry in expected
+        if matches(entry.model, result.key.model)
+        and matches(entry.delegate, result.key.delegate)
+        and matches(entry.chip, device.chip)
+    ]
+    if not entries or result.status == "not-run":
+        return result
+    entry = max(entries, key=lambda entry: entry.until)
+    failed = bool(result.findings) or result.status != "ok"
+    if failed and today <= entry.until:
+        return replace(result, excuse=f"Expected until {entry.until}: {entry.reason}")
+    if failed:
+        note = f"It was expected to fail only until {entry.until} ({entry.reason})."
+    else:
+        note = f"The suite expects it to fail ({entry.reason}), and it did not."
+    return replace(result, notes=(*result.notes, note))

@@ -1,0 +1,50 @@
+"""A night is finite: what goes first, and how long it will take."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from statistics import median
+
+from farm.records.cases import Case, CaseKey
+from farm.records.launches import Sizing
+from farm.store.latest import Latest
+
+_NEVER = datetime.min.replace(tzinfo=UTC)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    key: CaseKey
+    duration_s: float
+    from_history: bool
+
+
+def stalest_first(cases: Sequence[Case], latest: Mapping[CaseKey, Latest]) -> list[Case]:
+    return sorted(
+        cases, key=lambda case: latest[case.key].measured_at if case.key in latest else _NEVER
+    )
+
+
+def estimates(
+    cases: Sequence[Case], latest: Mapping[CaseKey, Latest], sizing: Sizing
+) -> list[Estimate]:
+    """A case's last duration; for a new one, that of its model elsewhere, or else the sizing's."""
+    known = {key: last.duration_s for key, last in latest.items() if last.duration_s}
+    by_model = defaultdict(list)
+    for key, duration_s in known.items():
+        by_model[key.model].append(duration_s)
+    nominal_s = sizing.launches * (sizing.launch_s + sizing.warmup_s)
+    guesses = {model: median(durations) for model, durations in by_model.items()}
+    return [
+        Estimate(key, known.get(key) or guesses.get(key.model, nominal_s), key in known)
+        for key in (case.key for case in cases if not case.problem)
+    ]
+
+
+def total_s(estimates: Sequence[Estimate]) -> float:
+    """Devices work in parallel, so the busiest one's time."""
+    by_device: defaultdict[str, float] = defaultdict(float)
+    for estimate in estimates:
+        by_device[estimate.key.device] += estimate.duration_s
+    return max(by_device.values(), default=0.0)
