@@ -1,0 +1,138 @@
+"""Our own runner, from runners/: it follows a plan file and writes a result file."""
+
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from farm.records.cases import Case
+from farm.records.devices import Command, Completed, DeviceInfo
+from farm.records.errors import UsageError
+from farm.records.files import File
+from farm.records.launches import LaunchKind, Measurement, Sizing
+from farm.records.models import Workload
+from farm.runners import endings
+from farm.runners.native import delegation, plan
+from farm.runners.native.result import Result
+
+FORMAT = "tflite"
+NEEDS_RUNTIME = True
+PROFILES = True
+DELEGATES = ("cpu", "xnnpack")
+
+_PROGRAM, _PLAN, _RESULT, _OUTPUTS = "farm-runner", "farm-plan", "farm-result", "farm-outputs"
+_EXIT_CANNOT_WRITE = 3
+_BEFORE_THE_MODEL = ("", "plan", "runtime")
+
+
+def binary(case: Case, device: DeviceInfo) -> File:
+    if case.runner.path:
+        return case.runner.path
+    if device.platform is None:
+        raise UsageError(
+            f"{device.serial}: there is no runner for its processor. Use a 64-bit ARM or x86 device."
+        )
+    return _shipped(device.platform)
+
+
+@cache
+def _shipped(platform: str) -> File:
+    path = Path(__file__).parents[1] / "bin" / platform / _PROGRAM
+    if not path.is_file():
+        raise UsageError(
+            f"The runner for {platform} has not been built. Install the package again or, "
+            "in a checkout, run `python hatch_build.py`."
+        )
+    return File.at(path)
+
+
+def command(
+    case: Case, workload: Workload, kind: LaunchKind, sizing: Sizing, device: DeviceInfo
+) -> Command | Measurement:
+    if case.runtime is None:
+        return Measurement("not-run", "The farm's runner needs a runtime. Give one with --runtime.")
+    text, files = plan.write(case.delegate, case.runtime, workload, kind, sizing)
+    return Command(
+        argv=(f"./{_PROGRAM}", _PLAN, _RESULT, _OUTPUTS),
+        files={**files, _PROGRAM: binary(case, device), _PLAN: File.of(_PLAN, text.encode())},
+        timeout_s=sizing.timeout_s,
+        collect=(_RESULT, _OUTPUTS, *workload.collect) if kind == "accuracy" else (_RESULT,),
+        copies={checkpoint.name: checkpoint for checkpoint in workload.checkpoints},
+        env=case.delegate.env,
+    )
+
+
+def read(case: Case, workload: Workload, kind: LaunchKind, completed: Completed) -> Measurement:
+    result = Result.parse(completed.files.get(_RESULT, b""))
+    try:
+        measurement = _failure(case, result, completed) or _success(
+            case, workload, kind, result, completed
+        )
+    except (ValueError, LookupError, OverflowError) as error:
+        measurement = Measurement("not-run", f"The runner's result cannot be read: {error}.")
+    return replace(
+        measurement,
+        stage=result.stage,
+        log=endings.trimmed_log(completed),
+        runtime_version=result.text("version"),
+        api=result.text("api"),
+    )
+
+
+def _failure(case: Case, result: Result, completed: Completed) -> Measurement | None:
+    if ending := endings.abnormal(completed, result.stage):
+        if ending.status == "crashed" and result.stage in _BEFORE_THE_MODEL:
+            message = f"The runtime could not be loaded. {ending.message}"
+            return replace(ending, status="not-run", message=message)
+        return ending
+    for cause, said in result.all("failed"):
+        if cause == "refused":
+            return Measurement("unsupported", _refusal(case, said, completed.log))
+        subject = "The runtime cannot be used" if cause == "no-runtime" else "The runner failed"
+        return Measurement("not-run", f"{subject}: {said}.")
+    if completed.exit_code == 0 and result.complete:
+        return None
+    if completed.exit_code not in (0, _EXIT_CANNOT_WRITE) and result.stage not in _BEFORE_THE_MODEL:
+        message = f"The runtime exited with code {completed.exit_code} at stage '{result.stage}'."
+        return Measurement("crashed", message)
+    said = endings.logged_reason(completed.log) or completed.log.strip()[-300:]
+    message = f"The runner's result is missing or cut off (exit code {completed.exit_code}). {said}"
+    return Measurement("not-run", message.strip())
+
+
+def _refusal(case: Case, said: str, log: str) -> str:
+    reason = endings.logged_reason(log)
+    message = f"{said[:1].upper()}{said[1:]}" + (f": {reason}" if reason else ".")
+    if "Select TensorFlow op" in log and case.runtime and not case.runtime.flex:
+        message += (
+            " The runtime has no Flex library: add libtensorflowlite_flex_jni.so, from the "
+            "tensorflow-lite-select-tf-ops AAR, to it."
+        )
+    return message
+
+
+def _success(
+    case: Case, workload: Workload, kind: LaunchKind, result: Result, completed: Completed
+) -> Measurement:
+    measured = Measurement(
+        "ok",
+        load_ns=result.numbers("load")[0],
+        first_ns=result.numbers("first")[0],
+        peak_memory_bytes=next(iter(result.numbers("peak-memory")), None),
+        cpus=result.cpus(),
+    )
+    if kind == "timed":
+        if not (samples := result.numbers("samples")):
+            raise ValueError("it has no times")
+        return replace(measured, warmup_ns=result.numbers("warmup"), samples_ns=samples)
+    measured = replace(measured, delegation=delegation.read(case.delegate, result, completed.log))
+    if kind == "profiled":
+        return replace(measured, profile=delegation.profile(case.delegate, result))
+    collected = {
+        name: content
+        for name, content in completed.files.items()
+        if name not in (_RESULT, _OUTPUTS)
+    }
+    if unreadable := result.unreadable_output():
+        return replace(measured, no_outputs=unreadable, collected=collected)
+    outputs = result.outputs(workload.call, completed.files.get(_OUTPUTS, b""))
+    return replace(measured, outputs=outputs, collected=collected)

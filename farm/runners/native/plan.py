@@ -1,0 +1,115 @@
+"""A launch as a plan file for the runner, with the files that the plan names."""
+
+from collections.abc import Iterator
+from urllib.parse import quote
+
+from farm.records.delegates import Delegate
+from farm.records.files import File
+from farm.records.launches import LaunchKind, Sizing
+from farm.records.models import Call, Workload
+from farm.records.runtimes import Runtime
+
+VERSION = 1
+_MODEL = "farm-model.tflite"
+_KEPT_FOLDER = "kept"  # the device's, which outlives a command
+_PROFILED_ITERATIONS = 50  # at most, when the suite gives a number
+
+Line = tuple[str | int, ...]
+
+
+def write(
+    delegate: Delegate, runtime: Runtime, workload: Workload, kind: LaunchKind, sizing: Sizing
+) -> tuple[str, dict[str, File]]:
+    """The plan's text, and its files by their names in the working folder."""
+    steps = _Steps(workload)
+    if kind == "accuracy":
+        steps.accuracy()
+    else:
+        steps.timing(kind, sizing)
+    lines = [("farm-plan", VERSION), *_settings(delegate, runtime, workload), *steps.lines]
+    text = "".join("\t".join(quote(str(f), safe=" /:") for f in line) + "\n" for line in lines)
+    libraries = {file.name: file for file in _libraries(delegate, runtime, workload) if file}
+    return text, {**libraries, _MODEL: workload.model, **steps.files}
+
+
+def _libraries(delegate: Delegate, runtime: Runtime, workload: Workload) -> Iterator[File | None]:
+    """Under their own names, by which they look for each other."""
+    yield from (*runtime.extras, runtime.library)
+    yield runtime.gpu if delegate.kind == "gpu" else None
+    yield runtime.flex if workload.needs_flex else None
+    yield from (*delegate.libraries, delegate.plugin)
+
+
+def _settings(delegate: Delegate, runtime: Runtime, workload: Workload) -> Iterator[Line]:
+    precision = "fp16" if delegate.fp16 else "fp32"
+    token = f"{workload.model.sha256[:16]}-{runtime.library.sha256[:8]}-{precision}"
+    settings = {
+        "runtime": runtime.library.name,
+        "api": runtime.api,
+        "model": _MODEL,
+        "delegate": delegate.kind,
+        "threads": delegate.threads,
+        "fp16": int(delegate.fp16),
+        "backend": delegate.backend != "auto" and delegate.backend,
+        "preference": delegate.preference,
+        "accelerator": delegate.accelerator,
+        "cache-folder": delegate.kernel_cache and _KEPT_FOLDER,
+        "cache-token": delegate.kernel_cache and token,
+        "plugin": delegate.plugin and delegate.plugin.name,
+        "gpu-library": delegate.kind == "gpu" and runtime.gpu and runtime.gpu.name,
+        "flex-library": workload.needs_flex and runtime.flex and runtime.flex.name,
+    }
+    yield from ((key, str(value)) for key, value in settings.items() if value)
+    yield from (("option", key, value) for key, value in delegate.options.items())
+
+
+class _Steps:
+    def __init__(self, workload: Workload) -> None:
+        self.workload = workload
+        self.lines: list[Line] = []
+        self.files: dict[str, File] = {}
+
+    def accuracy(self) -> None:
+        call = self.workload.call
+        for sample in range(len(call.samples)):
+            if sample == 0 or self.workload.stateful:
+                self._load()
+            self._call(call, sample)
+            if sample == 0:
+                self.lines += [("first",), ("invoke", call.repeat - 1)]
+            else:
+                self.lines.append(("invoke", call.repeat))
+            self.lines.append(("outputs",))
+        self.lines.append(("graph",))
+
+    def timing(self, kind: LaunchKind, sizing: Sizing) -> None:
+        self._load()
+        self._call(self.workload.call, 0)
+        self.lines.append(("first",))
+        warmup_ns, duration_ns = round(sizing.warmup_s * 1e9), round(sizing.launch_s * 1e9)
+        iterations = sizing.iterations or 0
+        if kind == "timed":
+            self.lines.append(("time", warmup_ns, duration_ns, iterations))
+        else:
+            iterations = min(iterations, _PROFILED_ITERATIONS)
+            self.lines += [("profile", warmup_ns, duration_ns, iterations), ("graph",)]
+
+    def _load(self) -> None:
+        self.lines.append(("load",))
+        for call in self.workload.prelude:
+            self._call(call, 0)
+            self.lines.append(("invoke", call.repeat))
+
+    def _call(self, call: Call, sample: int) -> None:
+        """One file holds all of a sample's tensors, since each file costs a push."""
+        self.lines.append(("call",) if call.signature is None else ("call", call.signature))
+        tensors = call.samples[sample]
+        contents = [tensor.to_bytes() for tensor in tensors]
+        file = File.of("inputs", b"".join(contents))
+        name, offset = f"farm-inputs-{file.sha256[:12]}", 0
+        self.files[name] = file
+        for tensor, content in zip(tensors, contents, strict=True):
+            self.lines.append(
+                ("input", tensor.name, name, offset, len(content), *tensor.data.shape)
+            )
+            offset += len(content)

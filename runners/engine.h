@@ -1,0 +1,26 @@
+// One way to drive a runtime library. Each function does its job or ends the process by `fail`.
+#pragma once
+#include "plan.h"
+
+typedef struct {
+  const char *name;
+  const char *telltale;  // a function that a library exports if it has this API
+
+  // Finds the library's functions and reports its version.
+  void (*attach)(void *library, const Settings *settings);
+  // Makes an interpreter with its delegates, in fresh state.
+  void (*load)(void);
+  // Chooses the signature, gives the inputs their shapes, and allocates.
+  void (*prepare)(const Call *call);
+  void (*fill)(const Call *call);
+  // Returns when the outputs can be read, however asynchronous the delegate.
+  void (*invoke)(void);
+  void (*report_outputs)(void);
+  // The subgraph that the prepared call starts in.
+  int (*subgraph)(void);
+  // Invokes once, adding the operators' times to the profile.
+  void (*invoke_profiled)(void);
+  void (*unload)(void);
+} Engine;
+
+extern const Engine classic_engine, litert_engine;

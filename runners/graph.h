@@ -1,0 +1,17 @@
+// What really runs: the interpreter's own execution plan, after the delegates have had their turn.
+//
+// Neither API shows it, logs lie or are missing, and a delegate that falls back says nothing. But
+// every delegate is shown each subgraph. So the runner adds one that takes no operator, keeps what
+// it is shown, and looks again after the inference.
+#pragma once
+#include "tflite.h"
+
+// The observer, for a new interpreter.
+TfLiteDelegate *graph_observer(void);
+
+// The index of the subgraph that holds a tensor.
+int graph_subgraph_of(const TfLiteTensor *tensor);
+TfLiteTensor *graph_tensor(int subgraph, int index);
+
+// Reports each node of a subgraph, and of those that its loops and branches run.
+void graph_report(int subgraph);

@@ -1,0 +1,16 @@
+// Loading a model with the LiteRT API: its environment, accelerators and options.
+#pragma once
+#include "plan.h"
+
+typedef struct {
+  void *environment, *model, *options, *compiled;
+} LiteRtSession;
+
+// Finds the functions, refuses a release that is too old, and reports the version.
+void litert_attach(void *library);
+LiteRtSession litert_open(const Settings *settings);
+void litert_close(LiteRtSession *session);
+
+// Every function returns a status, and its reason goes to the log.
+#define CHECK(function, ...) litert_check(function(__VA_ARGS__), #function)
+void litert_check(int status, const char *function);
