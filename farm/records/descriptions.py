@@ -10,7 +10,7 @@ from farm.records.errors import UsageError, nearest
 from farm.records.tensors import TensorSpec
 
 Format = Literal["tflite", "pte", "ptl"]
-Role = Literal["data", "index", "position", "mask", "additive-mask", "fixed", "path"]
+Role = Literal["data", "index", "position", "length", "mask", "additive-mask", "fixed", "path"]
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,15 @@ from farm.records.files import File
 from farm.records.setting import Count, Name, Setting
 from farm.records.tensors import Sample
 
+Scalar = bool | int | float | str
+
 
 @dataclass(frozen=True)
 class Input(Setting):
     """How to fill one input tensor. Whatever is left out comes from the model."""
 
     files: tuple[File, ...] = ()  # .npy, raw bytes or images; one per sample
-    value: bool | int | float | str | None = None
+    value: Scalar | tuple[Scalar, ...] | None = None  # for every element, or each in turn
     shape: tuple[Count, ...] | None = None
     range: tuple[float, float] | None = None  # of generated values, inclusive
     mean: float | tuple[float, ...] | None = None  # an image becomes (pixel - mean) / std

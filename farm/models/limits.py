@@ -1,0 +1,43 @@
+"""The size limits. They are checked on declared shapes, before anything is allocated."""
+
+import math
+
+from farm.records.descriptions import size_bytes
+from farm.records.errors import ModelError, UsageError
+from farm.records.tensors import TensorSpec
+
+MAX_TENSOR_BYTES = 1 << 30
+MAX_INPUT_BYTES = 4 << 30  # of all the samples of one case
+MAX_RANK = 32
+# Generated strings are short sentences.
+_STRING_BYTES = 64
+
+
+def check_tensor(subject: str, spec: TensorSpec) -> None:
+    if len(spec.shape) > MAX_RANK:
+        raise ModelError(
+            f"{subject}: tensor {spec.name!r} has {len(spec.shape):,} axes, and the limit is "
+            f"{MAX_RANK}. The file is probably damaged: copy or convert it again."
+        )
+    if (size := _bytes(spec)) > MAX_TENSOR_BYTES:
+        raise ModelError(
+            f"{subject}: tensor {spec.name!r}, {spec.dtype} {list(spec.shape)}, would take "
+            f"{size:,} bytes, and the limit for one tensor is {MAX_TENSOR_BYTES >> 30} GiB. "
+            "Use a smaller shape."
+        )
+
+
+def check_inputs(subject: str, specs: list[TensorSpec], samples: int) -> None:
+    for spec in specs:
+        check_tensor(subject, spec)
+    if (size := samples * sum(map(_bytes, specs))) > MAX_INPUT_BYTES:
+        raise UsageError(
+            f"{subject}: {samples:,} samples of its inputs would take {size:,} bytes, and the "
+            f"limit is {MAX_INPUT_BYTES >> 30} GiB. Use fewer samples or smaller shapes."
+        )
+
+
+def _bytes(spec: TensorSpec) -> int:
+    if spec.dtype == "string":
+        return math.prod(spec.shape) * _STRING_BYTES
+    return size_bytes(spec) or math.prod(spec.shape)

@@ -1,0 +1,126 @@
+"""A model and its suite settings, turned into the calls that a device or the desktop makes."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from farm.models import inputs
+from farm.models.description import describe
+from farm.records.descriptions import Description, Signature
+from farm.records.errors import UsageError, nearest
+from farm.records.files import File
+from farm.records.models import Call, InputSet, Model, Step, Workload
+from farm.records.tensors import Sample
+
+
+def calls(model: Model) -> tuple[str, ...]:
+    """The `CaseKey.signature` of each of the model's cases: its steps, or else its signatures."""
+    description = describe(model.path)
+    for key in (*model.signatures, *(step.signature for step in model.steps)):
+        _signature(model, description, key)
+    if model.steps:
+        return tuple(_steps(model))
+    if len(description.signatures) == 1:
+        return ("",)
+    return tuple(dict.fromkeys(model.signatures or (s.key or "" for s in description.signatures)))
+
+
+def workload(model: Model, signature: str, input_set: InputSet) -> Workload:
+    """The same for the same arguments. Raises UsageError for inputs that do not fit."""
+    description = describe(model.path)
+    _check_names(model, input_set.tensors, description.signatures)
+    steps = _steps(model)
+    if not steps:
+        sequence = [Step(signature)]
+    elif signature in steps:
+        sequence = list(steps.values())[: list(steps).index(signature) + 1]
+    else:
+        raise UsageError(f"{model.name} has no step {signature!r}. {nearest(signature, steps)}")
+    made = [_call(model, description, step, input_set) for step in sequence]
+    prelude = tuple(replace(call, samples=call.samples[:1]) for call in made[:-1])
+    return _workload(model.path, made[-1], prelude, model.checkpoints, sequence[-1].collect)
+
+
+def of_samples(file: File, signature: str | None, samples: Sequence[Sample]) -> Workload:
+    """For tensors that are already in hand, in the order of the signature's inputs."""
+    found = describe(file).signature(signature)
+    return _workload(file, Call(found.key, tuple(samples), _output_names(found)))
+
+
+def with_samples(original: Workload, samples: Sequence[Sample]) -> Workload:
+    call = replace(original.call, samples=tuple(samples))
+    digest = _digest([*original.prelude, call], original.checkpoints)
+    return replace(original, call=call, inputs_sha256=digest)
+
+
+def _steps(model: Model) -> dict[str, Step]:
+    """By name: the suite's, or the signature's, numbered from its second use as in `infer#2`."""
+    seen: Counter[str] = Counter()
+    named = {}
+    for step in model.steps:
+        name = step.name or step.signature
+        seen[name] += 1
+        named[name if seen[name] == 1 else f"{name}#{seen[name]}"] = step
+    return named
+
+
+def _signature(model: Model, description: Description, key: str) -> Signature:
+    try:
+        return description.signature(key)
+    except UsageError as error:
+        raise UsageError(f"{model.name}: {error}") from error
+
+
+def _input_names(signatures: Iterable[Signature]) -> list[str]:
+    return [name for s in signatures for p in s.inputs for name in (p.name, p.tensor_name)]
+
+
+def _check_names(model: Model, names: Iterable[str], signatures: Sequence[Signature]) -> None:
+    known = _input_names(signatures)
+    for name in names:
+        if name not in known:
+            raise UsageError(f"{model.name} has no input {name!r}. {nearest(name, known[::2])}")
+
+
+def _call(model: Model, description: Description, step: Step, input_set: InputSet) -> Call:
+    signature = _signature(model, description, step.signature)
+    _check_names(model, step.tensors, [signature])
+    merged = replace(input_set, tensors=input_set.tensors | step.tensors)
+    samples = inputs.samples(model.name, signature, merged, _input_names(description.signatures))
+    return Call(signature.key, samples, _output_names(signature), step.repeat)
+
+
+def _output_names(signature: Signature) -> tuple[str, ...]:
+    return tuple(port.name for port in signature.outputs)
+
+
+def _workload(
+    file: File,
+    call: Call,
+    prelude: tuple[Call, ...] = (),
+    checkpoints: tuple[File, ...] = (),
+    collect: tuple[str, ...] = (),
+) -> Workload:
+    signatures = [describe(file).signature(made.signature) for made in (*prelude, call)]
+    return Workload(
+        file,
+        call,
+        _digest([*prelude, call], checkpoints),
+        prelude,
+        checkpoints,
+        collect,
+        stateful=any(signature.state for signature in signatures),
+        needs_flex=any(signature.flex for signature in signatures),
+        operators=signatures[-1].operators,
+    )
+
+
+def _digest(sequence: Sequence[Call], checkpoints: Sequence[File]) -> str:
+    digest = hashlib.sha256(repr([(file.name, file.sha256) for file in checkpoints]).encode())
+    for call in sequence:
+        digest.update(repr((call.signature, call.repeat, len(call.samples))).encode())
+        for tensor in (tensor for sample in call.samples for tensor in sample):
+            digest.update(repr((tensor.name, tensor.dtype, tensor.data.shape)).encode())
+            digest.update(tensor.to_bytes())
+    return digest.hexdigest()
