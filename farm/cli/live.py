@@ -21,7 +21,7 @@ class _Terminal(Progress):
         self.waits: dict[str, bool] = {}
 
     def planned(self, device: DeviceInfo, cases: int) -> None:
-        self.display.update(self._task(device), total=cases)
+        self.display.update(self._task(device), total=cases, completed=0)
 
     def doing(self, device: DeviceInfo, text: str) -> None:
         self.display.update(self._task(device), doing=text)

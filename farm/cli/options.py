@@ -29,7 +29,7 @@ out = click.option(
 
 
 def group(argument: str, make: Callable[..., Any], **options: Decorator) -> Decorator:
-    """Options, by the names of their values, that reach the command as `argument=make(**values)`."""
+    """Options, by their values' names, that reach the command as `argument=make(**values)`."""
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)

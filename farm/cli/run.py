@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 @click.command("run")
-@click.argument("paths", nargs=-1, required=True, metavar="SUITE | MODEL...", type=Path)
+@click.argument("paths", nargs=-1, metavar="SUITE | MODEL...", type=Path)
 @options.suite
 @options.commit
 @options.labels
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 @options.deadline
 @click.option("--resume", is_flag=True, help="Finish this same command's interrupted run.")
 @click.option("--dry-run", is_flag=True, help="List the cases and estimate the time.")
+@click.option("--result", type=int, metavar="ID", help="Measure a stored result's case again.")
 @options.db
 @options.output
 def command(
@@ -35,6 +36,7 @@ def command(
     deadline: datetime | None,
     resume: bool,
     dry_run: bool,
+    result: int | None,
     db: str | None,
     output: "Output",
 ) -> None:
@@ -45,20 +47,27 @@ def command(
     from farm.cli.live import live
     from farm.cli.output import conclude
     from farm.store import Store
-    from farm.suite import load
+    from farm.suite import Overrides, load
     from farm.workflows import run
 
-    suite = load(paths, overrides)
+    if bool(paths) == (result is not None):
+        raise click.UsageError("Give a suite or models, or else --result.")
     request = run.Request(commit, labels, strict, resume, deadline)
-    if dry_run:
-        _show_plan(*run.dry_run(suite, db, request), output.as_json)
-        return
-    try:
+    if result is not None:
+        if dry_run or overrides != Overrides(devices=overrides.devices):
+            raise click.UsageError("--result repeats a case as it was; only --device can change.")
         with live() as progress:
-            run_id = run.run_suite(suite, db, request, progress)
-    except KeyboardInterrupt:
-        click.echo("What was measured is stored. Add --resume to finish the run.", err=True)
-        raise
+            run_id = run.replay(db, result, overrides.devices, progress)
+    elif dry_run:
+        _show_plan(*run.dry_run(load(paths, overrides), db, request), output.as_json)
+        return
+    else:
+        try:
+            with live() as progress:
+                run_id = run.run_suite(load(paths, overrides), db, request, progress)
+        except KeyboardInterrupt:
+            click.echo("What was measured is stored. Add --resume to finish the run.", err=True)
+            raise
     with Store.open(db) as store:
         conclude(store, run_id, output)
 

@@ -9,7 +9,7 @@ from farm.records.incidents import Incident
 from farm.records.results import Result
 
 # Only `nightly` and `import` runs feed series.
-RunKind = Literal["nightly", "check", "noise", "confirm", "bisect", "diff", "import"]
+RunKind = Literal["nightly", "check", "noise", "confirm", "bisect", "diff", "replay", "import"]
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from typing import Any
 
-from sqlalchemy import select, update
+from sqlalchemy import Row, select, update
 
 from farm.records.devices import DeviceInfo, Service
 from farm.store import tables
@@ -39,10 +40,21 @@ def known(store: Store) -> dict[str, DeviceInfo]:
 def services(store: Store) -> dict[str, Service]:
     """By id."""
     with store.reading() as connection:
-        return {
-            row.id: Service(row.state, row.reason, row.until, tuple(row.tags), row.last_contact)
-            for row in connection.execute(select(tables.devices))
-        }
+        return {row.id: _service(row) for row in connection.execute(select(tables.devices))}
+
+
+def service(store: Store, device_id: str) -> Service:
+    query = select(tables.devices).where(tables.devices.c.id == device_id)
+    with store.reading() as connection:
+        row = connection.execute(query).first()
+    return _service(row) if row else Service()
+
+
+def worked(store: Store, info: DeviceInfo) -> None:
+    """Record contact with a device that did its work, which ends a quarantine."""
+    seen(store, [info])
+    if service(store, info.id).state == "quarantined":
+        set_state(store, info.id, "in")
 
 
 def set_state(
@@ -60,6 +72,10 @@ def _update(store: Store, device_id: str, **values: object) -> None:
     with store.writing() as connection:
         query = update(tables.devices).where(tables.devices.c.id == device_id)
         connection.execute(query.values(**values))
+
+
+def _service(row: Row[Any]) -> Service:
+    return Service(row.state, row.reason, row.until, tuple(row.tags), row.last_contact)
 
 
 def _rows(infos: Iterable[DeviceInfo]) -> list[dict[str, str]]:

@@ -59,6 +59,24 @@ def of_run(
     return where(store, condition, profiles)
 
 
+def unmeasured(store: Store, run_id: int, device_id: str | None = None) -> list[Result]:
+    """Those that are only planned, or that a fault of the farm kept from running."""
+    condition = _unmeasured(run_id)
+    return where(
+        store, condition & (tables.cases.c.device == device_id) if device_id else condition
+    )
+
+
+def unmeasured_devices(store: Store, run_id: int) -> set[str]:
+    query = select(tables.cases.c.device).join(tables.results).where(_unmeasured(run_id))
+    with store.reading() as connection:
+        return set(connection.scalars(query.distinct()))
+
+
+def _unmeasured(run_id: int) -> ColumnElement[bool]:
+    return (tables.results.c.run_id == run_id) & tables.results.c.measured_at.is_(None)
+
+
 def where(store: Store, condition: ColumnElement[bool], profiles: bool = True) -> list[Result]:
     """For the store's other modules: the condition may name `results` and `cases`."""
     details = tables.result_details.c

@@ -18,7 +18,6 @@ from farm.records.suites import Suite
 from farm.runners import adapter
 from farm.workflows.progress import Progress
 
-
 T = TypeVar("T")
 
 

@@ -124,7 +124,7 @@ class _Planner:
 
     def _runners(self, model: Model) -> list[Runner]:
         kind = self.formats.get(model.name, "tflite")
-        fitting = [runner for runner in self.suite.runners if adapter(runner.kind).FORMAT == kind]
+        fitting = [runner for runner in self.suite.runners if kind == adapter(runner.kind).FORMAT]
         if self.suite.runners and not fitting and model.name not in self.problems:
             self._refuse_idle_runner()
         return fitting or [Runner(_USUAL_RUNNER[kind])]

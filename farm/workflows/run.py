@@ -1,26 +1,21 @@
 """`farm run`: plan a suite, measure it on all its devices at once, and compare with history."""
 
 import os
-import threading
-from collections import defaultdict, deque
-from collections.abc import Iterable
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from functools import partial
 
-from farm.devices import Device
 from farm.records.cases import Case
 from farm.records.devices import DeviceInfo
-from farm.records.results import Result
+from farm.records.errors import UsageError
 from farm.records.runs import Run
 from farm.records.suites import Suite
-from farm.store import Store, devices, latest, results, runs
-from farm.workflows import follow_up, planning, schedule, shift
+from farm.store import Store, devices, files, latest, results, runs
+from farm.workflows import crew, follow_up, planning, schedule, shift
+from farm.workflows.bench import Bench
 from farm.workflows.choosing import choose_devices
 from farm.workflows.progress import Progress
-
-_RETRY_DEVICE_S = 10
 
 
 @dataclass(frozen=True)
@@ -51,7 +46,10 @@ def run_suite(
             if request.resume:
                 progress.note("No interrupted run has this suite and these files: starting anew.")
             run = start(store, suite, cases, request, chosen.notes)
-        _measure(store, run, suite, chosen.devices, request.deadline, progress)
+        with_host = any(info.is_host for info in chosen.infos)
+        with ThreadPoolExecutor(1 if with_host else os.cpu_count(), "desk") as desk:
+            work = shift.Shift(store, run.id, desk, request.deadline).work
+            crew.on_each_device(store, run.id, suite, chosen.devices, progress, work)
         follow_up.conclude(store, run.id, suite)
     return run.id
 
@@ -87,54 +85,37 @@ def dry_run(
     return infos, schedule.estimates(cases, last, suite.measure)
 
 
-def _measure(
-    store: Store,
-    run: Run,
-    suite: Suite,
-    attached: dict[str, Device],
-    deadline: datetime | None,
-    progress: Progress,
-) -> None:
-    queues: defaultdict[str, deque[Result]] = defaultdict(deque)
-    for result in results.of_run(store, run.id, profiles=False):
-        if result.measured_at is None:
-            queues[result.key.device].append(result)
-    for device_id in queues.keys() - attached.keys():
-        shift.leave_out(store, queues[device_id], "The device is not attached. Check its cable.")
-    with_host = any(device.info.is_host for device in attached.values())
-    with ThreadPoolExecutor(1 if with_host else os.cpu_count(), "desk") as desk:
-        after = partial(follow_up.on_device, store, run.id)
-        shifts = [
-            shift.Shift(store, suite, device, queues[device_id], desk, progress, deadline, after)
-            for device_id, device in attached.items()
-        ]
-        for one in shifts:
-            progress.planned(one.device.info, len(one.queue))
-        _work(shifts)
+def replay(db: str | None, result_id: int, names: Sequence[str], progress: Progress) -> int:
+    """Measure a stored result's case again, with the very same files. It joins no series.
 
+    `names` are the devices to use in place of the result's own. Returns the new run's id.
+    """
+    with Store.open(db, create=False) as store:
+        result, case = results.get(store, result_id), results.case(store, result_id)
+        suite = runs.suite(store, result.run)
+        if not (case and suite):
+            raise UsageError(f"Result {result_id} was not measured by farm, so it has no files.")
+        files.restore(store, case)
+        original = devices.known(store)[case.key.device]
+        own = "host" if original.is_host else original.id
+        chosen = choose_devices(replace(suite, devices=tuple(names) or (own,)), store)
+        for info in chosen.infos:
+            if info.platform != original.platform:
+                raise UsageError(
+                    f"Result {result_id} has files for {original.platform}, and {info.serial} is "
+                    f"{info.platform}. Choose another device."
+                )
+        devices.add(store, chosen.infos)
+        cases = [replace(case, key=replace(case.key, device=info.id)) for info in chosen.infos]
+        run = Run(
+            "replay", suite.name, datetime.now(UTC), notes=(f"A replay of result {result_id}.",)
+        )
+        run, _ = runs.start(store, run, [(one, "head") for one in cases], suite)
 
-def _work(shifts: list[shift.Shift]) -> None:
-    """A thread for each. One that gave up tries again for as long as others are on their first go."""
-    first_goes, lock, over = len(shifts), threading.Lock(), threading.Event()
+        def work(bench: Bench) -> None:
+            for planned in results.unmeasured(store, run.id, bench.info.id):
+                progress.done(bench.info, shift.measure(bench, store, planned).finish())
 
-    def serve(one: shift.Shift) -> None:
-        nonlocal first_goes
-        again = one.work()
-        with lock:
-            first_goes -= 1
-            if not first_goes:
-                over.set()
-        while again and not over.wait(_RETRY_DEVICE_S):
-            again = not one.device.recover(0) or one.work()
-        one.give_up()
-
-    with ThreadPoolExecutor(len(shifts), "device") as pool:
-        try:
-            serving = [pool.submit(serve, one) for one in shifts]
-            for ended in wait(serving, return_when=FIRST_EXCEPTION).done:
-                ended.result()
-        except BaseException:
-            over.set()
-            for one in shifts:
-                one.device.cancel()
-            raise
+        crew.on_each_device(store, run.id, suite, chosen.devices, progress, work)
+        runs.finish(store, run.id)
+        return run.id

@@ -79,10 +79,14 @@ class Trial:
         )
         return None
 
-    def finish(self) -> Result:
-        """Judge the outputs, sum the launches up, and store the result."""
+    def conclude(self) -> Result:
+        """Judge the outputs and sum the launches up. Stores the tensors, but not the result."""
         result = self._with_accuracy(self._with_provenance(self._summed_up()))
-        result = expectations.apply(result, self.bench.suite.expect, self._device, date.today())
+        return expectations.apply(result, self.bench.suite.expect, self._device, date.today())
+
+    def finish(self) -> Result:
+        """Conclude, and store the result."""
+        result = self.conclude()
         results.save(self.store, result)
         return result
 
