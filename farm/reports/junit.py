@@ -5,6 +5,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from farm.records.results import Result
 from farm.records.runs import Outcome
+from farm.reports import verdicts
 
 _COUNTS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
@@ -42,8 +43,8 @@ def render(outcome: Outcome) -> str:
 def _test(result: Result, serial: str, gated: bool) -> Element:
     name = f"{result.key.title} [{result.key.delegate}]"
     test = Element("testcase", classname=serial, name=_text(name))
-    if verdict := _verdict(result, gated):
-        tag, word = verdict
+    if tag := _element(result, gated):
+        word = verdicts.word(result)
         message = _text(f"{word}: {result.summary}" if result.summary else word)
         SubElement(test, tag, message=message).text = message
     if result.latency_ms is not None:
@@ -52,19 +53,14 @@ def _test(result: Result, serial: str, gated: bool) -> Element:
     return test
 
 
-def _verdict(result: Result, gated: bool) -> tuple[str, str] | None:
-    """The element that a case needs, if it did not simply pass, and the reason in a word."""
-    if result.skipped:
-        return "skipped", "skipped"
-    if result.findings:
-        word = "regressed" if result.findings == result.regressions else result.findings[0]
-        return "failure" if result.fails else "skipped", word
-    unjudged = "skipped" if result.excuse else "error"
-    if result.status == "not-run":
-        return unjudged, result.status
-    if gated and result.speed and result.speed.verdict == "inconclusive":
-        return unjudged, result.speed.verdict
-    return None if result.status == "ok" else ("skipped", result.status)
+def _element(result: Result, gated: bool) -> str:
+    """The one that a case needs if it did not simply pass."""
+    word = verdicts.word(result)
+    if result.fails:
+        return "failure"
+    if (word == "not-run" or (gated and word == "inconclusive")) and not result.excuse:
+        return "error"
+    return "skipped" if result.findings or result.skipped or result.status != "ok" else ""
 
 
 def _text(text: str) -> str:

@@ -5,10 +5,9 @@ from collections import Counter
 from collections.abc import Iterable
 
 from farm.records.cases import CaseKey
-from farm.records.gate import Speed
 from farm.records.results import Result
 from farm.records.runs import Outcome
-from farm.reports import units
+from farm.reports import units, verdicts
 
 # By this first line a workflow finds its earlier comment.
 MARKER = "<!-- farm -->"
@@ -16,11 +15,6 @@ MARKER = "<!-- farm -->"
 LIMIT_BYTES = 64_000
 
 _HEADLINES = {0: "✅ farm: passed", 1: "❌ farm: failed", 3: "⚠️ farm: no verdict"}
-_WORST_FIRST = (
-    *("crashed", "timeout", "mismatch", "regressed", "slower"),
-    *("not-run", "inconclusive", "unsupported", "fallback"),
-    *("faster", "same", "ok", "skipped"),
-)
 _LONGEST_TEXT = 400
 # Whatever could start markup, a link, a formula or an emoji. Inside a word, `_` cannot.
 _ACTIVE = re.compile(r"[\\`*\[\]<>&|~$]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.", re.IGNORECASE)
@@ -90,48 +84,32 @@ def _size(lines: Iterable[str]) -> int:
     return sum(len(line.encode()) + 1 for line in lines)
 
 
-def _word(result: Result) -> str:
-    """The one word that matters most about a case."""
-    if result.skipped:
-        return "skipped"
-    if result.findings:
-        return "regressed" if result.findings == result.regressions else result.findings[0]
-    if result.status != "ok":
-        return result.status
-    return result.speed.verdict if result.speed else "ok"
-
-
 def _tally(outcome: Outcome) -> str:
-    counts = Counter(map(_word, sorted(outcome.heads, key=_badness)))
+    counts = Counter(map(verdicts.word, sorted(outcome.heads, key=_badness)))
     tally = ", ".join(f"{count} {word}" for word, count in counts.items())
     return f"Cases: {tally or 'none'}."
 
 
 def _badness(result: Result) -> tuple[bool, int, float]:
     change = result.speed.change_percent if result.speed else None
-    return bool(result.excuse or result.skipped), _WORST_FIRST.index(_word(result)), -(change or 0)
+    return (
+        bool(result.excuse or result.skipped),
+        verdicts.WORST_FIRST.index(verdicts.word(result)),
+        -(change or 0),
+    )
 
 
 def _row(outcome: Outcome, result: Result, base: Result | None) -> str:
-    word = _word(result)
+    word = verdicts.word(result)
     latencies = [side.latency_ms for side in (base, result) if side]
     cells = (
         f"❌ **{word}**" if result.fails else word,
         *_names(outcome, result.key),
         " → ".join(map(units.number, latencies)),
-        _change(result.speed),
+        verdicts.change(result.speed),
         _text(result.summary),
     )
     return f"| {' | '.join(cells)} |"
-
-
-def _change(speed: Speed | None) -> str:
-    if speed is None or speed.change_percent is None:
-        return ""
-    change = units.change(speed.change_percent)
-    if speed.low_percent is None:
-        return change
-    return f"{change} ({units.change(speed.low_percent)} to {units.change(speed.high_percent)})"
 
 
 def _names(outcome: Outcome, key: CaseKey) -> list[str]:

@@ -1,0 +1,59 @@
+"""The two sides of a check, as the command line names them, become two suites."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from farm import suite as suites
+from farm.records.errors import UsageError
+from farm.records.suites import Suite
+from farm.suite import Overrides
+
+
+@dataclass(frozen=True)
+class Sides:
+    """What is asked of a check, besides the options that hold for both sides."""
+
+    base_runtime: str | None = None
+    head_runtime: str | None = None
+    base_runners: tuple[str, ...] = ()
+    head_runners: tuple[str, ...] = ()
+    split: bool = False
+
+    @property
+    def differ(self) -> bool:
+        return any((self.base_runtime, self.head_runtime, self.base_runners, self.head_runners))
+
+
+def load(base: Path, head: Path, overrides: Overrides, sides: Sides) -> tuple[Suite, Suite]:
+    """Each path is a suite, a folder or a model. One of them may hold no model."""
+    before, after = (
+        suites.load([path], _for_side(overrides, runtime, runners), allow_empty=True)
+        for path, runtime, runners in (
+            (base, sides.base_runtime, sides.base_runners),
+            (head, sides.head_runtime, sides.head_runners),
+        )
+    )
+    if not (before.models or after.models):
+        raise UsageError(f"There is no model in {base} or in {head}. Check the paths.")
+    if is_model(base) or is_model(head):
+        before = named_alike(before, after)
+    return before, after
+
+
+def is_model(path: Path) -> bool:
+    return path.is_file() and path.suffix.lower() != ".toml"
+
+
+def named_alike(suite: Suite, other: Suite) -> Suite:
+    """One model against one other is one case, whatever the two files are called."""
+    if not len(suite.models) == len(other.models) == 1:
+        return suite
+    return replace(suite, models=(replace(suite.models[0], name=other.models[0].name),))
+
+
+def _for_side(overrides: Overrides, runtime: str | None, runners: tuple[str, ...]) -> Overrides:
+    return replace(
+        overrides,
+        runtimes=(runtime,) if runtime else overrides.runtimes,
+        runners=(*overrides.runners, *runners),
+    )
