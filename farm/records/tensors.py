@@ -31,6 +31,7 @@ class Tensor:
     data: NDArray[Any]
     scale: float = 0.0
     zero_point: int = 0
+    resolution: float = 0.0  # the rounding step of values that a runner printed as text
 
     @property
     def dtype(self) -> str:

@@ -1,0 +1,70 @@
+"""Detections: their overlap, suppression and pairing."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from farm.accuracy.values import Values
+from farm.records.accuracy import Box
+
+SAME_OBJECT_IOU = 0.5
+
+
+def overlaps(first: Values, second: Values) -> Values:
+    """The IoU of each row of `first` with each of `second`. A row is top, left, bottom, right."""
+    ours, theirs = first[:, None], second[None]
+    sides = np.minimum(ours[..., 2:], theirs[..., 2:]) - np.maximum(ours[..., :2], theirs[..., :2])
+    shared = sides.clip(0).prod(-1)
+    union = _area(ours) + _area(theirs) - shared
+    same = (ours == theirs).all(-1).astype(np.float64)  # even boxes without an area can agree
+    result: Values = np.divide(shared, union, out=same, where=union > 0)
+    return result
+
+
+def suppress(corners: Values, labels: Values, scores: Values, limit: int) -> tuple[Box, ...]:
+    """Non-maximum suppression within each class: the best boxes, at most `limit`."""
+    kept: list[Box] = []
+    left = np.argsort(-scores, kind="stable")
+    while left.size and len(kept) < limit:
+        best, left = left[0], left[1:]
+        kept.append(box(corners[best], labels[best], scores[best]))
+        close = overlaps(corners[best][None], corners[left])[0] > SAME_OBJECT_IOU
+        left = left[~(close & (labels[left] == labels[best]))]
+    return tuple(kept)
+
+
+def box(corners: Values, label: float, score: float) -> Box:
+    top, left, bottom, right = corners.tolist()
+    return Box(top, left, bottom, right, int(label), float(score))
+
+
+def matched(expected: Sequence[Box], actual: Sequence[Box]) -> int:
+    """How many expected boxes have an actual one of their class in their place."""
+    if not expected or not actual:
+        return 0
+    same_class = np.equal.outer([b.label for b in expected], [b.label for b in actual])
+    affinity = overlaps(_corners(expected), _corners(actual)) * same_class
+    return sum(bool(affinity[pair] >= SAME_OBJECT_IOU) for pair in pair_up(affinity).items())
+
+
+def pair_up(affinity: Values) -> dict[int, int]:
+    """Rows with columns, the closest pair first, until either run out."""
+    pairs: dict[int, int] = {}
+    taken: set[int] = set()
+    for index in np.argsort(-affinity, axis=None, kind="stable").tolist():
+        row, column = divmod(index, affinity.shape[1])
+        if row not in pairs and column not in taken:
+            pairs[row] = column
+            taken.add(column)
+            if len(pairs) == min(affinity.shape):
+                break
+    return pairs
+
+
+def _area(corners: Values) -> Values:
+    area: Values = (corners[..., 2:] - corners[..., :2]).clip(0).prod(-1)
+    return area
+
+
+def _corners(boxes: Sequence[Box]) -> Values:
+    return np.array([(b.top, b.left, b.bottom, b.right) for b in boxes])

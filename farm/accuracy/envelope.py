@@ -1,0 +1,152 @@
+"""An output's envelope: how far healthy runs on the desktop stray from its reference."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from farm.accuracy import figures
+from farm.accuracy.tasks import is_distribution
+from farm.accuracy.values import PIECE, comparable, dot, finite_pieces, is_discrete, length
+from farm.records.tensors import Tensor
+
+# The least noise that is assumed, as a share of a value's size. The desktop cannot show another
+# vendor's `exp` or order of summing. Rounding to fp16 just once is ten times the first figure.
+FP32_NOISE = 2e-5
+FP16_NOISE = 1e-3
+QUANTISED_NOISE = 4e-3
+_FP16_SMALLEST = 6.2e-5  # GPUs flush anything less to zero
+
+_MAX_CELLS = 1 << 21  # a larger output has one deviation for each run of neighbours
+_MIN_RUINED = 4  # elements; fewer can all be near zero by chance
+_MIN_CHANNEL = 32  # elements, for a slice to have a noise level of its own
+
+
+@dataclass(frozen=True)
+class Nature:
+    """What the graph says about the noise of one output."""
+
+    quantised: bool = False  # some of it is computed in integers
+    jumpy: bool = False  # it follows an argmax or a threshold, so rounding can move it anywhere
+    step: float = 0.0  # between two neighbouring values, if it is or was quantised
+    labels: bool = False  # its numbers name classes
+
+
+@dataclass(frozen=True, eq=False)
+class Envelope:
+    """The healthy noise of one output on one sample."""
+
+    nature: Nature
+    coarse: bool  # computed in integers or in fp16
+    # The standard deviation of each element, or of each `stride` neighbours. Empty for labels.
+    deviation: NDArray[np.float32] = field(default_factory=lambda: np.zeros(0, np.float32))
+    stride: int = 1
+    gain: float = 0.0  # the deviation of the whole output's scale
+    total: float | None = None  # the deviation of its sum, if that is a softmax's
+    flips: int = 0  # the most labels that one healthy run changed
+    steady_shape: bool = True
+
+    def deviations(self, part: slice) -> NDArray[np.float32]:
+        if self.stride == 1:
+            return self.deviation[part]
+        return self.deviation[np.arange(part.start, part.stop) // self.stride]
+
+
+class Survey:
+    """Collects healthy runs of one output on one sample, without keeping them."""
+
+    def __init__(self, reference: Tensor, nature: Nature, fp16: bool) -> None:
+        self._reference, self._nature, self._fp16 = reference, nature, fp16
+        self._labels = nature.labels or is_discrete(reference)
+        size = 0 if self._labels else length(reference)
+        self._stride = min(PIECE, 1 << max(0, math.ceil(math.log2(max(1, size) / _MAX_CELLS))))
+        self._squares = np.zeros(-(-size // self._stride), np.float32)
+        self._gains: list[float] = []
+        self._totals: list[float] = []
+        self._flips = 0
+        self._steady_shape = True
+
+    def add(self, healthy: Tensor | None) -> None:
+        if healthy is None or not comparable(self._reference, healthy):
+            self._steady_shape = False
+        elif self._labels:
+            flips = np.count_nonzero(self._reference.data != healthy.data)
+            self._flips = max(self._flips, int(flips))
+        elif not self._ruined(healthy):
+            self._add_numbers(healthy)
+
+    def envelope(self) -> Envelope:
+        coarse = self._fp16 or self._nature.quantised
+        if self._labels or not self._squares.size:
+            return Envelope(
+                self._nature, coarse, flips=self._flips, steady_shape=self._steady_shape
+            )
+        own = self._squares / max(1, len(self._gains))
+        # A few runs say little about one element, so its channel's level is added to its own.
+        variance = own + self._level(own) + self._floor() ** 2
+        return Envelope(
+            self._nature,
+            coarse,
+            np.sqrt(variance, dtype=np.float32).clip(np.finfo(np.float32).tiny),
+            self._stride,
+            _rms(self._gains),
+            _rms(self._totals) if is_distribution(self._reference) else None,
+            steady_shape=self._steady_shape,
+        )
+
+    def _ruined(self, run: Tensor) -> bool:
+        """Whether fp16 destroyed the output, as an overflow does. That is no healthy run."""
+        if not self._fp16 or self._nature.jumpy or self._nature.quantised:
+            return False
+        found = figures.measure(self._reference, run)
+        return run.data.size >= _MIN_RUINED and found.noise > found.signal / 4
+
+    def _add_numbers(self, healthy: Tensor) -> None:
+        signal = overlap = total = 0.0
+        for part, wanted, error in finite_pieces(self._reference, healthy):
+            self._squares[self._cells(part)] += self._per_cell(error.clip(-1e15, 1e15) ** 2)
+            signal += dot(wanted, wanted)
+            overlap += dot(wanted, error)
+            total += float(error.sum())
+        self._gains.append(overlap / signal if signal else 0.0)
+        self._totals.append(total)
+
+    def _floor(self) -> NDArray[np.float64]:
+        squares = np.zeros(self._squares.size)
+        for part, wanted, _ in finite_pieces(self._reference, self._reference):
+            squares[self._cells(part)] = self._per_cell(wanted**2)
+        share = FP16_NOISE if self._fp16 else FP32_NOISE
+        if self._nature.quantised and not self._nature.step:
+            share = QUANTISED_NOISE
+        least = max(self._nature.step, _FP16_SMALLEST if self._fp16 else 0.0)
+        return np.maximum(share * np.sqrt(squares + self._level(squares)), least)
+
+    def _level(self, squares: NDArray[np.floating]) -> NDArray[np.floating]:
+        """For each element, the mean of the quietest large slice that it lies in.
+
+        Outputs mix units, as YOLO's does pixels and scores, and one level would hide the scores.
+        """
+        average = np.median if self._nature.jumpy else np.mean
+        shape = self._reference.data.shape
+        if squares.size != math.prod(shape):
+            shape = squares.shape
+        table = squares.reshape(shape)
+        level = np.full(shape, average(squares), squares.dtype)
+        for axis, count in enumerate(shape):
+            if count > 1 and table.size // count >= _MIN_CHANNEL:
+                others = tuple(a for a in range(table.ndim) if a != axis)
+                np.minimum(level, average(table, axis=others, keepdims=True), out=level)
+        return level.reshape(-1)
+
+    def _cells(self, part: slice) -> slice:
+        return slice(part.start // self._stride, -(-part.stop // self._stride))
+
+    def _per_cell(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+        if self._stride == 1:
+            return values
+        return np.maximum.reduceat(values, np.arange(0, values.size, self._stride))
+
+
+def _rms(values: list[float]) -> float:
+    return math.sqrt(sum(value**2 for value in values) / max(1, len(values)))

@@ -1,0 +1,134 @@
+"""An error as a share of its tolerance: up to 1, healthy kernels could have made it."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from farm.accuracy.envelope import Envelope
+from farm.accuracy.values import dot, finite_pieces, is_discrete, length
+from farm.records.accuracy import OutputRule
+from farm.records.tensors import Tensor
+
+# Limits, in standard deviations of healthy noise.
+PEAK = 10.0  # of any one element
+SPREAD = 2.5  # of the root mean square over many elements; few elements get more
+BIAS = 4.0  # of the whole output's scale, and of a softmax's sum
+
+_LEAST_GAIN = 0.01  # a smaller change of scale is left to the other limits
+_JUMPED = 0.2  # the share of a jumpy output that may land anywhere
+_FEW_STEPS = 3  # this many quantisation steps are never too many
+
+
+@dataclass(frozen=True)
+class Excess:
+    ratio: float
+    limit: str = ""  # the one that the error comes closest to, in words
+    index: int = 0  # of the element that is furthest beyond its tolerance
+    tolerance: float | None = None  # of that element
+
+
+def calibrated(expected: Tensor, actual: Tensor, envelope: Envelope, margin: float) -> Excess:
+    """The tensors have one shape and type. `margin` widens every limit."""
+    if not expected.data.size:
+        return Excess(0.0)
+    if envelope.nature.labels or is_discrete(expected):
+        return _labels(expected, actual, envelope, margin)
+    sums = _Sums.of(expected, actual, envelope, margin)
+    spread = SPREAD + 2 / math.sqrt(max(1, sums.noisy))
+    ratios = {"most values are further off": math.sqrt(sums.squares / max(1, sums.noisy)) / spread}
+    if envelope.nature.jumpy and envelope.coarse and sums.disturbed:
+        ratios["more values are far off"] = sums.outliers / max(1, _JUMPED * length(expected))
+    else:
+        ratios["some values are further off"] = sums.peak / PEAK
+        if sums.max_error > _FEW_STEPS * envelope.nature.step * 1.01:
+            ratios |= _biases(sums, envelope, margin)
+    limit = max(ratios, key=ratios.__getitem__)
+    return Excess(ratios[limit], limit, sums.index, sums.deviation * PEAK)
+
+
+def overridden(expected: Tensor, actual: Tensor, rule: OutputRule) -> Excess:
+    """By the suite's own rule, which is numpy's: |error| <= atol + rtol * |expected|."""
+    worst = Excess(0.0, tolerance=rule.atol)
+    for part, wanted, error in finite_pieces(expected, actual):
+        allowed = (rule.atol or 0.0) + (rule.rtol or 0.0) * np.abs(wanted)
+        ratios = np.abs(error) / allowed.clip(1e-100)
+        if ratios[index := int(ratios.argmax())] > worst.ratio:
+            worst = Excess(float(ratios[index]), "", part.start + index, float(allowed[index]))
+    return worst
+
+
+def _labels(expected: Tensor, actual: Tensor, envelope: Envelope, margin: float) -> Excess:
+    wrong = np.asarray(expected.data != actual.data).reshape(-1)
+    count = int(np.count_nonzero(wrong))
+    allowed = 2.0 * envelope.flips * margin
+    if envelope.nature.jumpy:
+        # Among many decisions, some are close calls that no healthy run happened to turn.
+        allowed += min(2.0, wrong.size / 5) + wrong.size / 1e3 if envelope.coarse else 0.0
+        allowed += wrong.size / 1e5
+    return Excess(count / max(allowed, 0.5), "more values differ", int(wrong.argmax()))
+
+
+def _biases(sums: "_Sums", envelope: Envelope, margin: float) -> dict[str, float]:
+    """Rounding is unbiased and keeps a softmax's sum, which most faults do not."""
+    step = envelope.nature.step
+    ratios = {}
+    if sums.signal and envelope.coarse:
+        deviation = math.hypot(envelope.gain, _LEAST_GAIN, sums.gain_floor)
+        ratios["its scale is further off"] = abs(sums.overlap / sums.signal) / deviation
+    if envelope.total is not None and envelope.coarse:
+        deviation = math.hypot(envelope.total, step * math.sqrt(sums.changed), _LEAST_GAIN / 2)
+        ratios["its sum is further off"] = abs(sums.total) / deviation
+    return {limit: ratio / (BIAS * margin) for limit, ratio in ratios.items()}
+
+
+@dataclass
+class _Sums:
+    """One pass over an output. A score is an error in standard deviations."""
+
+    peak: float = 0.0  # the largest score,
+    index: int = 0  # its place,
+    deviation: float = 0.0  # and the deviation there
+    outliers: int = 0  # scores beyond PEAK
+    squares: float = 0.0  # of the other scores
+    noisy: int = 0  # elements that are not zero on both sides
+    changed: int = 0
+    max_error: float = 0.0
+    signal: float = 0.0
+    overlap: float = 0.0
+    total: float = 0.0
+    gain_variance: float = 0.0
+
+    @classmethod
+    def of(cls, expected: Tensor, actual: Tensor, envelope: Envelope, margin: float) -> "_Sums":
+        sums = cls()
+        for part, wanted, error in finite_pieces(expected, actual):
+            deviation = (
+                envelope.deviations(part).astype(np.float64) * margin + actual.resolution / 2
+            )
+            scores = np.abs(error) / deviation
+            index = int(scores.argmax())
+            if scores[index] > sums.peak or not part.start:
+                sums.peak, sums.index = float(scores[index]), part.start + index
+                sums.deviation = float(deviation[index])
+            inliers = scores[scores <= PEAK]
+            sums.outliers += scores.size - inliers.size
+            sums.squares += dot(inliers, inliers)
+            sums.noisy += int(np.count_nonzero((wanted != 0) | (error != 0)))
+            sums.changed += int(np.count_nonzero(error))
+            sums.max_error = max(sums.max_error, float(np.abs(error).max()))
+            sums.signal += dot(wanted, wanted)
+            sums.overlap += dot(wanted, error)
+            sums.total += float(error.sum())
+            sums.gain_variance += dot(wanted * deviation, wanted * deviation)
+        return sums
+
+    @property
+    def gain_floor(self) -> float:
+        """How far independent errors alone would move the scale."""
+        return math.sqrt(self.gain_variance) / self.signal / 2
+
+    @property
+    def disturbed(self) -> bool:
+        """Whether there is noise at all. A lone jump among exact values is not rounding's work."""
+        return self.changed > self.outliers

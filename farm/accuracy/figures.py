@@ -1,0 +1,46 @@
+"""The usual measures of an error. They are stored and shown; the verdict does not rest on them."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from farm.accuracy.values import dot, finite_pieces
+from farm.records.tensors import Tensor
+
+
+@dataclass(frozen=True)
+class Figures:
+    """Sums over the elements at which both tensors are finite."""
+
+    max_error: float
+    signal: float  # of the expected values squared
+    noise: float  # of the errors squared
+    overlap: float  # of their products
+
+    @property
+    def snr_db(self) -> float | None:
+        """None where it would be infinite."""
+        return 10 * math.log10(self.signal / self.noise) if self.signal and self.noise else None
+
+    @property
+    def cosine(self) -> float | None:
+        norms = self.signal * (self.signal + 2 * self.overlap + self.noise)
+        if norms <= 0:
+            return None
+        return max(-1.0, min(1.0, (self.signal + self.overlap) / math.sqrt(norms)))
+
+    @property
+    def gain(self) -> float:
+        """The factor by which the expected values come closest to the actual ones."""
+        return 1 + self.overlap / self.signal if self.signal else 1.0
+
+
+def measure(expected: Tensor, actual: Tensor) -> Figures:
+    max_error = signal = noise = overlap = 0.0
+    for _, wanted, error in finite_pieces(expected, actual):
+        max_error = max(max_error, float(np.abs(error).max()))
+        signal += dot(wanted, wanted)
+        noise += dot(error, error)
+        overlap += dot(wanted, error)
+    return Figures(max_error, signal, noise, overlap)

@@ -1,0 +1,201 @@
+"""The verdict on one output, over all samples."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from farm.accuracy import excess, figures, suspects
+from farm.accuracy.envelope import Envelope
+from farm.accuracy.suspects import Suspect
+from farm.accuracy.values import identical, is_discrete, parts, position, real
+from farm.records.accuracy import AccuracyVerdict, MismatchKind, OutputRule, OutputVerdict
+from farm.records.tensors import Tensor
+
+# Between the tolerance and this multiple of it, an error is unusual but proves no fault.
+SURELY_WRONG = 1.5
+# A known fault is proved when it predicts this much of an error that is otherwise tolerable.
+_PROOF_BITS = 16.0
+
+SEVERITY: dict[AccuracyVerdict, int] = {"match": 0, "inconclusive": 1, "mismatch": 2}
+
+
+@dataclass(frozen=True, eq=False)
+class Pair:
+    """One output on one sample."""
+
+    expected: Tensor
+    actual: Tensor | None
+    envelope: Envelope
+    suspects: tuple[Suspect, ...] = ()  # those that take more than this output to know
+
+
+@dataclass(frozen=True)
+class Judged:
+    output: OutputVerdict
+    ratio: float | None = None  # the error as a share of its tolerance
+    suspect: Suspect | None = None
+    evidence_bits: float = 0.0
+
+
+def judge(pairs: Sequence[Pair], rule: OutputRule, margin: float) -> Judged:
+    """That of the worst sample."""
+    samples = []
+    for index, pair in enumerate(pairs):
+        judged = _malformed(pair) or _measured(pair, rule, margin)
+        samples.append(replace(judged, output=replace(judged.output, sample=index)))
+    worst = max(samples, key=lambda one: (SEVERITY[one.output.verdict], one.ratio or 0.0))
+    return worst if worst.output.verdict == "mismatch" else _proved(samples) or worst
+
+
+def _proved(samples: Sequence[Judged]) -> Judged | None:
+    """A mismatch, if one kind of fault predicts enough of the errors of all samples together."""
+    for judged in sorted(samples, key=lambda one: -one.evidence_bits):
+        if suspect := judged.suspect:
+            alike = (one for one in samples if one.suspect and one.suspect.kind == suspect.kind)
+            if sum(one.evidence_bits for one in alike) >= _PROOF_BITS:
+                message = f"{suspect.cause}. The error is small, but rounding would not make it."
+                output = replace(judged.output, verdict="mismatch", kind=suspect.kind)
+                return replace(judged, output=replace(output, message=message))
+    return None
+
+
+def _malformed(pair: Pair) -> Judged | None:
+    expected, actual = pair.expected, pair.actual
+    verdict: AccuracyVerdict = "mismatch"
+    if actual is None:
+        message = "is missing."
+    elif actual.dtype != expected.dtype:
+        message = f"is {actual.dtype}, not {expected.dtype}."
+    elif actual.data.shape != expected.data.shape:
+        message = f"has the shape {list(actual.data.shape)}, not {list(expected.data.shape)}."
+        if not pair.envelope.steady_shape:
+            verdict = "inconclusive"
+            message += " On this input, rounding changes its shape on the desktop too."
+    else:
+        return None
+    kind: MismatchKind | None = "shape" if verdict == "mismatch" else None
+    return Judged(OutputVerdict(expected.name, verdict, kind, message))
+
+
+def _measured(pair: Pair, rule: OutputRule, margin: float) -> Judged:
+    expected, actual, step = pair.expected, pair.actual, pair.envelope.nature.step
+    assert actual is not None
+    own_rule = (rule.atol, rule.rtol) != (None, None) and expected.dtype != "string"
+    if own_rule:
+        found = excess.overridden(expected, actual, rule)
+    else:
+        found = excess.calibrated(expected, actual, pair.envelope, margin)
+    output = _with_figures(expected, actual, step, found)
+    broken = _non_finite(expected, actual, output)
+    if broken and broken.verdict == "mismatch":
+        return Judged(broken)
+    wrong = found.ratio > (1.0 if own_rule else SURELY_WRONG)
+    provable = bool(step) and not own_rule
+    suspect = suspects.best(expected, actual, pair.suspects) if wrong or provable else None
+    if wrong:
+        kind = suspect.kind if suspect else _plain_kind(expected, actual)
+        message = f"{suspect.cause if suspect else 'is wrong'}: {_error(output, expected, actual)}."
+        if output.max_error is not None and not is_discrete(expected):
+            message += f" atol = {_rounded_up(output.max_error):g} would have passed."
+        return Judged(replace(output, verdict="mismatch", kind=kind, message=message), found.ratio)
+    if found.ratio > 1:
+        message = (
+            f"is borderline: {found.limit} than on the desktop's healthy kernels, but too little "
+            f"to call a fault ({_error(output, expected, actual)}). Judge it on more inputs, or "
+            "set its tolerance in the suite."
+        )
+        output = replace(output, verdict="inconclusive", message=message)
+    if suspect is None:
+        return Judged(broken or output, found.ratio)
+    # Without its predicted tensor, which can be as large as the output.
+    named = replace(suspect, predicted=expected)
+    return Judged(output, found.ratio, named, suspects.evidence_bits(expected, actual, step))
+
+
+def _with_figures(
+    expected: Tensor, actual: Tensor, step: float, found: excess.Excess
+) -> OutputVerdict:
+    where = position(expected, found.index) if found.ratio else None
+    output = OutputVerdict(expected.name, "match", where=where, tolerance=found.tolerance)
+    if expected.dtype == "string":
+        return output
+    measured = figures.measure(expected, actual)
+    return replace(
+        output,
+        max_error=measured.max_error,
+        snr_db=measured.snr_db,
+        cosine=measured.cosine,
+        steps=round(measured.max_error / step, 2) if step else None,
+    )
+
+
+def _non_finite(expected: Tensor, actual: Tensor, output: OutputVerdict) -> OutputVerdict | None:
+    """NaN and Inf never pass, except a -Inf that both sides use to mask some values."""
+    if expected.data.dtype.kind not in "fc":
+        return None
+    wrong = unusable = finite = first = 0
+    for part in parts(expected):
+        wanted, found = real(expected, part), real(actual, part)
+        usable = np.isfinite(wanted) | (np.isneginf(wanted) & np.isneginf(found))
+        broken = np.isfinite(wanted) & ~np.isfinite(found)
+        if not wrong and broken.any():
+            first = part.start + int(broken.argmax())
+        wrong += int(broken.sum())
+        unusable += int((~usable).sum())
+        finite += int(np.isfinite(wanted).sum())
+    size = expected.data.size
+    if wrong:
+        where = position(expected, first)
+        message = (
+            f"has NaN or Inf in {wrong:,} of {size:,} values, where the reference has none; the "
+            f"first is {actual.data[where]} at {list(where)}. No tolerance would have passed."
+        )
+        return OutputVerdict(expected.name, "mismatch", "non-finite", message, where=where)
+    if unusable or (size and not finite):
+        message = (
+            f"has NaN or Inf in {unusable or size:,} of {size:,} values on the desktop itself, so "
+            "there is nothing to compare them with. Check the model, and the range of its inputs."
+        )
+        return replace(output, verdict="inconclusive", message=message)
+    return None
+
+
+def _plain_kind(expected: Tensor, actual: Tensor) -> MismatchKind:
+    """Zeros, if that is what most of the wrong values are."""
+    if is_discrete(expected) or identical(expected, actual):
+        return "drift"
+    lost = total = 0.0
+    for part in parts(expected):
+        found = np.nan_to_num(real(actual, part), posinf=0, neginf=0)
+        squares = (np.nan_to_num(real(expected, part), posinf=0, neginf=0) - found) ** 2
+        lost, total = lost + squares[found == 0].sum(), total + squares.sum()
+    return "zeros" if lost > 0.9 * total else "drift"
+
+
+def _error(output: OutputVerdict, expected: Tensor, actual: Tensor) -> str:
+    where = output.where or ()
+    place = f"at {list(where)} it is {_value(actual, where)}, not {_value(expected, where)}"
+    if is_discrete(expected):
+        count = np.count_nonzero(expected.data != actual.data)
+        return f"{count:,} of {expected.data.size:,} values differ; {place}"
+    steps = f" ({output.steps:g} quantisation steps)" if output.steps else ""
+    return f"{place}, and the largest error is {output.max_error:.3g}{steps}"
+
+
+def _value(tensor: Tensor, where: tuple[int, ...]) -> str:
+    value = tensor.data[where]
+    if tensor.dtype == "string":
+        return repr(value[:60].decode(errors="replace"))
+    if is_discrete(tensor):
+        return str(value)
+    return f"{(int(value) - tensor.zero_point) * tensor.scale if tensor.scale else value:.6g}"
+
+
+def _rounded_up(value: float) -> float:
+    """To two digits, so that the figure can be pasted into a suite and passes there."""
+    if not 1e-300 < value < math.inf:
+        return value
+    unit = 10.0 ** (math.floor(math.log10(value)) - 1)
+    return float(f"{(math.floor(value / unit) + 1) * unit:.2g}")

@@ -1,0 +1,115 @@
+"""Known faults, each of which predicts an output.
+
+A prediction that fits far better than the reference names the cause of a mismatch. It can also
+prove one inside a wide tolerance, since rounding does not land on a prediction by chance.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import permutations
+
+import numpy as np
+
+from farm.accuracy import figures
+from farm.accuracy.values import comparable, finite_pieces, is_discrete, squared_error
+from farm.records.accuracy import MismatchKind
+from farm.records.tensors import Tensor
+
+_CLOSE = 0.2  # a prediction fits if it leaves this share of the error
+_MAX_REORDERED = 1 << 22  # elements; trying other orders copies the output
+
+
+@dataclass(frozen=True, eq=False)
+class Suspect:
+    kind: MismatchKind
+    cause: str  # follows the output's name
+    predicted: Tensor
+
+
+def best(expected: Tensor, actual: Tensor, others: Sequence[Suspect]) -> Suspect | None:
+    """The first that fits: zeros, then `others`, then another order, then another scale."""
+    error = _distance(expected, actual)
+    if not error:
+        return None
+    sources = (
+        _zeroed(expected, actual),
+        others,
+        _reordered(expected, actual),
+        _scaled(expected, actual),
+    )
+    fitting = (
+        suspect
+        for source in sources
+        for suspect in source
+        if suspect.predicted.data.shape == actual.data.shape
+        and is_discrete(suspect.predicted) == is_discrete(actual)
+        and _distance(suspect.predicted, actual) <= _CLOSE**2 * error
+    )
+    return next(fitting, None)
+
+
+def evidence_bits(expected: Tensor, actual: Tensor, step: float) -> float:
+    """About how many coin tosses it would take to guess this error of a quantised output."""
+    pieces = finite_pieces(expected, actual)
+    return sum(float(np.log2(1 + np.abs(error) / step).sum()) for _, _, error in pieces)
+
+
+def _distance(predicted: Tensor, actual: Tensor) -> float:
+    if is_discrete(actual):
+        return float(np.count_nonzero(predicted.data != actual.data))
+    return squared_error(predicted, actual)
+
+
+def _zeroed(expected: Tensor, actual: Tensor) -> Iterator[Suspect]:
+    """Memory that was never written is zero bytes; a failed kernel may write the zero point."""
+    if actual.dtype == "string":
+        return
+    size = actual.data.size
+    for zero in {0, actual.zero_point}:
+        written = actual.data.reshape(-1) != zero
+        if not written.any():
+            yield Suspect("zeros", "is all zeros", actual)
+            return
+        start, end = int(written.argmax()), size - int(written[::-1].argmax())
+        del written
+        if end < size:
+            cause = f"is zero after the first {end:,} of its {size:,} values"
+            yield Suspect("zeros", cause, _cleared(expected, slice(end, None), zero))
+        if start:
+            cause = f"is zero in the first {start:,} of its {size:,} values"
+            yield Suspect("zeros", cause, _cleared(expected, slice(start), zero))
+
+
+def _cleared(tensor: Tensor, part: slice, zero: int) -> Tensor:
+    data = tensor.data.copy()
+    data.reshape(-1)[part] = zero
+    return replace(tensor, data=data)
+
+
+def _reordered(expected: Tensor, actual: Tensor) -> Iterator[Suspect]:
+    if not comparable(expected, actual) or not 1 < expected.data.size <= _MAX_REORDERED:
+        return
+    shape = expected.data.shape
+    axes = [axis for axis, count in enumerate(shape) if count > 1]
+    for order in list(permutations(axes))[1:] if len(axes) <= 4 else ():
+        moved = np.moveaxis(expected.data, order, axes)
+        cause = f"has the right values in the layout {list(moved.shape)}, axes {list(order)}"
+        yield Suspect("permuted", cause, replace(expected, data=moved.reshape(shape)))
+    if actual.dtype == "string":
+        return
+    # Sorted, any two large samples of one distribution look alike, so this must be nearly exact.
+    order_found = np.argsort(actual.data, axis=None, kind="stable")
+    shuffled = np.empty_like(expected.data, order="C")
+    shuffled.reshape(-1)[order_found] = np.sort(expected.data, axis=None)
+    predicted = replace(expected, data=shuffled)
+    if _distance(predicted, actual) <= 1e-7 * _distance(expected, actual):
+        yield Suspect("permuted", "has the right values in another order", predicted)
+
+
+def _scaled(expected: Tensor, actual: Tensor) -> Iterator[Suspect]:
+    if is_discrete(actual) or actual.data.size < 2:
+        return
+    gain = figures.measure(expected, actual).gain
+    if abs(gain - 1) >= 1e-3 and gain:
+        predicted = replace(expected, scale=(expected.scale or 1.0) * gain)
+        yield Suspect("drift", f"is the reference times {gain:.4g}", predicted)

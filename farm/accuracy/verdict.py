@@ -1,0 +1,185 @@
+"""The verdict on all outputs of a case."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from farm.accuracy import excess, outputs, ssd
+from farm.accuracy.envelope import Envelope
+from farm.accuracy.outputs import SEVERITY, Judged, Pair
+from farm.accuracy.suspects import Suspect
+from farm.accuracy.values import by_name, comparable, identical, is_discrete, squared_error
+from farm.records.accuracy import Accuracy, OutputRule
+from farm.records.tensors import Sample, Tensor
+
+_Named = Sequence[Mapping[str, Tensor]]  # each sample's outputs
+
+_NEIGHBOURS = 8  # samples or outputs that one is held against, so that the work stays linear
+
+NO_RESPONSE = (
+    "The outputs agree, but none of them responds to the input by more than its noise, so a "
+    "broken kernel could agree too. Give real inputs that the model tells apart."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """What the desktop knows of a workload's healthy outputs, sample by sample."""
+
+    centre: tuple[Sample, ...]  # the reference around which the envelopes were measured
+    envelopes: tuple[Mapping[str, Envelope], ...]
+    # The outputs for inputs unlike the first sample's. None if the call has no input to vary.
+    contrasts: tuple[Sample, ...] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Standard:
+    """What outputs are held to."""
+
+    reference: tuple[Sample, ...]
+    calibration: Calibration
+    margin: float = 1.0  # more for kernels that the desktop does not have
+    rules: Mapping[str, OutputRule] = field(default_factory=dict)
+    # The desktop's outputs for inputs that were mishandled, by the words for how.
+    mishandled: Mapping[str, tuple[Sample, ...]] = field(default_factory=dict)
+
+    def rule(self, name: str) -> OutputRule:
+        return self.rules.get(name, OutputRule())
+
+    def aligned(self, samples: Sequence[Sample]) -> list[dict[str, Tensor]]:
+        pairs = zip(self.calibration.centre, samples, strict=True)
+        return [by_name(ssd.aligned(centre, sample)) for centre, sample in pairs]
+
+
+def judge(standard: Standard, samples: Sequence[Sample]) -> Accuracy:
+    """`samples` has one for each of the reference's."""
+    expected, actual = standard.aligned(standard.reference), standard.aligned(samples)
+    names = [name for name in expected[0] if not standard.rule(name).ignore]
+    if not names:
+        return Accuracy("inconclusive", "There is no output to compare.")
+    mishandled = {how: standard.aligned(results) for how, results in standard.mishandled.items()}
+    judged = []
+    for name in names:
+        pairs = []
+        for index, envelopes in enumerate(standard.calibration.envelopes):
+            known = (
+                *_stale(name, index, expected, actual),
+                *_swapped(name, expected[index]),
+                *_mishandled(name, index, mishandled),
+            )
+            pairs.append(
+                Pair(expected[index][name], actual[index].get(name), envelopes[name], known)
+            )
+        judged.append(outputs.judge(pairs, standard.rule(name), standard.margin))
+    accuracy = _summary(judged, len(samples))
+    exact = all(one.ratio == 0 for one in judged)
+    if accuracy.verdict == "match" and not _responds(standard, names, exact):
+        return replace(accuracy, verdict="inconclusive", message=NO_RESPONSE)
+    return accuracy
+
+
+def distance(calibration: Calibration, first: Sequence[Sample], second: Sequence[Sample]) -> float:
+    """For choosing the nearest of several references. Each output counts by its own noise."""
+    total = 0.0
+    for centre, envelopes, ours, theirs in zip(
+        calibration.centre, calibration.envelopes, first, second, strict=True
+    ):
+        named = by_name(ssd.aligned(centre, theirs))
+        for tensor in ssd.aligned(centre, ours):
+            other, deviation = named.get(tensor.name), envelopes[tensor.name].deviation
+            if other is None or not comparable(tensor, other):
+                total += 1e6
+            elif deviation.size:
+                level = float(deviation.mean(dtype=np.float64))
+                total += squared_error(tensor, other) / level**2 / tensor.data.size
+            elif tensor.data.size:
+                total += float(np.mean(tensor.data != other.data))
+    return total
+
+
+def _summary(judged: Sequence[Judged], samples: int) -> Accuracy:
+    verdicts = tuple(
+        replace(one.output, message=f"Output {one.output.name!r} {one.output.message}")
+        if one.output.message
+        else one.output
+        for one in judged
+    )
+    worst = max(verdicts, key=lambda output: SEVERITY[output.verdict])
+    message = worst.message
+    if message and samples > 1:
+        message = f"Sample {worst.sample + 1} of {samples}: {message}"
+    others = [repr(v.name) for v in verdicts if v.verdict == "mismatch" and v is not worst]
+    if others:
+        more = f" and {len(others) - 3} more" if len(others) > 3 else ""
+        message += f" Also wrong: {', '.join(others[:3])}{more}."
+    ratio = max((one.ratio for one in judged if one.ratio is not None), default=None)
+    return Accuracy(worst.verdict, message, verdicts, error_ratio=ratio)
+
+
+def _stale(name: str, index: int, expected: _Named, actual: _Named) -> Iterator[Suspect]:
+    own, found = expected[index][name], actual[index].get(name)
+    for other in _around(index, len(expected)):
+        cause = f"is stale, being the result for sample {other + 1}"
+        yield Suspect("stale", cause, expected[other][name])
+        # A reused buffer repeats the device's own result, noise and all. So does a healthy
+        # device, if the two samples hardly differ.
+        earlier = actual[other].get(name) if other < index else None
+        if (
+            found
+            and earlier
+            and identical(found, earlier)
+            and _nearer(own, found, expected[other][name])
+        ):
+            yield Suspect("stale", cause, earlier)
+
+
+def _nearer(own: Tensor, found: Tensor, other: Tensor) -> bool:
+    """Whether `found` is at most twice as far from `own` as `other` is."""
+    if is_discrete(own) or not (comparable(own, found) and comparable(own, other)):
+        return not identical(own, other)
+    return squared_error(own, found) <= 4 * squared_error(own, other)
+
+
+def _mishandled(name: str, index: int, results: Mapping[str, _Named]) -> Iterator[Suspect]:
+    for how, samples in results.items():
+        yield Suspect("permuted", f"is what the model gives when {how}", samples[index][name])
+
+
+def _swapped(name: str, expected: Mapping[str, Tensor]) -> Iterator[Suspect]:
+    own = expected[name]
+    alike = [tensor for tensor in expected.values() if comparable(own, tensor)]
+    for index in _around(alike.index(own), len(alike)):
+        cause = f"holds the values of {alike[index].name!r}; bind outputs by name, not by position"
+        yield Suspect("permuted", cause, replace(own, data=alike[index].data))
+
+
+def _around(index: int, count: int) -> list[int]:
+    others = (other for other in range(count) if other != index)
+    return sorted(others, key=lambda other: abs(other - index))[:_NEIGHBOURS]
+
+
+def _responds(standard: Standard, names: Sequence[str], exact: bool) -> bool:
+    """Whether the outputs for another input would have been noticed in place of these."""
+    calibration = standard.calibration
+    if calibration.contrasts is None:
+        return True
+    trials = [(0, contrast) for contrast in calibration.contrasts]
+    trials += [(index, calibration.centre[0]) for index in range(1, len(calibration.centre))]
+    for index, contrast in trials:
+        centre = calibration.centre[index]
+        ours, theirs = by_name(ssd.aligned(centre, centre)), by_name(ssd.aligned(centre, contrast))
+        for name in names:
+            envelope = calibration.envelopes[index][name]
+            if _differs(ours[name], theirs.get(name), envelope, exact):
+                return True
+    return False
+
+
+def _differs(own: Tensor, other: Tensor | None, envelope: Envelope, exact: bool) -> bool:
+    if other is None or not comparable(own, other):
+        return True
+    # Integer kernels that agree to the bit are not doing so by luck, however noisy the model.
+    if exact and (envelope.nature.quantised or is_discrete(own)):
+        return not identical(own, other)
+    return excess.calibrated(own, other, envelope, margin=1.0).ratio > 1

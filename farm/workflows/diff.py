@@ -1,0 +1,187 @@
+"""Judges tensors that an app dumped, and stores them as a run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from farm.models import calibration, tensor_files, workloads
+from farm.models.description import describe
+from farm.records.accuracy import Accuracy, OutputRule, Task
+from farm.records.cases import Case, CaseKey
+from farm.records.delegates import BUILT_IN, Delegate
+from farm.records.descriptions import Port, Signature
+from farm.records.devices import DeviceInfo
+from farm.records.errors import UsageError, nearest
+from farm.records.files import File
+from farm.records.models import InputSet, Model, Workload
+from farm.records.runs import Run
+from farm.records.runtimes import Runner
+from farm.records.tensors import Sample
+from farm.store import Store, devices, results, runs, tensors
+from farm.workflows import judging
+
+# The size of these operators' results is part of the answer, so another size is a wrong answer.
+_SIZED_BY_DATA = frozenset({"WHERE", "UNIQUE"})
+# An app that names no delegate gets XNNPACK or the plain kernels, depending on its runtime.
+_UNNAMED = Delegate("default", "xnnpack")
+
+_OUTSIDE = (
+    "If the app still misbehaves, the cause lies outside the model: in its pre-processing, "
+    "which made these inputs, or in its post-processing."
+)
+
+
+@dataclass(frozen=True)
+class Dump:
+    """What the user says about the app's tensors."""
+
+    model: Path
+    inputs: tuple[Path, ...]
+    outputs: tuple[Path, ...]
+    signature: str | None = None
+    delegate: str | None = None
+    device: str = "app"
+    task: Task | None = None
+    atol: float | None = None
+    rtol: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Diff:
+    case: Case
+    workload: Workload
+    outputs: tuple[Sample, ...]
+    judgement: judging.Judgement
+
+
+def judge(dump: Dump) -> Diff:
+    """Stores nothing. Raises UsageError for files that do not fit the model."""
+    delegate = _delegate(dump.delegate)
+    file = File.at(dump.model)
+    signature, inputs = _read_inputs(file, dump)
+    workload = workloads.of_samples(file, signature.key, inputs)
+    outputs = _read_outputs(dump, signature, workload)
+    rules = dict.fromkeys(workload.call.output_names, OutputRule(dump.atol, dump.rtol))
+    terms = replace(judging.terms_of(delegate, workload), task=dump.task, rules=rules)
+    judgement = judging.judge_outputs(workload, terms, outputs)
+    advice = _advice(dump, workload, terms, outputs, judgement.accuracy)
+    message = " ".join(filter(None, (judgement.accuracy.message, *advice)))
+    judgement = replace(judgement, accuracy=replace(judgement.accuracy, message=message))
+    called = signature.key if len(describe(file).signatures) > 1 else ""
+    key = CaseKey(dump.model.stem, f"app:{dump.device}", delegate.name, called or "", runner="app")
+    model = Model(key.model, file, task=dump.task)
+    return Diff(
+        Case(key, model, InputSet(), delegate, Runner(), None), workload, outputs, judgement
+    )
+
+
+def save(store: Store, diff: Diff, run: Run) -> int:
+    """Returns the run's id."""
+    device = diff.case.key.device
+    devices.add(store, [DeviceInfo(device, device.removeprefix("app:"), platform=None)])
+    run, (planned,) = runs.start(store, run, [(diff.case, "head")])
+    inputs, reference = diff.workload.call.samples, diff.judgement.reference
+    tensors.save(
+        store, planned.id, {"input": inputs, "device": diff.outputs, "reference": reference}
+    )
+    result = replace(
+        planned,
+        status="ok",
+        measured_at=datetime.now(UTC),
+        accuracy=diff.judgement.accuracy,
+        outputs=tuple(tensor.spec for tensor in diff.outputs[0]),
+        model_sha256=diff.workload.model.sha256,
+        inputs_sha256=diff.workload.inputs_sha256,
+    )
+    results.save(store, result)
+    runs.finish(store, run.id)
+    return run.id
+
+
+def _delegate(name: str | None) -> Delegate:
+    if name is None:
+        return _UNNAMED
+    if name.lower() not in BUILT_IN:
+        raise UsageError(f"There is no delegate {name!r}. {nearest(name, BUILT_IN)}")
+    return BUILT_IN[name.lower()]
+
+
+def _read_inputs(file: File, dump: Dump) -> tuple[Signature, tuple[Sample, ...]]:
+    """For the signature that was named; otherwise for the first that the files fit."""
+    description = describe(file)
+    candidates = sorted(description.signatures, key=lambda signature: signature.subgraph)
+    errors = []
+    for signature in [description.signature(dump.signature)] if dump.signature else candidates:
+        try:
+            groups = _groups(dump.inputs, signature.inputs)
+            samples = [tensor_files.read_sample(g, signature.inputs, "input") for g in groups]
+        except UsageError as error:
+            errors.append(error)
+            continue
+        if signature.inputs and not samples:
+            errors.append(UsageError(f"{file.name} has inputs. Give those of the app by --inputs."))
+            continue
+        return signature, tuple(samples) or ((),)
+    if len(errors) > 1:
+        keys = ", ".join(str(signature.key) for signature in candidates)
+        raise UsageError(f"{errors[0]} Name the signature with --signature: {keys}.")
+    raise errors[0]
+
+
+def _read_outputs(dump: Dump, signature: Signature, workload: Workload) -> tuple[Sample, ...]:
+    groups, count = _groups(dump.outputs, signature.outputs), len(workload.call.samples)
+    expected = next(calibration.references(workload, judging.Terms().kernels), None)
+    samples = []
+    for index, group in enumerate(groups[:count]):
+        ports = _as_invoked(signature, expected.outputs[index] if expected else None)
+        samples.append(tensor_files.read_sample(group, ports, "output"))
+    if len(groups) != count:
+        raise UsageError(
+            f"There are inputs for {count} and outputs for {len(groups)} inferences. "
+            "Give one --outputs for each --inputs, in the same order."
+        )
+    return tuple(samples)
+
+
+def _groups(paths: Sequence[Path], ports: Sequence[Port]) -> list[Sequence[Path]]:
+    """The files of each inference: one .npz or folder, or else one file for each tensor."""
+    whole = any(path.is_dir() or tensor_files.is_archive(path) for path in paths)
+    size = 1 if whole else max(1, len(ports))
+    return [paths[start : start + size] for start in range(0, len(paths), size)]
+
+
+def _as_invoked(signature: Signature, expected: Sample | None) -> Sequence[Port]:
+    """Declared shapes can be far from those after invoking, which only the reference knows."""
+    if expected is None:
+        return signature.outputs
+    open_ended = _SIZED_BY_DATA.intersection(signature.operators)
+    return [
+        Port(tensor.spec, port.tensor_name, port.position, (0,) if open_ended else ())
+        for port, tensor in zip(signature.outputs, expected, strict=True)
+    ]
+
+
+def _advice(
+    dump: Dump, workload: Workload, terms: judging.Terms, outputs: Sequence[Sample], found: Accuracy
+) -> list[str]:
+    if found.verdict == "match":
+        worst = max((output.max_error or 0.0 for output in found.outputs), default=0.0)
+        agreement = f"to within {worst:.2g}" if worst else "exactly"
+        task = found.task.message if found.task else ""
+        return [f"The app's outputs agree with the desktop's {agreement}.", task, _OUTSIDE]
+    if found.verdict != "mismatch":
+        return []
+    advice = []
+    if not terms.fp16 and all(output.kind in (None, "drift") for output in found.outputs):
+        halved = judging.judge_outputs(workload, replace(terms, kind="gpu", fp16=True), outputs)
+        if halved.accuracy.verdict == "match":
+            advice.append(
+                "That is an ordinary error for fp16: if the app uses it, as the GPU delegate does "
+                "by default, add --delegate gpu-fp16."
+            )
+    if workload.stateful:
+        advice.append("The model has state, and each reference starts from fresh state.")
+    if len(describe(workload.model).signatures) > 1 and not dump.signature:
+        advice.append(f"This is signature {workload.call.signature!r}; --signature names another.")
+    return advice

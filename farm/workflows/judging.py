@@ -1,0 +1,149 @@
+"""Holds a device's outputs to the desktop's, for the kernels and precision that really ran."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from farm.accuracy import tasks, verdict, written
+from farm.accuracy.outputs import SEVERITY
+from farm.accuracy.verdict import Calibration, Standard
+from farm.models import calibration
+from farm.models.description import describe
+from farm.records.accuracy import Accuracy, OutputRule, Task
+from farm.records.cases import Case
+from farm.records.delegates import Delegate, Delegation
+from farm.records.errors import UsageError, nearest
+from farm.records.launches import Measurement
+from farm.records.models import Workload
+from farm.records.references import Kernels, Reference
+from farm.records.tensors import Sample
+
+# The desktop has no twin of a vendor's kernels, which may round more often than its own do.
+_FOREIGN_MARGIN = 1.5
+
+
+@dataclass(frozen=True, eq=False)
+class Judgement:
+    accuracy: Accuracy
+    reference: tuple[Sample, ...] = ()
+
+
+@dataclass(frozen=True)
+class Terms:
+    """How outputs were computed, and what the suite says about them."""
+
+    kind: str = "xnnpack"  # a DelegateKind
+    fp16: bool = False
+    task: Task | None = None
+    rules: Mapping[str, OutputRule] = field(default_factory=dict)
+
+    @property
+    def foreign(self) -> bool:
+        return self.kind not in ("cpu", "xnnpack")
+
+    @property
+    def kernels(self) -> tuple[Kernels, ...]:
+        """The desktop's, the likeliest twin first."""
+        if self.kind == "cpu":
+            return ("builtin", "xnnpack", "reference")
+        return ("xnnpack", "builtin", "reference")
+
+
+def terms_of(delegate: Delegate, workload: Workload, ran: Delegation | None = None) -> Terms:
+    """After a fallback, those of whatever stepped in."""
+    fell_back = ran is not None and not ran.took_any
+    kind = ran.delegate if ran and fell_back else delegate.kind
+    # NPUs have no fp32, and a model's metadata can ask XNNPACK for fp16.
+    fp16 = (delegate.fp16 and not fell_back) or kind == "npu"
+    return Terms(kind, fp16 or (kind == "xnnpack" and describe(workload.model).asks_fp16))
+
+
+def prepare(case: Case, workload: Workload) -> None:
+    """Do the desktop's work ahead, into the cache."""
+    calibration.calibrate(workload, terms_of(case.delegate, workload).fp16)
+
+
+def judge(case: Case, workload: Workload, measurement: Measurement) -> Judgement:
+    """The verdict on an accuracy launch. Thread-safe; a bad model is `inconclusive`."""
+    if not measurement.outputs:
+        reason = measurement.no_outputs or "The runner gave no outputs."
+        return Judgement(Accuracy("inconclusive", reason))
+    terms = terms_of(case.delegate, workload, measurement.delegation)
+    terms = replace(terms, task=case.model.task, rules=case.model.outputs)
+    try:
+        return judge_outputs(workload, terms, measurement.outputs, measurement.collected)
+    except UsageError as error:
+        return Judgement(Accuracy("inconclusive", f"There is no reference. {error}"))
+
+
+def judge_outputs(
+    workload: Workload,
+    terms: Terms,
+    outputs: Sequence[Sample],
+    collected: Mapping[str, bytes] | None = None,
+) -> Judgement:
+    """`outputs` has one sample for each of the workload's."""
+    if len(outputs) != len(workload.call.samples):
+        reason = f"There are outputs for {len(outputs)} of {len(workload.call.samples)} samples."
+        return Judgement(Accuracy("inconclusive", reason))
+    calibrated = calibration.calibrate(workload, terms.fp16)
+    if isinstance(calibrated, str):
+        return Judgement(Accuracy("inconclusive", f"There is no reference. {calibrated}"))
+    accuracy, chosen = _against_nearest(workload, terms, calibrated, outputs)
+    accuracy = _with_files(_with_chance(accuracy, workload), chosen.collected, collected or {})
+    task = tasks.compare(terms.task, workload.call.samples[0], chosen.outputs, outputs)
+    if task and accuracy.verdict != "match" and task.agreement < 1:
+        accuracy = replace(accuracy, message=f"{accuracy.message} {task.message}")
+    accuracy = _with_unused_rules(accuracy, workload, terms)
+    return Judgement(replace(accuracy, task=task, reference=chosen.interpreter), chosen.outputs)
+
+
+def _against_nearest(
+    workload: Workload, terms: Terms, calibrated: Calibration, outputs: Sequence[Sample]
+) -> tuple[Accuracy, Reference]:
+    """Like with like. Only doubt pays for the slow kernels, and for trying mishandled inputs."""
+    margin = _FOREIGN_MARGIN if terms.foreign else 1.0
+    twin = next(calibration.references(workload, terms.kernels))
+    standard = Standard(twin.outputs, calibrated, margin, terms.rules)
+    accuracy = verdict.judge(standard, outputs)
+    quantised = any(envelope.nature.quantised for envelope in calibrated.envelopes[0].values())
+    if accuracy.error_ratio == 0 or (accuracy.verdict == "match" and not quantised):
+        return accuracy, twin
+    closest = min(
+        calibration.references(workload, terms.kernels),
+        key=lambda run: verdict.distance(calibrated, run.outputs, outputs),
+    )
+    mishandled = calibration.mishandled(workload, terms.kernels)
+    standard = replace(standard, reference=closest.outputs, mishandled=mishandled)
+    return verdict.judge(standard, outputs), closest
+
+
+def _with_chance(accuracy: Accuracy, workload: Workload) -> Accuracy:
+    """Random operators excuse other values, but not NaN or another shape."""
+    random = describe(workload.model).signature(workload.call.signature).random
+    if not random or any(output.kind in ("non-finite", "shape") for output in accuracy.outputs):
+        return accuracy
+    if accuracy.verdict == "match" and not accuracy.error_ratio:
+        return accuracy
+    message = f"No two runs agree, because {', '.join(random)} has no seed. Export it with one."
+    return Accuracy("inconclusive", message)
+
+
+def _with_files(
+    accuracy: Accuracy, expected: Mapping[str, bytes], actual: Mapping[str, bytes]
+) -> Accuracy:
+    for file in written.judge(expected, actual):
+        accuracy = replace(accuracy, outputs=(*accuracy.outputs, file))
+        if SEVERITY[file.verdict] > SEVERITY[accuracy.verdict]:
+            accuracy = replace(accuracy, verdict=file.verdict, message=file.message)
+    return accuracy
+
+
+def _with_unused_rules(accuracy: Accuracy, workload: Workload, terms: Terms) -> Accuracy:
+    """A misspelt name must not look like a tolerance that is in force."""
+    signatures = describe(workload.model).signatures
+    known = [port.name for signature in signatures for port in signature.outputs]
+    for name in terms.rules:
+        if name not in (*known, *workload.call.output_names):
+            note = f"The suite has a rule for {name!r}, which is no output. {nearest(name, known)}"
+            accuracy = replace(accuracy, message=f"{accuracy.message} {note}".strip())
+    return accuracy
