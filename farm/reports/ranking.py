@@ -1,5 +1,6 @@
 """The answer: for each model on each device, the fastest delegate that is correct."""
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass, replace
 
@@ -35,7 +36,7 @@ class Ranking:
     def speedup(self, result: Result) -> float | None:
         """How many times faster than `cpu`. A fallback or a wrong output earns none."""
         cpu = next((other for other in self.results if other.key.delegate == "cpu"), None)
-        if cpu is None or cpu is result or not (_counts(cpu) and _counts(result)):
+        if cpu is None or cpu is result or not (counts(cpu) and counts(result)):
             return None
         return _latency_ms(cpu) / _latency_ms(result)
 
@@ -71,6 +72,11 @@ def rank(outcome: Outcome) -> tuple[Ranking, ...]:
         if _accuracy(result) == "mismatch":
             wrong_on[replace(result.key, inputs="")] = result.key.inputs
     return tuple(_rank(results, wrong_on) for results in groups.values())
+
+
+def counts(result: Result) -> bool:
+    """Whether it has a time that is its delegate's own, with no wrong output."""
+    return _timed(result) and result.status == "ok" and _accuracy(result) != "mismatch"
 
 
 def _rank(results: list[Result], wrong_on: dict[CaseKey, str]) -> Ranking:
@@ -116,11 +122,7 @@ def _accuracy(result: Result) -> str | None:
 
 
 def _timed(result: Result) -> bool:
-    return _latency_ms(result) > 0
-
-
-def _counts(result: Result) -> bool:
-    return _timed(result) and result.status == "ok" and _accuracy(result) != "mismatch"
+    return 0 < _latency_ms(result) < math.inf
 
 
 def _latency_ms(result: Result) -> float:

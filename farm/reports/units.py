@@ -53,3 +53,13 @@ def moment(when: datetime | None) -> str:
 
 def day(when: datetime) -> str:
     return f"{when.astimezone(UTC):%Y-%m-%d}"
+
+
+def interval(low_ms: float | None, high_ms: float | None) -> str:
+    if low_ms is None or high_ms is None:
+        return "no interval"
+    return f"{number(low_ms)}–{duration(high_ms)}"
+
+
+def versus(value: float | None, baseline: float | None) -> str:
+    return change(100 * (value / baseline - 1)) if value and baseline else MISSING

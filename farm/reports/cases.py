@@ -1,0 +1,171 @@
+"""A page for each case, read from the store a batch at a time."""
+
+import shlex
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from farm.records.accuracy import OutputVerdict
+from farm.records.incidents import Change, Incident
+from farm.records.results import Result
+from farm.records.runs import Outcome
+from farm.records.tensors import TensorSpec
+from farm.reports import charts, labels, pictures, units
+from farm.reports.pictures import Pictures
+from farm.store import Store, overview, runs
+from farm.store.database import DEFAULT_PATH
+from farm.store.overview import Series, Spread
+
+NIGHTS = 90
+_OUTPUTS = 20
+_STOPPED = ("crashed", "timeout", "unsupported")
+# With these, a night on which everything breaks still makes a file that can be mailed.
+_LOG_CHARACTERS_IN_ALL = 3_000_000
+_LOG_CHARACTERS = range(500, 20_000)
+
+
+@dataclass(frozen=True)
+class CasePage:
+    result: Result
+    states: list[str]
+    baseline: Result | None  # the base side, or the last good result before any open change
+    incidents: Sequence[Incident]
+    charts: dict[str, Any]
+    pictures: Pictures | None
+    log: str
+
+    @property
+    def outputs(self) -> list[tuple[OutputVerdict, TensorSpec | None]]:
+        """The worst ones, each with its type and shape."""
+        specs = {spec.name: spec for spec in self.result.outputs}
+        verdicts = self.result.accuracy.outputs if self.result.accuracy else ()
+        worst = sorted(
+            verdicts, key=lambda one: (one.verdict != "mismatch", one.verdict == "match")
+        )
+        return [(verdict, specs.get(verdict.name)) for verdict in worst[:_OUTPUTS]]
+
+    @property
+    def facts(self) -> dict[str, str]:
+        """Those that are known, by label."""
+        result, ran = self.result, self.result.delegation
+        facts = {
+            "Measured": units.moment(result.measured_at) if result.measured_at else "no",
+            "Model": _listed(result.key.model, result.model_sha256[:12]),
+            "Inputs": _listed(result.key.inputs, result.inputs_sha256[:12]),
+            "Runtime": _listed(
+                result.runtime_name, result.runtime_version, result.api, result.runtime_sha256[:12]
+            ),
+            "Runner": _listed(result.key.runner, result.runner_sha256[:12]),
+            "Ran on": _listed(ran.delegate, ran.backend, ran.driver) if ran else "",
+            "Left on the CPU": _tally(ran.cpu_operators) if ran else "",
+            "Stopped at": _listed(result.stage, result.signal) if result.status in _STOPPED else "",
+            "System": result.build,
+            "Conditions": result.key.conditions,
+            "Reference": result.accuracy.reference if result.accuracy else "",
+        }
+        return {label: value for label, value in facts.items() if value}
+
+
+class CasePages:
+    """Draws the pictures of at most `most_pictures` mismatches, as unlike each other as can be."""
+
+    def __init__(
+        self,
+        store: Store,
+        outcome: Outcome,
+        spreads: Mapping[int, Sequence[Spread]],
+        most_pictures: int,
+    ) -> None:
+        self.runs = {run.id: run for run in runs.newest_first(store)}
+        self.runs_shown: set[int] = set()
+        self._store, self._spreads = store, spreads
+        self._bases = {result.key: result for result in outcome.results if result.side == "base"}
+        self._pictured = _varied(outcome.heads, most_pictures)
+        self._changes: defaultdict[object, list[tuple[Incident, Change]]] = defaultdict(list)
+        for incident in outcome.incidents:
+            for change in incident.changes:
+                self._changes[change.key].append((incident, change))
+        share = _LOG_CHARACTERS_IN_ALL // max(1, len(outcome.heads))
+        self._log_characters = min(max(share, _LOG_CHARACTERS.start), _LOG_CHARACTERS.stop)
+
+    def read(self, heads: Sequence[Result]) -> list[CasePage]:
+        series = overview.series(self._store, heads, NIGHTS)
+        times = {key: charts.times_s(one, self.runs) for key, one in series.items()}
+        wanted = {
+            head.id: self._last_good(head, series[head.id], times[head.id])
+            for head in heads
+            if head.key not in self._bases
+        }
+        earlier = overview.by_id(self._store, set(wanted.values()))
+        return [
+            self._page(
+                head,
+                self._bases.get(head.key) or earlier.get(wanted[head.id]),
+                series[head.id],
+                times[head.id],
+            )
+            for head in heads
+        ]
+
+    def _last_good(self, head: Result, series: Series, times: Sequence[int]) -> int:
+        """A result's id, or 0."""
+        changes = self._changes.get(head.key, ())
+        steps = [charts.place(change, times) for one, change in changes if one.state == "open"]
+        for index in reversed(range(min(steps, default=len(times)))):
+            if not series.trouble[index] and series.result[index] != head.id:
+                return series.result[index]
+        return 0
+
+    def _page(
+        self, head: Result, baseline: Result | None, series: Series, times: Sequence[int]
+    ) -> CasePage:
+        changes = self._changes.get(head.key, ())
+        self.runs_shown.update(series.run)
+        sides = {"head": head, "base": self._bases.get(head.key)}
+        data = {
+            "history": charts.history(series, times, [change for _, change in changes]),
+            "profile": charts.profile(head.profile, baseline.profile if baseline else ()),
+            "launches": {
+                side: charts.launches(self._spreads[result.id])
+                for side, result in sides.items()
+                if result and result.id in self._spreads
+            },
+        }
+        drawn = None
+        if head.accuracy and head.id in self._pictured:
+            drawn = pictures.draw(self._store, head.id, head.accuracy)
+        incidents = list({incident.id: incident for incident, _ in changes}.values())
+        log = _tail(head.log, _LOG_CHARACTERS.stop if drawn else self._log_characters)
+        return CasePage(head, labels.states(head), baseline, incidents, data, drawn, log)
+
+
+def database_option(store: Store) -> str:
+    """What a command needs to find this database from the current folder. Never a password."""
+    return "" if store.path == DEFAULT_PATH.absolute() else f" --db {shlex.quote(store.name)}"
+
+
+def _varied(heads: Sequence[Result], most: int) -> set[int]:
+    """The first device of every wrong model and delegate, then the second of each, and so on."""
+    seen: Counter[tuple[str, str]] = Counter()
+    turns = {}
+    for head in sorted(heads, key=labels.severity):
+        if "mismatch" in head.findings:
+            seen[head.key.title, head.key.delegate] += 1
+            turns[head.id] = seen[head.key.title, head.key.delegate]
+    return set(sorted(turns, key=turns.__getitem__)[:most])
+
+
+def _tail(log: str, characters: int) -> str:
+    if len(log) <= characters:
+        return log
+    return f"[The first {len(log) - characters:,} characters are left out.]\n{log[-characters:]}"
+
+
+def _listed(*words: str) -> str:
+    return " · ".join(filter(None, words))
+
+
+def _tally(names: Sequence[str]) -> str:
+    counts = Counter(names).most_common()
+    return ", ".join(name if count == 1 else f"{name} × {count}" for name, count in counts)

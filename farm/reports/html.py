@@ -1,0 +1,125 @@
+"""The HTML reports. Each is one file that needs no server and no network."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from farm.records.gate import Gate
+from farm.records.runs import Outcome, Run
+from farm.reports import comparison, labels, matrix, summary
+from farm.reports.cases import NIGHTS, CasePages, database_option
+from farm.reports.forest import forest
+from farm.reports.phones import NIGHTS as RECENT_NIGHTS
+from farm.reports.phones import phones
+from farm.reports.rendering import pack, render, write
+from farm.reports.summary import Verdict
+from farm.store import Store, devices, overview, runs
+
+PICTURES = 24
+_ROWS_PER_BATCH = 250
+_CASES_PER_BATCH = 150
+
+
+@dataclass(frozen=True)
+class _Entry:
+    """A run in the site's index."""
+
+    run: Run
+    verdict: Verdict
+    cases: int
+    counts: dict[str, int]
+
+
+def write_run(store: Store, run_id: int, out_dir: Path, pictures: int = PICTURES) -> Path:
+    """Write `runs/ID/index.html`, which is returned, and the same as the folder's `index.html`."""
+    outcome = runs.outcome(store, run_id)
+    html = _report(store, outcome, summary.verdict(outcome), pictures)
+    write(out_dir / "index.html", html)
+    return write(_place(out_dir, run_id), html)
+
+
+def write_comparison(
+    store: Store,
+    run_ids: tuple[int, int],
+    out_dir: Path,
+    pictures: int = PICTURES,
+    threshold_percent: float = Gate().threshold_percent,
+) -> Path:
+    """The second run against the first, in `compare/BASE-HEAD/` and as the folder's `index.html`."""
+    base, head = (runs.outcome(store, run_id) for run_id in run_ids)
+    compared = comparison.compare(base, head, threshold_percent)
+    html = _report(store, compared, comparison.verdict(compared), pictures, base_run=base.run)
+    write(out_dir / "index.html", html)
+    return write(out_dir / "compare" / f"{base.run.id}-{head.run.id}" / "index.html", html)
+
+
+def write_site(
+    store: Store, out_dir: Path, pictures: int = PICTURES, last: int | None = None
+) -> Path:
+    """Every run's report, or the `last` ones', and an index of them as the folder's `index.html`."""
+    listed = runs.newest_first(store, limit=last)
+    site = frozenset(run.id for run in listed)
+    entries = []
+    for run in listed:
+        outcome = runs.outcome(store, run.id)
+        verdict = summary.verdict(outcome)
+        write(_place(out_dir, run.id), _report(store, outcome, verdict, pictures, site=site))
+        entries.append(_Entry(run, verdict, len(outcome.heads), summary.counts(outcome)))
+    return write(out_dir / "index.html", render("site.html", entries=entries))
+
+
+def _place(out_dir: Path, run_id: int) -> Path:
+    return out_dir / "runs" / str(run_id) / "index.html"
+
+
+def _report(
+    store: Store,
+    outcome: Outcome,
+    verdict: Verdict,
+    pictures: int,
+    base_run: Run | None = None,
+    site: frozenset[int] = frozenset(),
+) -> str:
+    """`site` holds the runs whose reports lie beside this one."""
+    names = labels.devices(devices.known(store))
+    spreads = overview.spreads(store, {result.run for result in outcome.results})
+    pages = CasePages(store, outcome, spreads, pictures)
+    paired = base_run is not None or outcome.run.kind in ("check", "noise", "confirm")
+    changes = forest(outcome) if paired else None
+    rows = matrix.rows(outcome, names)
+    shared = {
+        "run": outcome.run,
+        "base_run": base_run,
+        "devices": names,
+        "delegates": matrix.delegates(outcome),
+        "forest": changes,
+        "db": database_option(store),
+        "nights": NIGHTS,
+    }
+    cases = pack(
+        sorted(outcome.heads, key=labels.severity),
+        _CASES_PER_BATCH,
+        lambda heads: render("cases.html", pages=pages.read(heads), **shared),
+    )
+    return render(
+        "run.html",
+        verdict=verdict,
+        summary=summary.summarise(outcome),
+        used=sorted((names[key] for key in outcome.devices), key=lambda label: label.name),
+        matrix=pack(
+            rows, _ROWS_PER_BATCH, lambda some: render("matrix_rows.html", rows=some, **shared)
+        ),
+        changes=pack(
+            changes.rows if changes else [],
+            _ROWS_PER_BATCH,
+            lambda some: render("change_rows.html", rows=some, **shared),
+        ),
+        phones=phones(store, outcome, names, spreads),
+        recent_nights=RECENT_NIGHTS,
+        cases=cases,
+        history_runs={
+            run_id: {"commit": pages.runs[run_id].commit, "linked": run_id in site}
+            for run_id in pages.runs_shown
+        },
+        in_site=bool(site),
+        **shared,
+    )

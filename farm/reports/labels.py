@@ -1,0 +1,66 @@
+"""The words by which a report names devices and says how a case went."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from farm.records.devices import DeviceInfo
+from farm.records.results import Result
+
+# Every state that a case can be in, worst first, with its tone.
+TONES = {
+    "crashed": "bad",
+    "timeout": "bad",
+    "mismatch": "bad",
+    "slower": "bad",
+    "regressed": "bad",
+    "not-run": "warn",
+    "fallback": "warn",
+    "unsupported": "quiet",
+    "inconclusive": "unsure",
+    "unverified": "unsure",
+    "match": "good",
+    "skipped": "quiet",
+}
+_SEVERITY = {state: place for place, state in enumerate(TONES)}
+
+
+@dataclass(frozen=True)
+class DeviceLabel:
+    name: str  # unique in its report
+    info: DeviceInfo
+
+    @property
+    def traits(self) -> str:
+        android = self.info.android and f"Android {self.info.android}"
+        return " · ".join(filter(None, (self.info.model, self.info.chip, android)))
+
+
+def states(result: Result) -> list[str]:
+    """Those of TONES that apply, worst first. There is always one."""
+    if result.skipped:
+        return ["skipped"]
+    found = [] if result.status == "ok" else [str(result.status)]
+    if result.accuracy and (result.status == "ok" or result.accuracy.verdict == "mismatch"):
+        found.append(result.accuracy.verdict)
+    elif result.status == "ok":
+        found.append("unverified")
+    if result.speed and result.speed.verdict == "slower":
+        found.append("slower")
+    if result.regressions:
+        found.append("regressed")
+    return sorted(found, key=_SEVERITY.__getitem__)
+
+
+def severity(result: Result) -> tuple[bool, int]:
+    """Sorts the worst first, and excused findings after those that fail the run."""
+    return not result.fails, _SEVERITY[states(result)[0]]
+
+
+def devices(infos: Mapping[str, DeviceInfo]) -> dict[str, DeviceLabel]:
+    """By id. Serials collide, so one that does is followed by its device's id."""
+    uses = Counter(info.serial for info in infos.values())
+    return {
+        key: DeviceLabel(info.serial if uses[info.serial] == 1 else f"{info.serial} ({key})", info)
+        for key, info in infos.items()
+    }

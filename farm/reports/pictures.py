@@ -1,0 +1,143 @@
+"""A mismatch as pictures: in its task's own terms, and output by output."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+from farm.records.accuracy import Accuracy, OutputVerdict, TaskVerdict
+from farm.records.tensors import Tensor, TensorSpec
+from farm.reports import raster
+from farm.reports.evidence import Evidence, channels_last, examine, real
+from farm.reports.raster import Array
+from farm.store import Store, overview
+from farm.store.files import Gone
+from farm.store.tensors import Origin
+
+_OUTPUTS = 3
+_TOP = 5
+_MOST_VALUES = 30_000_000  # drawing takes about 20 bytes for each
+
+
+@dataclass(frozen=True)
+class Score:
+    label: int
+    value: float
+    length: float  # 0 to 1
+    shared: bool  # whether the other side has this label in its top too
+
+
+@dataclass(frozen=True)
+class Pictures:
+    outputs: list[Evidence]
+    aspect: float = 1.0  # of the input: width over height
+    backdrop: str = ""  # the input, for boxes to be drawn on
+    masks: tuple[str, ...] = ()  # the reference's, the device's, and where they differ
+    top: tuple[list[Score], ...] = ()  # the reference's and the device's
+
+
+class _Missing(Exception):
+    """A tensor cannot be drawn, for the reason in the message."""
+
+
+def draw(store: Store, result_id: int, accuracy: Accuracy) -> Pictures:
+    wrong = [output for output in accuracy.outputs if output.verdict == "mismatch"]
+    # Wrong outputs are full of NaN and overflow, which is what the pictures are to show.
+    with np.errstate(all="ignore"):
+        outputs = [_evidence(store, result_id, output) for output in wrong[:_OUTPUTS]]
+        try:
+            return _with_task(store, result_id, accuracy.task, outputs)
+        except _Missing:
+            return Pictures(outputs)
+
+
+def _evidence(store: Store, result_id: int, verdict: OutputVerdict) -> Evidence:
+    try:
+        return examine(verdict, *_sides(store, result_id, verdict.name, verdict.sample))
+    except _Missing as missing:
+        return Evidence(verdict, str(missing))
+
+
+def _with_task(
+    store: Store, result_id: int, task: TaskVerdict | None, outputs: list[Evidence]
+) -> Pictures:
+    if task is None or task.task == "tensor":
+        return Pictures(outputs)
+    image = _input_image(store, result_id, task.sample) if task.task != "classifier" else None
+    aspect = image.width / image.height if image else 1.0
+    if task.task in ("ssd", "yolo"):
+        return Pictures(outputs, aspect, raster.backdrop(image) if image else "")
+    sides = _sides(store, result_id, task.output, task.sample)
+    if len({side.data.shape for side in sides}) > 1 or any(s.dtype == "string" for s in sides):
+        return Pictures(outputs)
+    expected, actual = map(real, sides)
+    if task.task == "classifier":
+        return Pictures(outputs, top=_top(expected, actual))
+    return Pictures(outputs, aspect, masks=_masks(expected, actual, image))
+
+
+def _top(expected: Array, actual: Array) -> tuple[list[Score], ...]:
+    """Of a batch, its first item."""
+    if not expected.size:
+        return ()
+    sides = [np.atleast_2d(side.squeeze())[0].ravel() for side in (expected, actual)]
+    labels = [np.argsort(-side, kind="stable")[:_TOP].tolist() for side in sides]
+    shown = np.concatenate([side[top] for side, top in zip(sides, labels, strict=True)])
+    low = float(shown.min(where=np.isfinite(shown), initial=0))
+    span = float(shown.max(where=np.isfinite(shown), initial=0)) - low or 1
+
+    def score(side: Array, label: int) -> Score:
+        value = float(side[label])
+        length = (value - low) / span if np.isfinite(value) else 0
+        return Score(label, value, length, all(label in top for top in labels))
+
+    return tuple(
+        [score(side, label) for label in top] for side, top in zip(sides, labels, strict=True)
+    )
+
+
+def _masks(expected: Array, actual: Array, image: Image.Image | None) -> tuple[str, ...]:
+    wanted, got = channels_last(expected), channels_last(actual)
+    if wanted is None or got is None:
+        return ()
+    if wanted.shape[2] > 1:
+        sides = [side.argmax(axis=2) for side in (wanted, got)]
+    elif wanted.max() > 1 and (wanted == np.rint(wanted)).all():  # labels
+        sides = [np.nan_to_num(side[..., 0]).astype(np.int64) for side in (wanted, got)]
+    else:  # logits, or probabilities
+        threshold = 0 if wanted.min() < 0 else 0.5
+        sides = [(side[..., 0] > threshold).astype(np.int64) for side in (wanted, got)]
+    differing = (sides[0] != sides[1]).astype(np.int64)
+    return tuple(raster.mask(classes, image) for classes in (*sides, differing))
+
+
+def _input_image(store: Store, result_id: int, sample: int) -> Image.Image | None:
+    for spec, sha256 in overview.tensor_specs(store, result_id, "input", sample).items():
+        if len(spec.shape) in (3, 4) and spec.dtype != "string":
+            pixels = channels_last(real(_read(store, spec, sha256)))
+            if pixels is not None and pixels.shape[2] in (1, 3, 4):
+                return raster.photo(pixels[..., :3])
+    return None
+
+
+def _sides(store: Store, result_id: int, name: str, sample: int) -> tuple[Tensor, Tensor]:
+    def find(origin: Origin) -> Tensor:
+        for spec, sha256 in overview.tensor_specs(store, result_id, origin, sample).items():
+            if spec.name == name:
+                return _read(store, spec, sha256)
+        raise _Missing(
+            f"The database has no {origin} tensor of this name: it was pruned, or never came back. "
+            "Run the case again to see it."
+        )
+
+    return find("reference"), find("device")
+
+
+def _read(store: Store, spec: TensorSpec, sha256: str) -> Tensor:
+    if (size := math.prod(spec.shape)) > _MOST_VALUES:
+        raise _Missing(f"It has {size:,} values, and at most {_MOST_VALUES:,} are drawn.")
+    try:
+        return overview.tensor(store, spec, sha256)
+    except Gone as gone:
+        raise _Missing(str(gone)) from gone

@@ -1,0 +1,116 @@
+"""The first screen: the verdict, what broke and what did not run."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+
+from farm.records.cases import CaseKey
+from farm.records.incidents import Incident
+from farm.records.results import Result
+from farm.records.runs import Outcome
+from farm.reports import labels
+
+Groups = list[list[Result]]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    tone: str
+    headline: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Each list of groups is worst first. The results of one group tell the same story."""
+
+    counts: dict[str, int]
+    results: dict[CaseKey, Result]
+    new: list[Incident]
+    known: list[Incident]
+    settled: list[Incident]  # accepted, or closed by this run
+    findings: Groups  # those that no incident tells of
+    excused: Groups
+    not_run: Groups
+    remarks: Groups  # fallbacks, refusals and outputs that could not be judged
+
+
+def verdict(outcome: Outcome) -> Verdict:
+    code, reason = outcome.verdict
+    if code:
+        return (
+            Verdict("bad", "Failed", reason)
+            if code == 1
+            else Verdict("warn", "No verdict", _rest(reason))
+        )
+    if outcome.run.finished_at is None:
+        return Verdict("warn", "Not finished", "No finding so far.")
+    return Verdict("good", "Passed", reason)
+
+
+def counts(outcome: Outcome) -> dict[str, int]:
+    """The number of cases in each state that occurs, worst first."""
+    found = Counter(state for head in outcome.heads for state in labels.states(head))
+    return {state: found[state] for state in labels.TONES if found[state]}
+
+
+def summarise(outcome: Outcome) -> Summary:
+    heads = sorted(outcome.heads, key=labels.severity)
+    tried = [head for head in heads if not head.skipped]
+    unresolved = [incident for incident in outcome.incidents if incident.state == "open"]
+    told = {
+        (change.key, _FINDINGS.get(change.kind))
+        for incident in unresolved
+        for change in incident.changes
+    }
+    untold = [head for head in tried if head.fails and (head.key, _worst(head)) not in told]
+    sound = [head for head in tried if not head.findings]
+    return Summary(
+        counts=counts(outcome),
+        results={head.key: head for head in heads},
+        new=[incident for incident in unresolved if incident.opened_run == outcome.run.id],
+        known=[incident for incident in unresolved if incident.opened_run != outcome.run.id],
+        settled=[incident for incident in outcome.incidents if incident.state != "open"],
+        findings=_grouped(untold, _story),
+        excused=_grouped((head for head in tried if head.findings and head.excuse), _story),
+        not_run=_grouped((head for head in tried if head.status == "not-run"), _cause),
+        remarks=_grouped((head for head in sound if _worst(head) in _REMARKS), _remark),
+    )
+
+
+# The state in which each kind of change leaves its case.
+_FINDINGS = {
+    "latency": "slower",
+    "mismatch": "mismatch",
+    "crash": "crashed",
+    "delegation": "regressed",
+}
+_REMARKS = ("fallback", "unsupported", "inconclusive")
+
+
+def _rest(reason: str) -> str:
+    rest = reason.removeprefix("No verdict: ")
+    return rest[:1].upper() + rest[1:]
+
+
+def _worst(result: Result) -> str:
+    return labels.states(result)[0]
+
+
+def _story(result: Result) -> Hashable:
+    return result.key.title, result.key.delegate, _worst(result)
+
+
+def _cause(result: Result) -> Hashable:
+    return result.message
+
+
+def _remark(result: Result) -> Hashable:
+    return result.key.delegate, _worst(result), result.summary
+
+
+def _grouped(results: Iterable[Result], key: Callable[[Result], Hashable]) -> Groups:
+    groups = defaultdict(list)
+    for result in results:
+        groups[key(result)].append(result)
+    return list(groups.values())

@@ -1,0 +1,160 @@
+"""Bulk reads for the reports, which show thousands of cases at once."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from sqlalchemy import bindparam, case, extract, func, select
+
+from farm.records.results import Result
+from farm.records.runs import Run
+from farm.records.tensors import Tensor, TensorSpec
+from farm.store import files, results, tables
+from farm.store.database import Store
+from farm.store.encoding import decode
+from farm.store.tensors import Origin
+
+_results, _runs, _launches = tables.results.c, tables.runs.c, tables.launches.c
+
+
+class Series(NamedTuple):
+    """A case's results by column, oldest first."""
+
+    result: Sequence[int] = ()
+    run: Sequence[int] = ()
+    imported_at_s: Sequence[float | None] = ()  # None for a measured one, which has its run's time
+    trouble: Sequence[str | None] = ()  # `mismatch`, or a status other than `ok`
+    latency_ms: Sequence[float | None] = ()
+    load_ms: Sequence[float | None] = ()
+    peak_memory_bytes: Sequence[int | None] = ()
+    model_sha256: Sequence[str] = ()
+    runtime_sha256: Sequence[str] = ()
+    runtime_name: Sequence[str] = ()
+    build: Sequence[str] = ()
+
+
+class Spread(NamedTuple):
+    """One timed launch."""
+
+    latency_ms: float
+    quantiles_ms: tuple[float, ...]  # of its iterations: 5%, 25%, 75% and 95%
+    iterations: int
+    temperature_c: float | None
+    discarded: str
+
+
+@dataclass(frozen=True)
+class Reliability:
+    """A device's recent cases."""
+
+    cases: int = 0
+    not_run: int = 0
+    died: int = 0  # crashed or timed out
+
+
+def series(store: Store, ends: Iterable[Result], length: int) -> dict[int, Series]:
+    """By result id: the last `length` nightly or imported results of its case, up to its time."""
+    own = tables.results.alias("own").c
+    trouble = case(
+        (_results.status != "ok", _results.status), (_results.accuracy == "mismatch", "mismatch")
+    )
+    query = (
+        select(
+            _results.id,
+            _results.run_id,
+            case((_runs.kind == "import", extract("epoch", _results.measured_at))),
+            trouble,
+            *(_results[name] for name in Series._fields[4:]),
+        )
+        .select_from(tables.results.join(tables.runs))
+        .where(
+            _results.case_id
+            == select(own.case_id).where(own.id == bindparam("end")).scalar_subquery(),
+            _results.measured_at <= bindparam("until"),
+            (_runs.kind == "nightly") | (_runs.kind == "import"),
+        )
+        .order_by(_results.measured_at.desc())
+        .limit(length)
+    )
+    found = {}
+    with store.reading() as connection:
+        for end in ends:
+            until = end.measured_at or connection.scalar(
+                select(_runs.started_at).where(_runs.id == end.run)
+            )
+            rows = connection.execute(query, {"end": end.id, "until": until}).all()
+            found[end.id] = Series(*zip(*reversed(rows), strict=True))
+    return found
+
+
+def by_id(store: Store, result_ids: Iterable[int]) -> dict[int, Result]:
+    return {result.id: result for result in results.where(store, _results.id.in_(result_ids))}
+
+
+def spreads(store: Store, run_ids: Iterable[int]) -> dict[int, list[Spread]]:
+    """By result id: the timed launches that have samples, discarded ones too, in order."""
+    columns = ("result_id", "latency_ms", "samples_ns", "temperature_c", "discarded")
+    query = (
+        select(*(_launches[name] for name in columns))
+        .where(
+            _launches.result_id.in_(select(_results.id).where(_results.run_id.in_(run_ids))),
+            _launches.kind == "timed",
+            _launches.latency_ms.is_not(None),
+        )
+        .order_by(_launches.result_id, _launches.number)
+    )
+    found = defaultdict(list)
+    with store.reading() as connection:
+        rows = connection.execute(query.execution_options(yield_per=500))
+        for result_id, latency_ms, content, temperature_c, discarded in rows:
+            ordered = np.sort(np.frombuffer(content, "<i8"))
+            count = len(ordered)
+            ends = (count // 20, count // 4, -1 - count // 4, -1 - count // 20)
+            quantiles = tuple([ordered.item(end) / 1e6 for end in ends])
+            found[result_id].append(Spread(latency_ms, quantiles, count, temperature_c, discarded))
+    return dict(found)
+
+
+def reliability(store: Store, run: Run, nights: int) -> dict[str, Reliability]:
+    """By device id, over this run and the nightly ones before it, `nights` in all."""
+    earlier = (
+        select(_runs.id)
+        .where(_runs.kind == "nightly", _runs.started_at < run.started_at)
+        .order_by(_runs.started_at.desc())
+        .limit(nights - 1)
+    )
+    with store.reading() as connection:
+        run_ids = [run.id, *connection.scalars(earlier)]
+        rows = connection.execute(
+            select(
+                tables.cases.c.device,
+                func.count(),
+                func.count().filter(_results.status == "not-run"),
+                func.count().filter(_results.status.in_(("crashed", "timeout"))),
+            )
+            .select_from(tables.results.join(tables.cases))
+            .where(_results.run_id.in_(run_ids))
+            .group_by(tables.cases.c.device)
+        )
+        return {device: Reliability(*counts) for device, *counts in rows}
+
+
+def tensor_specs(
+    store: Store, result_id: int, origin: Origin, sample: int
+) -> dict[TensorSpec, str]:
+    """The tensors of one sample, each with the hash that `tensor` takes. Empty once pruned."""
+    columns = tables.tensors.c
+    query = (
+        select(columns.spec, columns.sha256)
+        .where(columns.result_id == result_id, columns.origin == origin, columns.sample == sample)
+        .order_by(columns.position)
+    )
+    with store.reading() as connection:
+        return {decode(TensorSpec, row.spec): row.sha256 for row in connection.execute(query)}
+
+
+def tensor(store: Store, spec: TensorSpec, sha256: str) -> Tensor:
+    """Raises `files.Gone` if its bytes are damaged."""
+    return Tensor.from_bytes(spec, files.read(store, sha256))

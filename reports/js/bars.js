@@ -1,0 +1,60 @@
+// A case's launches and its operator profile: tables with a bar in each row.
+
+function barTable(label, headings, rows) {
+  const head = element("tr", {}, ...headings.map((text) => element("th", { scope: "col" }, text)));
+  const table = element("table", { class: "plain bars" }, element("thead", {}, head), element("tbody", {}, ...rows));
+  return element("div", { class: "scroll tall", tabindex: 0, role: "group", "aria-label": label }, table);
+}
+
+function barRow(name, bars, ...texts) {
+  const cells = texts.map((text) => element("td", {}, text));
+  return element("tr", {}, element("th", { scope: "row" }, ...name), element("td", { class: "track" }, ...bars), ...cells);
+}
+
+/** `sides` has the launches of the head, and in a comparison those of the base. */
+function drawLaunches(card, sides) {
+  const all = Object.values(sides).flat();
+  if (!all.length) {
+    card.append(emptyState("No launch was timed. An imported result has none; otherwise the log says why."));
+    return;
+  }
+  const low = Math.min(...all.map((launch) => launch[1])) * 0.98;
+  const high = Math.max(...all.map((launch) => launch[4])) * 1.02;
+  const at = (time) => (100 * (time - low)) / (high - low || 1);
+  const span = (name, from, to) => element("i", { class: name, style: `left:${at(from)}%;right:${100 - at(to)}%` });
+  const rows = Object.entries(sides).flatMap(([side, launches]) =>
+    launches.map(([median, p5, p25, p75, p95, iterations, celsius, discarded], index) => {
+      const name = [`${sides.base ? side : ""} ${index + 1}`, discarded && element("small", {}, `left out: ${discarded}`)];
+      const bars = [span("whisker", p5, p95), span("quartiles", p25, p75), span("median", median, median)];
+      const heat = celsius === null ? "–" : `${celsius.toFixed(1)} °C`;
+      const row = barRow(name, bars, quantity(median, "ms"), heat);
+      row.className = discarded ? "discarded" : side;
+      row.title = `${iterations} iterations; 5% to 95%: ${quantity(p5, "ms")} to ${quantity(p95, "ms")}`;
+      return row;
+    }),
+  );
+  card.append(
+    barTable("Launches", ["Launch", "Iterations", "Median", "Heat"], rows),
+    element("p", { class: "muted" }, `The box holds half of a launch's iterations, and the line 90%. The scale runs from ${quantity(low, "ms")} to ${quantity(high, "ms")}.`),
+  );
+}
+
+/** `against` names the baseline. */
+function drawProfile(card, { types, slowest }, against) {
+  if (!slowest.length) {
+    card.append(emptyState("No profile. It needs a case that runs, a runtime that reports operator times, and measure.profile left on."));
+    return;
+  }
+  const compared = types[0][2] !== null;
+  const longest = Math.max(...types.flatMap(([, now, before]) => [now, before]));
+  const bar = (name, time) => element("i", { class: `length ${name}`, style: `--length:${time / longest}` });
+  const rows = types.map(([type, now, before]) => {
+    const times = compared ? [now, before] : [now];
+    return barRow([type], [bar("now", now), compared && bar("before", before)], ...times.map((time) => quantity(time, "ms")));
+  });
+  const singles = slowest.map(([index, type, time]) => `${index} ${type} (${quantity(time, "ms")})`).join(", ");
+  card.append(
+    barTable("Operators", ["Operator", "Time", "Now", ...(compared ? [against] : [])], rows),
+    element("p", { class: "muted" }, `From one profiled launch${compared ? `; the thin bar is ${against}` : ""}. Slowest: ${singles}.`),
+  );
+}

@@ -1,0 +1,39 @@
+// What the other scripts share: making elements, unpacking HTML, and numbers with units.
+
+/** Strings among `children` become text, never markup. */
+function element(tag, attributes, ...children) {
+  const made = document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
+  made.append(...children.filter(Boolean));
+  return made;
+}
+
+/** The elements in a script of type application/gzip, which the templates rendered and escaped. */
+async function unpack(script) {
+  const packed = atob(script.textContent);
+  const bytes = new Uint8Array(packed.length);
+  for (let index = 0; index < bytes.length; index++) bytes[index] = packed.charCodeAt(index);
+  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
+  const template = document.createElement("template");
+  template.innerHTML = await new Response(stream).text();
+  return [...template.content.children];
+}
+
+const threeDigits = new Intl.NumberFormat("en", { minimumSignificantDigits: 3, maximumSignificantDigits: 3 });
+
+function quantity(value, unit) {
+  if (value === null) return "–";
+  return `${value >= 1000 ? Math.round(value).toLocaleString("en") : threeDigits.format(value)} ${unit}`;
+}
+
+/** A colour of the theme as a canvas needs it: resolved to light or dark. */
+function colour(name) {
+  const probe = document.body.appendChild(element("i", { style: `color: var(--${name})` }));
+  const resolved = getComputedStyle(probe).color;
+  probe.remove();
+  return resolved;
+}
+
+function emptyState(text) {
+  return element("p", { class: "empty" }, text);
+}

@@ -1,0 +1,115 @@
+"""Runs with every kind of result, written through the real store."""
+
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+
+from farm.records.accuracy import Accuracy, OutputVerdict
+from farm.records.cases import Case, CaseKey
+from farm.records.delegates import BUILT_IN, Delegation
+from farm.records.devices import DeviceInfo, Health
+from farm.records.files import File
+from farm.records.launches import Launch, Measurement, OperatorTime
+from farm.records.models import InputSet, Model
+from farm.records.results import Result
+from farm.records.runs import Outcome, Run
+from farm.records.runtimes import Runner
+from farm.records.tensors import Tensor
+from farm.store import devices, launches, results, runs, tensors
+
+FIRST_NIGHT = datetime(2026, 3, 1, 2, tzinfo=UTC)
+PHONES = {
+    name: DeviceInfo(name, name.upper(), "android-arm64", f"Phone {name}", f"chip-{name}", "15")
+    for name in ("a", "b")
+}
+
+
+def result(model="net", delegate="cpu", latency_ms=10.0, device="a", verdict="match", **fields):
+    """A measured result whose interval is ±2%."""
+    key = CaseKey(model, device, delegate, inputs=fields.pop("inputs", "default"))
+    if latency_ms is None:
+        return Result(key, **fields)
+    kind = "drift" if verdict == "mismatch" else None
+    defaults = {
+        "status": "ok",
+        "launches": 5,
+        "latency_ms": latency_ms,
+        "latency_low_ms": latency_ms * 0.98,
+        "latency_high_ms": latency_ms * 1.02,
+        "load_ms": 12.0,
+        "first_ms": latency_ms * 2,
+        "peak_memory_bytes": 31_000_000,
+        "accuracy": verdict
+        and Accuracy(verdict, outputs=(OutputVerdict("y", verdict, kind, tolerance=0.01),)),
+        "delegation": Delegation(delegate, True, 9, 10, 1, ("SOFTMAX",)),
+        "profile": (OperatorTime(0, "CONV_2D", latency_ms * 9e5), OperatorTime(1, "SOFTMAX", 1e5)),
+        "model_sha256": "1" * 64,
+        "runtime_sha256": "2" * 64,
+        "runtime_name": "litert:1.4.0",
+        "build": "build-1",
+    }
+    return Result(key, **{**defaults, **fields})
+
+
+def fallback(model="net", delegate="nnapi", latency_ms=1.0, **fields):
+    delegation = Delegation("xnnpack", False, 0, 10)
+    return result(model, delegate, latency_ms, status="fallback", delegation=delegation, **fields)
+
+
+def outcome(*found, run_id=1):
+    numbered = (replace(one, id=at + 1, run=run_id) for at, one in enumerate(found))
+    return Outcome(Run("nightly", "suite", FIRST_NIGHT, run_id), tuple(numbered), PHONES)
+
+
+def record(store, found, night=0, phones=PHONES, finished=True, **run_fields):
+    """Store a run of these results, and return them with their ids."""
+    devices.seen(store, phones.values())
+    started = FIRST_NIGHT + timedelta(days=night)
+    run = Run(**{"kind": "nightly", "suite": "suite", "started_at": started, **run_fields})
+    model = Model("net", File.of("net.tflite", b"model"))
+    plan = [
+        (Case(one.key, model, InputSet(), BUILT_IN["cpu"], Runner(), None), one.side)
+        for one in found
+    ]
+    run, planned = runs.start(store, run, plan)
+    measured_at = started + timedelta(minutes=5)
+    stored = [
+        replace(
+            one,
+            id=slot.id,
+            run=run.id,
+            measured_at=None if one.status == "not-run" else measured_at,
+        )
+        for one, slot in zip(found, planned, strict=True)
+    ]
+    results.save(store, *stored)
+    if finished:
+        runs.finish(store, run.id)
+    return stored
+
+
+def add_launches(store, stored, medians_ms, temperature_c=33.0, discarded=()):
+    """`discarded` holds the numbers of those that were throttled."""
+    for number, median_ms in enumerate(medians_ms):
+        samples = np.linspace(0.97, 1.03, 21) * median_ms * 1e6
+        measurement = Measurement("ok", samples_ns=tuple(samples.astype(int).tolist()))
+        launch = Launch(
+            "timed",
+            stored.measured_at,
+            1.0,
+            measurement,
+            after=Health(temperature_c=temperature_c),
+            discarded="throttled" if number in discarded else "",
+        )
+        launches.add(store, stored.id, number, launch)
+
+
+def add_tensors(store, stored, reference, device, image=None, **quantisation):
+    sides = {"reference": reference, "device": device}
+    samples = {
+        side: [(Tensor("y", np.asarray(data), **quantisation),)] for side, data in sides.items()
+    }
+    if image is not None:
+        samples["input"] = [(Tensor("x", image),)]
+    tensors.save(store, stored.id, samples)
