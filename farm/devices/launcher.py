@@ -1,0 +1,159 @@
+"""One launch on a phone: one round trip starts it and brings back everything that it left."""
+
+import re
+import shlex
+import time
+from dataclasses import dataclass
+
+from farm.devices.adb import patience_s
+from farm.devices.pinning import Pinning
+from farm.devices.processes import LOG_LIMIT_BYTES, exec_line
+from farm.devices.sensors import Sensors
+from farm.devices.shell import HOME, Shell
+from farm.devices.staging import Staging, parse_stamps, path_of
+from farm.records.devices import Command, Completed, Health
+from farm.records.errors import DeviceError
+
+_PULSE_S = 5.0  # how often a phone that is running a long launch is asked whether it lives
+_KILLED = 137
+_FOLDERS_KEPT = 8
+_CRASH_TAGS = re.compile(r"\b(DEBUG|libc|tflite|litert|lowmemorykiller|lmkd)\s*[:(]", re.IGNORECASE)
+_LOGCAT_LINES = 80
+
+
+class Damaged(DeviceError):
+    """A staged file was not what it should be, so the launch says nothing of the model."""
+
+
+class OutOfRoom(DeviceError):
+    """The disk was full, so what the launch wrote may be cut short."""
+
+
+@dataclass(frozen=True)
+class _Ended:
+    exit_code: int
+    pid: str
+    timed_out: bool
+    duration_s: float
+
+
+class Launcher:
+    """Keeps a folder of links for each recent command, so that repeating one is cheap."""
+
+    def __init__(
+        self, shell: Shell, device_id: str, staging: Staging, sensors: Sensors, pinning: Pinning
+    ) -> None:
+        self._shell, self._id = shell, device_id
+        self._staging, self._sensors, self._pinning = staging, sensors, pinning
+        self._slots: dict[int, Command] = {}  # the least recently used first
+        self.running = False  # left true if the connection breaks under a process
+
+    def run(self, command: Command, before: Health) -> Completed:
+        """Its files must be staged. Raises Damaged or OutOfRoom for a launch that cannot count."""
+        slot = self._slot_for(command)
+        self._shell.send(
+            f"{self._pinning.script(command.cpus)} launch $FARM/work/{slot} run_{slot}",
+            f"report_{slot}; health",
+            then=f"tidy $FARM/work/{slot}",
+        )
+        self.running = True
+        ended = self._wait(command, slot)
+        sections = self._shell.receive()
+        self.running = False
+
+        if sections[0].strip() != b"room":
+            raise OutOfRoom(f"{self._shell.transport.name}: the disk filled up during a launch.")
+        readings_at = len(sections) - self._sensors.sections
+        _, listing, *contents, log, status = sections[:readings_at]
+        stamps = parse_stamps(_text(listing))
+        self._check_files(command, dict(stamps), failed=ended.exit_code != 0)
+        crashed = ended.exit_code > 128 and not ended.timed_out
+        return Completed(
+            ended.exit_code,
+            ended.timed_out,
+            _text(log[-LOG_LIMIT_BYTES:]),
+            self._collected(stamps, contents),
+            before,
+            self._sensors.interpret([_text(part).strip() for part in sections[readings_at:]]),
+            self._pinning.held(command.cpus, _text(status)),
+            self._logcat(ended) if crashed else "",
+        )
+
+    def _slot_for(self, command: Command) -> int:
+        slot = next((slot for slot, known in self._slots.items() if known == command), None)
+        if slot is None:
+            free = set(range(_FOLDERS_KEPT)) - self._slots.keys()
+            slot = min(free) if free else next(iter(self._slots))
+            self._shell.send(then=_furnishing(command, slot))
+        self._slots.pop(slot, None)
+        self._slots[slot] = command
+        return slot
+
+    def _wait(self, command: Command, slot: int) -> _Ended:
+        started = time.monotonic()
+        deadline, pulse_s = started + command.timeout_s, min(_PULSE_S, patience_s() / 3)
+        aborted = False
+        while not (reply := self._shell.poll(min(pulse_s, deadline - time.monotonic()))):
+            # Time in which the phone itself does not answer is not the process's.
+            asked = time.monotonic()
+            with Shell(self._shell.transport) as side:
+                side.ask("beat")
+                stalled_s = time.monotonic() - asked
+                deadline += stalled_s + pulse_s if stalled_s > 1 else 0
+                if aborted := time.monotonic() >= deadline:
+                    side.ask(f"ID={self._id}; abort $FARM/work/{slot}")
+                    reply = self._shell.receive()
+                    break
+        code, pid = _text(reply[0]).split()[-2:]
+        return _Ended(int(code), pid, aborted and int(code) == _KILLED, time.monotonic() - started)
+
+    def _check_files(self, command: Command, stamps: dict[str, str], failed: bool) -> None:
+        """A failure is blamed on the model only after the files have been hashed again."""
+        trusted = self._staging.stamps
+        damaged = [
+            f for name, f in command.files.items() if stamps.get(name, "") != trusted[f.sha256]
+        ]
+        if failed or command.copies:
+            files = [*command.copies.values(), *(command.files.values() if failed else ())]
+            damaged += self._staging.unsound(files)
+        if damaged:
+            raise Damaged(
+                f"{self._shell.transport.name}: the staged {damaged[0].name} keeps changing. "
+                "Check the phone's storage, and that the runner does not write to it."
+            )
+
+    def _collected(self, stamps: list[tuple[str, str]], contents: list[bytes]) -> dict[str, bytes]:
+        sizes = [int(stamp.split()[0]) for _, stamp in stamps[: len(contents)]]
+        if sizes != [len(content) for content in contents]:
+            raise DeviceError(f"{self._shell.transport.name}: a launch's files came back cut off.")
+        return {name: content for (name, _), content in zip(stamps, contents, strict=False)}
+
+    def _logcat(self, ended: _Ended) -> str:
+        since = f"$(($(date +%s) - {round(ended.duration_s) + 2})).0"
+        (text,) = self._shell.ask(f'briefly "logcat -d -T {since}"', work_s=5)
+        own = re.compile(rf"\s{ended.pid}[\s)]")
+        lines = [line for line in text.splitlines() if own.search(line) or _CRASH_TAGS.search(line)]
+        return "\n".join(lines[-_LOGCAT_LINES:])
+
+
+def _furnishing(command: Command, slot: int) -> str:
+    """A script that makes the command's folder, and the functions that run it and report on it."""
+    folder = f"{HOME}/work/{slot}"
+    links = {"kept": f"{HOME}/kept"} | {name: path_of(f) for name, f in command.files.items()}
+    copies = [
+        f"cp {path_of(f)} ./{shlex.quote(name)} || exit;" for name, f in command.copies.items()
+    ]
+    patterns = ["*".join(map(shlex.quote, pattern.split("*"))) for pattern in command.collect]
+    return "\n".join(
+        [
+            f"rm -rf {folder}; mkdir -p {folder}; mark >{folder}/.mark",
+            *(f"ln -s {target} {folder}/{shlex.quote(name)}" for name, target in links.items()),
+            f"run_{slot}() {{ {' '.join(copies)} {exec_line(command, folder)}; }}",
+            f"report_{slot}() {{ report {folder} {LOG_LIMIT_BYTES} "
+            f"{' '.join(f'{folder}/{pattern}' for pattern in patterns)}; }}",
+        ]
+    )
+
+
+def _text(data: bytes) -> str:
+    return data.decode(errors="replace")
