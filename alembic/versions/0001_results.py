@@ -91,6 +91,16 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("sha256", "number", name=op.f("pk_chunks")),
     )
     op.create_table(
+        "submissions",
+        sa.Column("run_id", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("deadline", sa.DateTime(), nullable=False),
+        sa.Column("pr", sa.Text(), nullable=True),
+        sa.Column("queued", sa.Boolean(), nullable=False),
+        sa.Column("closing_at", sa.DateTime(), nullable=True),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name=op.f("fk_submissions_run_id")),
+        sa.PrimaryKeyConstraint("run_id", name=op.f("pk_submissions")),
+    )
+    op.create_table(
         "results",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("run_id", sa.Integer(), nullable=False),

@@ -48,7 +48,7 @@ class _Terminal(Progress):
 
 
 @contextmanager
-def live() -> Iterator[Progress]:
+def live(bars_wanted: bool = True) -> Iterator[Progress]:
     """Meanwhile SIGTERM and SIGHUP act as Ctrl-C, so that devices get their settings back."""
     console = Console(stderr=True, markup=False, highlight=False, emoji=False)
     display = bars.Progress(
@@ -59,7 +59,7 @@ def live() -> Iterator[Progress]:
         bars.TextColumn("{task.fields[doing]}", markup=False, table_column=Column(no_wrap=True)),
         console=console,
         transient=True,
-        disable=not console.is_terminal,
+        disable=not (bars_wanted and console.is_terminal),
         redirect_stdout=False,
         # Drawing takes CPU time that the host's timings would feel.
         refresh_per_second=2,

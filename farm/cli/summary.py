@@ -135,7 +135,7 @@ def _answers(outcome: Outcome) -> Iterator[str]:
 
 def _incidents(outcome: Outcome) -> Iterator[str]:
     for incident in outcome.incidents:
-        state = incident.state
+        state: str = incident.state
         if state == "open":
             state = "new" if incident.opened_run == outcome.run.id else "known"
         yield f"Incident {incident.id} ({state}): {incident.title}"

@@ -46,6 +46,7 @@ class Faults(Setting):
     backoff_s: NotNegative = 0.25  # doubles with each retry
     reconnect_s: NotNegative = 90  # long enough for a phone to boot
     quarantine_s: NotNegative = 1800
+    absent_s: NotNegative = 900  # a submitted run waits so long for a phone that no worker serves
 
 
 @dataclass(frozen=True)

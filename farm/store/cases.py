@@ -13,7 +13,7 @@ from farm.store.database import Store
 KEY_COLUMNS = [tables.cases.c[field.name] for field in fields(CaseKey)]
 
 
-def key_of(row: Row[Any]) -> CaseKey:
+def key_of(row: Row[*tuple[Any, ...]]) -> CaseKey:
     """The key in a row that has KEY_COLUMNS."""
     return CaseKey(*(getattr(row, column.name) for column in KEY_COLUMNS))
 

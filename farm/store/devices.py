@@ -74,7 +74,7 @@ def _update(store: Store, device_id: str, **values: object) -> None:
         connection.execute(query.values(**values))
 
 
-def _service(row: Row[Any]) -> Service:
+def _service(row: Row[*tuple[Any, ...]]) -> Service:
     return Service(row.state, row.reason, row.until, tuple(row.tags), row.last_contact)
 
 

@@ -53,7 +53,7 @@ def clear(store: Store, result_id: int) -> None:
         connection.execute(delete(tables.launches).where(tables.launches.c.result_id == result_id))
 
 
-def _launch(row: Row[Any]) -> Launch:
+def _launch(row: Row[*tuple[Any, ...]]) -> Launch:
     launch = decode(Launch, row.content)
     measurement = replace(
         launch.measurement,

@@ -73,6 +73,13 @@ def unmeasured_devices(store: Store, run_id: int) -> set[str]:
         return set(connection.scalars(query.distinct()))
 
 
+def measured_ids(store: Store, run_id: int) -> set[int]:
+    columns = tables.results.c
+    query = select(columns.id).where(columns.run_id == run_id, columns.measured_at.is_not(None))
+    with store.reading() as connection:
+        return set(connection.scalars(query))
+
+
 def _unmeasured(run_id: int) -> ColumnElement[bool]:
     return (tables.results.c.run_id == run_id) & tables.results.c.measured_at.is_(None)
 
@@ -116,7 +123,7 @@ def _details(result: Result) -> dict[str, Any]:
     return {"result_id": result.id, "content": content, "profile": profile}
 
 
-def _result(row: Row[Any]) -> Result:
+def _result(row: Row[*tuple[Any, ...]]) -> Result:
     key = cases.key_of(row)
     return replace(
         decode(Result, row.content) if row.content else Result(key),

@@ -13,7 +13,7 @@ from farm.records.errors import UsageError
 from farm.records.results import Result, Side
 from farm.records.runs import Outcome, Run, RunKind
 from farm.records.suites import Suite
-from farm.store import cases, devices, files, results, tables
+from farm.store import cases, devices, files, incidents, results, tables
 from farm.store.database import Store
 from farm.store.encoding import decode, encode
 
@@ -125,9 +125,9 @@ def outcome(store: Store, run_id: int, profiles: bool = True) -> Outcome:
     found = results.of_run(store, run_id, profiles=profiles)
     used = {result.key.device for result in found}
     infos = {name: info for name, info in devices.known(store).items() if name in used}
-    return Outcome(run, tuple(found), infos)
+    return Outcome(run, tuple(found), infos, incidents.of_run(store, run_id))
 
 
-def _run(row: Row[Any]) -> Run:
+def _run(row: Row[*tuple[Any, ...]]) -> Run:
     values = {column.name: getattr(row, column.name) for column in _COLUMNS}
     return Run(**{**values, "notes": tuple(row.notes)})

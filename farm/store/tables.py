@@ -65,7 +65,7 @@ workers = Table(
     metadata,
     Column("name", Text, primary_key=True),
     Column("seen_at", Utc, nullable=False),
-    Column("devices", JSON, nullable=False),
+    Column("devices", JSON, nullable=False),  # the id of each that it serves, with its queue's name
 )
 
 runs = Table(
@@ -82,6 +82,17 @@ runs = Table(
     Column("notes", JSON, nullable=False, default=list),
     Column("settings", Text),  # the Suite
     sqlite_autoincrement=True,
+)
+
+# The runs that were given to the workers.
+submissions = Table(
+    "submissions",
+    metadata,
+    Column("run_id", Integer, ForeignKey("runs.id"), primary_key=True, autoincrement=False),
+    Column("deadline", Utc, nullable=False),
+    Column("pr", Text),
+    Column("queued", Boolean, nullable=False, default=False),  # all its jobs are
+    Column("closing_at", Utc),
 )
 
 # One row for each CaseKey, and so for each series.

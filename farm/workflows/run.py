@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from farm.records.cases import Case
 from farm.records.devices import DeviceInfo
 from farm.records.errors import UsageError
-from farm.records.runs import Run
+from farm.records.runs import Run, RunKind
 from farm.records.suites import Suite
 from farm.store import Store, devices, files, latest, results, runs
 from farm.workflows import crew, follow_up, planning, schedule, shift
@@ -27,6 +27,11 @@ class Request:
     strict: bool = False
     resume: bool = False
     deadline: datetime | None = None  # no case starts after it
+
+    def run(self, kind: RunKind, suite: Suite, notes: Iterable[str] = ()) -> Run:
+        """The run that starts now, not yet stored."""
+        run = Run(kind, suite.name, datetime.now(UTC), notes=tuple(notes))
+        return replace(run, commit=self.commit, labels=self.labels, strict=self.strict)
 
 
 def run_suite(
@@ -60,15 +65,7 @@ def start(
     """Store a nightly run with its cases, in the order in which they are to be measured."""
     if request.deadline:
         cases = schedule.stalest_first(cases, latest.of_cases(store))
-    run = Run(
-        "nightly",
-        suite.name,
-        datetime.now(UTC),
-        commit=request.commit,
-        labels=request.labels,
-        strict=request.strict,
-        notes=tuple(notes),
-    )
+    run = request.run("nightly", suite, notes)
     return runs.start(store, run, [(case, "head") for case in cases], suite)[0]
 
 
@@ -107,9 +104,7 @@ def replay(db: str | None, result_id: int, names: Sequence[str], progress: Progr
                 )
         devices.add(store, chosen.infos)
         cases = [replace(case, key=replace(case.key, device=info.id)) for info in chosen.infos]
-        run = Run(
-            "replay", suite.name, datetime.now(UTC), notes=(f"A replay of result {result_id}.",)
-        )
+        run = Request().run("replay", suite, [f"A replay of result {result_id}."])
         run, _ = runs.start(store, run, [(one, "head") for one in cases], suite)
 
         def work(bench: Bench) -> None:

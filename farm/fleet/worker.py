@@ -1,0 +1,204 @@
+"""`farm worker`: serve this host's devices, as they come and go."""
+
+import secrets
+import socket
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from dbos import DBOS
+
+from farm.devices import Cancelled, Device, Watcher
+from farm.fleet import closing, jobs
+from farm.fleet.queues import WORKFLOW, Job, Queues
+from farm.records.devices import Service
+from farm.records.errors import StoreError
+from farm.store import Store, devices, fleet, runs
+from farm.workflows import crew
+from farm.workflows.bench import Bench
+from farm.workflows.progress import Progress
+
+_MOST_DEVICES = 256
+_BEAT_S = 0.5
+_SCAN_S = 2.0
+_CONTACT_S = 30.0  # how often a served device's last contact is recorded
+_RESTORE_S = 20.0  # for a device to get its settings back when the worker stops
+
+
+@dataclass
+class _Post:
+    """A device while it is served."""
+
+    device: Device
+    lane: str
+    run: int | None = None  # whose job it is running
+    spent: bool = False  # its device failed or was cancelled, so it is to be retired
+    retired: threading.Event = field(default_factory=threading.Event)
+
+
+class Worker:
+    """`names` limits it to some devices; without, it serves every phone, and the host."""
+
+    def __init__(
+        self, store: Store, queues: Queues, names: Sequence[str], progress: Progress
+    ) -> None:
+        # New at each start, so that a restart needs no recovery but that of any dead worker.
+        self.name = f"{socket.gethostname()}-{secrets.token_hex(3)}"
+        self._store, self._queues, self._progress = store, queues, progress
+        self._watcher = Watcher(names)
+        self._attached: dict[str, Device] = {}
+        self._posts: dict[str, _Post] = {}
+        self._lanes = [f"{self.name}/{number}" for number in range(_MOST_DEVICES)]
+        self._moving = threading.Lock()  # no job may be moved to a lane while that is closed
+        self._turns: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+        self._contact_at = 0.0
+
+    def serve(self) -> None:
+        """Until KeyboardInterrupt, after which its jobs are back in their devices' queues."""
+        DBOS(config=self._queues.worker_config(self.name))
+
+        @DBOS.workflow(name=WORKFLOW)
+        def job(job_id: str, details: dict[str, Any]) -> None:
+            self._run(Job.of(job_id), details)
+
+        DBOS.listen_queues(self._lanes)
+        DBOS.launch()
+        sweeper = closing.Sweeper(self._store, self._queues)
+        # Neither a frozen phone nor a long conclusion may stop the beat, or we would seem dead.
+        for chore, period_s in ((self._scan, _SCAN_S), (sweeper.sweep, _BEAT_S)):
+            threading.Thread(target=self._repeat, args=(chore, period_s), daemon=True).start()
+        self._progress.note(f"Worker {self.name} is serving {self._store.name}.")
+        try:
+            self._repeat(self._beat, _BEAT_S)
+        finally:
+            self._stop()
+
+    def _repeat(self, chore: Callable[[], None], period_s: float) -> None:
+        last_error = ""
+        while True:
+            try:
+                chore()
+                last_error = ""
+            except Exception as error:  # the database is away, in all likelihood, and will be back
+                if str(error) != last_error:
+                    self._progress.note(f"{error} Trying again.")
+                last_error = str(error)
+            time.sleep(period_s)
+
+    def _scan(self) -> None:
+        self._attached = self._watcher.scan()
+
+    def _beat(self) -> None:
+        store, attached = self._store, dict(self._attached)
+        services = devices.services(store)
+        others = [worker for worker in closing.alive(store) if worker.name != self.name]
+        usable = {name for name in attached if not crew.barred(services.get(name, Service()))}
+        for device_id, post in list(self._posts.items()):
+            # Of two workers that reach one phone, the first by name keeps it.
+            yielded = any(device_id in other.lanes for other in others if other.name < self.name)
+            if (run_id := post.run) is not None:
+                if not fleet.is_open(store, run_id) and post.run == run_id:
+                    post.device.cancel()
+            elif post.spent or yielded or device_id not in usable:
+                self._retire(device_id)
+                attached.pop(device_id, None)
+        taken = {device_id for other in others for device_id in other.lanes}
+        arrived = (usable & attached.keys()) - taken - self._posts.keys()
+        for device_id in arrived:
+            used = {post.lane for post in self._posts.values()}
+            lane = next(lane for lane in self._lanes if lane not in used)
+            self._posts[device_id] = _Post(attached[device_id], lane)
+            self._progress.note(f"Serving {attached[device_id].info.serial}.")
+        self._announce(bool(arrived))
+
+    def _announce(self, changed: bool) -> None:
+        """Our lanes are listed before they get jobs, so that none is lost if we die."""
+        if changed or time.monotonic() - self._contact_at > _CONTACT_S:
+            self._contact_at = 0.0  # until all of this has gone through
+            devices.seen(self._store, [post.device.info for post in self._posts.values()])
+        lanes = self._served()
+        if not fleet.beat(self._store, self.name, lanes) or not self._contact_at:
+            for lane in lanes.values():
+                self._queues.open_lane(lane)
+            self._contact_at = time.monotonic()
+        self._adopt()
+
+    def _served(self) -> dict[str, str]:
+        return {device_id: post.lane for device_id, post in list(self._posts.items())}
+
+    def _adopt(self) -> None:
+        with self._moving:
+            self._queues.adopt(self._served())
+
+    def _retire(self, device_id: str) -> None:
+        post = self._posts[device_id]
+        post.device.cancel()
+        with self._moving:
+            self._queues.close_lane(device_id, post.lane)
+            del self._posts[device_id]
+        self._attached = {name: one for name, one in self._attached.items() if name != device_id}
+        post.retired.set()
+        self._progress.note(f"No longer serving {post.device.info.serial}.")
+
+    def _run(self, job: Job, details: dict[str, Any]) -> None:
+        """Returning ends the job, so one that is unfinished stays until it has been moved away."""
+        post = self._posts.get(job.device)
+        if post is None:
+            return  # it was moved just as it started
+        with self._turns[job.device]:
+            post.run = job.run
+            try:
+                finished = self._persist(post, job, details)
+                post.spent |= not finished
+            finally:
+                post.run = None
+        if finished:
+            self._adopt()  # so that a check which came meanwhile is the next job
+            threading.Timer(0.02, DBOS.wake_queue, [post.lane]).start()
+        else:
+            post.retired.wait()
+
+    def _persist(self, post: _Post, job: Job, details: dict[str, Any]) -> bool:
+        """False if the job must wait for its device, here or on another host."""
+        try:
+            while True:
+                post.device.pause()
+                try:
+                    return self._attempt(post.device, job, details)
+                except StoreError as error:
+                    self._progress.note(f"{error} Trying again.")
+                    post.device.pause(_SCAN_S)
+        except Cancelled:
+            return False
+
+    def _attempt(self, device: Device, job: Job, details: dict[str, Any]) -> bool:
+        store = self._store
+        suite = runs.suite(store, job.run)
+        if suite is None or not fleet.takes_jobs(store, job.run) or jobs.is_done(store, job):
+            return True
+        try:
+            work = partial(jobs.perform, store, job, details)
+            return not crew.attempt(store, Bench(device, suite, self._progress), work)
+        except (StoreError, Cancelled):
+            raise
+        except Exception as error:
+            jobs.give_up(store, job, f"The worker {self.name} failed: {error!r}. See its log.")
+            raise
+
+    def _stop(self) -> None:
+        posts = list(self._posts.values())
+        for post in posts:
+            post.device.cancel()
+        deadline = time.monotonic() + _RESTORE_S
+        while any(post.run is not None for post in posts) and time.monotonic() < deadline:
+            time.sleep(0.05)
+        with self._moving:
+            closing.dismiss(self._store, self._queues, self.name, self._served())
+            self._posts.clear()
+        for post in posts:
+            post.retired.set()
+        DBOS.destroy()
