@@ -1,43 +1,33 @@
-"""Devices: the host, and phones behind adb servers."""
+"""Devices: the host, and phones behind adb servers.
+
+`discovery` lists phones that are not ready too, and `watcher` follows them as they come and go.
+"""
 
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from farm.devices.device import Cancelled, Device
 from farm.devices.host import Host
 
-if TYPE_CHECKING:
-    from farm.devices.discovery import Attached
-
-__all__ = ["Cancelled", "Device", "attached", "find"]
+__all__ = ["Cancelled", "Device", "find"]
 
 
 def find(names: Sequence[str]) -> list[Device]:
     """The devices that `names` stand for, once each; with none, ANDROID_SERIAL's or every phone.
 
     A name is `host`, a serial, an id, `HOST:PORT/SERIAL` behind another adb server, or
-    `HOST:PORT/` for all the phones there.
+    `HOST:PORT/` for all the phones there. Raises UsageError.
     """
-    names = names or [name for name in [os.environ.get("ANDROID_SERIAL")] if name]
-    host = Host()
-    on_host = ("host", host.info.id)
-    if names and all(name.lower() in on_host for name in names):
-        return [host]
-    from farm.devices import discovery  # adbutils is slow to import, and the host has no use for it
-
-    if not names:
-        return [*discovery.every_phone()]
-    phones = discovery.phones_named([name for name in names if name.lower() not in on_host])
     found: dict[str, Device] = {}
-    for name in names:
-        for device in phones.get(name) or [host]:
+    for name in names or [os.environ.get("ANDROID_SERIAL") or None]:
+        for device in _named(name):
             found.setdefault(device.info.id, device)
     return list(found.values())
 
 
-def attached() -> "list[Attached]":
-    """Every phone of the default adb server, with advice for those that cannot be used."""
-    from farm.devices import discovery
+def _named(name: str | None) -> Sequence[Device]:
+    if name and Host.is_called(name):
+        return [Host()]
+    from farm.devices import discovery  # adbutils is slow to import, and the host has no use for it
 
-    return discovery.attached()
+    return discovery.every_phone() if name is None else discovery.phones_named(name)

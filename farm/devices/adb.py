@@ -217,7 +217,7 @@ class Transport:
         return opened
 
     def push(self, chunks: Iterable[bytes], path: str) -> None:
-        """Write an executable file. Unlike adbutils' push, it has a deadline and keeps the reason."""
+        """Write an executable file. adbutils' own push has no deadline, and loses the reason."""
         deadline = time.monotonic() + patience_s()
         target = f"{path},{0o100755}".encode()
         with self.open("sync:") as sync, failing_as(self.name):

@@ -1,7 +1,7 @@
 """Choosing the cores to pin to."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 
 def fastest_first(speeds: Mapping[int, int], threads: int) -> Iterator[tuple[int, ...]]:
@@ -21,5 +21,5 @@ def parse_list(text: str) -> tuple[int, ...]:
     return tuple(core for low, high in spans for core in range(int(low), int(high or low) + 1))
 
 
-def spell(cores: tuple[int, ...]) -> str:
-    return ", ".join(map(str, cores))
+def spell(cores: Iterable[int]) -> str:
+    return ", ".join(map(str, sorted(cores)))

@@ -1,7 +1,7 @@
 """From what adb lists, and from users' names for them, to phones."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -11,6 +11,7 @@ from farm.devices.phone import Phone
 from farm.devices.shell import Shell
 from farm.records.errors import DeviceError, UsageError, nearest
 
+_AT_ONCE = 64
 _STARTING = "It is still connecting. Try again in a moment."
 _ADVICE = {
     "unauthorized": "Unlock it and accept the USB debugging prompt. If there is none, revoke the "
@@ -24,6 +25,12 @@ _ADVICE = {
 }
 _NOT_ANDROID = "It is not running Android. Restart it normally."
 _HOST_INSTEAD = "To measure on this machine, use `--device host`."
+
+
+class NotReady(UsageError):
+    """A phone that was asked for by name cannot be reached. The name may well be right."""
+
+    exit_code = 3
 
 
 @dataclass(frozen=True)
@@ -49,21 +56,30 @@ class Attached:
 
 def attached(server: Server | None = None) -> list[Attached]:
     """Every phone behind `server`, once each. Raises ServerDown."""
-    return _survey((server or Server.default()).transports())
+    return grouped(identify((server or Server.default()).transports()))
 
 
-def _survey(transports: Sequence[Transport]) -> list[Attached]:
-    ordered = sorted(transports, key=lambda transport: (transport.by_network, transport.serial))
-    with ThreadPoolExecutor(64) as pool:
-        answers = dict(zip(ordered, pool.map(_identify, ordered), strict=True))
-    taken = {identity.id for identity in answers.values() if identity}
-    ways: dict[str, list[Identity]] = {}
-    unready = []
+def identify(
+    transports: Sequence[Transport], taken: Iterable[str] = ()
+) -> dict[Transport, Identity | None]:
+    """Who answers on each. A phone with no id gets one that none of these, nor `taken`, has."""
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        answers = dict(zip(transports, pool.map(_identify, transports), strict=True))
+    ids = {*taken, *(identity.id for identity in answers.values() if identity)}
     for transport, identity in answers.items():
         # One at a time: a phone's second address then finds the id that its first was given.
-        if identity and not identity.id and (identity := _name(identity, taken)):
-            taken.add(identity.id)
-        if identity:
+        if identity and not identity.id:
+            named = answers[transport] = _name(identity, ids)
+            ids.add(named.id if named else "")
+    return answers
+
+
+def grouped(answers: Mapping[Transport, Identity | None]) -> list[Attached]:
+    """Each phone once, by cable if it has one."""
+    ways: dict[str, list[Identity]] = {}
+    unready = []
+    for transport in sorted(answers, key=lambda way: (way.by_network, way.serial)):
+        if identity := answers[transport]:
             ways.setdefault(identity.id, []).append(identity)
         else:
             state = "unresponsive" if transport.state == "device" else transport.state
@@ -123,43 +139,29 @@ def parse_name(name: str) -> tuple[Server, str]:
     return Server.default(), name
 
 
-def entries_named(names: Sequence[str]) -> dict[str, list[Attached]]:
-    """What each name stands for. A serial that two phones share stands for both."""
-    found = {}
-    for server in dict.fromkeys(parse_name(name)[0] for name in names):
-        own = {name: parse_name(name)[1] for name in names if parse_name(name)[0] == server}
-        listed = _survey(_worth_asking(server, set(own.values())))
-        for name, rest in own.items():
-            whole_server = server.addressed and not rest
-            found[name] = [e for e in listed if whole_server or {name, rest} & set(e.names)]
-            if not found[name]:
-                raise _unknown(name, listed)
-    return found
+def selected(name: str, listed: Iterable[Attached]) -> list[Attached]:
+    """Those of its server's phones that `name` stands for; two, if they share that serial."""
+    server, rest = parse_name(name)
+    whole_server = server.addressed and not rest
+    return [entry for entry in listed if whole_server or {name, rest} & set(entry.names)]
 
 
-def _worth_asking(server: Server, names: set[str]) -> list[Transport]:
-    """Only the named phones if they know who they are, so that a frozen other delays nothing."""
-    transports = server.transports()
-    named = [transport for transport in transports if transport.serial in names]
-    if {transport.serial for transport in named} != names or len(named) == len(transports):
-        return transports
-    with ThreadPoolExecutor(64) as pool:
-        nameless = any(found and not found.id for found in pool.map(_identify, named))
-    return transports if nameless else named
-
-
-def _unknown(name: str, listed: Sequence[Attached]) -> UsageError:
-    hint = nearest(name, ["host", *(serial for entry in listed for serial in entry.serials)])
-    if split_address(name):
-        hint += f" For a phone on the network, run `adb connect {name}` first."
-    return UsageError(f"No device {name!r} is attached. {hint}")
-
-
-def phones_named(names: Sequence[str]) -> dict[str, list[Phone]]:
-    """Raises UsageError for an unknown name, and DeviceError for a phone that is not ready."""
-    found = {}
-    for name, entries in entries_named(names).items():
-        found[name] = [entry.phone for entry in entries if entry.phone]
-        if not found[name]:
-            raise DeviceError(entries[0].problem)
-    return found
+def phones_named(name: str) -> list[Phone]:
+    """Raises UsageError for an unknown name, and NotReady for a phone that cannot be reached."""
+    server, rest = parse_name(name)
+    try:
+        transports = server.transports()
+    except ServerDown as error:
+        raise NotReady(f"{name}: {error}") from error
+    # Where it can, it leaves the other phones alone: one of them may be frozen.
+    answers = {way: _identify(way) for way in transports if way.serial == rest}
+    if not answers or any(identity and not identity.id for identity in answers.values()):
+        answers = identify(transports)
+    if not (entries := selected(name, grouped(answers))):
+        hint = nearest(name, ["host", *(transport.name for transport in transports)])
+        if split_address(name):
+            hint += f" For a phone on the network, run `adb connect {name}` first."
+        raise UsageError(f"No device {name!r} is attached. {hint}")
+    if not (phones := [entry.phone for entry in entries if entry.phone]):
+        raise NotReady(entries[0].problem)
+    return phones

@@ -5,6 +5,7 @@ import glob
 import hashlib
 import os
 import platform
+import re
 import shutil
 import signal
 import subprocess
@@ -37,6 +38,10 @@ class Host(Device):
         self._process: subprocess.Popen[bytes] | None = None
         self._notes: tuple[str, ...] = ()
 
+    @staticmethod
+    def is_called(name: str) -> bool:
+        return name.lower() in ("host", machine.describe().id)
+
     @property
     def _home(self) -> Path:
         return cache_dir(f"hosts/{self.info.id}")
@@ -53,7 +58,7 @@ class Host(Device):
             yield
 
     def _end_leftovers(self) -> None:
-        """A launch inherits a lock on the file with its id, so a locked file means that it lives."""
+        """A launch inherits a lock on the file with its id, so it lives if that is locked."""
         for folder in self._home.glob("work-*"):
             with suppress(OSError, ValueError), (folder / ".pid").open() as record:
                 if not _try_lock(record):
@@ -162,7 +167,7 @@ class Host(Device):
         if not set(steady.pin) <= speeds.keys():
             raise UsageError(
                 f"host: cannot pin to cores {cores.spell(steady.pin)}; it offers "
-                f"{cores.spell(tuple(speeds))}. Change `pin` in the suite's [steady] table."
+                f"{cores.spell(speeds)}. Change `pin` in the suite's [steady] table."
             )
         return steady.pin
 
@@ -185,9 +190,9 @@ def _try_lock(file: IO[str]) -> bool:
 
 
 def _matching(folder: Path, pattern: str) -> list[Path]:
-    """As a shell would match, but with `*` the only special character."""
-    found = glob.glob("*".join(map(glob.escape, pattern.split("*"))), root_dir=folder)
-    return [folder / name for name in found if (folder / name).is_file()]
+    """`*` is the only special character, and hidden files are ours."""
+    found = folder.glob("*".join(map(glob.escape, re.split(r"\*+", pattern))))
+    return [path for path in found if path.is_file() and not path.name.startswith(".")]
 
 
 def _tail(log: Path) -> str:

@@ -65,7 +65,7 @@ class Identity:
         return self.properties["sys.boot_completed"] == "1"
 
     def new_id(self, taken: Collection[str]) -> str:
-        """From its hardware serial, so that a wiped phone keeps its history, unless that is shared."""
+        """From its own serial, unless that is shared, so that a wiped phone keeps its history."""
         derived = f"phone-{hashlib.sha256(repr(self.hardware).encode()).hexdigest()[:12]}"
         if derived in taken or _PLACEHOLDER_SERIAL.fullmatch(self.hardware[0]):
             return f"phone-{secrets.token_hex(6)}"

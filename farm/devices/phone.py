@@ -94,6 +94,11 @@ class Phone(Device):
             listed = "\n".join(f"[{k}]: [{v}]" for k, v in self._identity.properties.items())
             return {"getprop": listed} | raw_replies(shell)
 
+    def holder(self) -> str:
+        """Who is measuring on the phone, or ""."""
+        with self._open() as shell:
+            return shell.ask("holder")[0]
+
     def free_bytes(self) -> int | None:
         with self._open() as shell:
             numbers = shell.ask("space")[0].split()

@@ -53,6 +53,13 @@ lock() {
   esac
 }
 
+# Prints who holds the lock, if anyone does.
+holder() {
+  [ -d $FARM ] || return
+  flock -n 0 <$FARM
+  [ $? != 1 ] || { read -r pid name <$FARM/holder; echo "${name:-another farm}"; }
+}
+
 # Ends the processes of our launches. ID is the phone's.
 end_launches() {
   for found in $(grep -lz "^FARM_LAUNCH=$ID" /proc/[0-9]*/environ); do

@@ -1,4 +1,4 @@
-"""Pinning on a phone. The shell is pinned and its launches inherit that, which costs them nothing."""
+"""Pinning on a phone. The shell is pinned, and its launches inherit that at no cost."""
 
 import re
 
@@ -44,15 +44,15 @@ class Pinning:
             for candidate in cores.fastest_first(self._speeds, threads):
                 granted = self._try(candidate)
                 if len(granted) >= min(threads, len(candidate)):
-                    return candidate
+                    return granted
             return ()
         known = {*self._speeds, *self._all}
         if known and not set(steady.pin) <= known:
             raise UsageError(
                 f"{self._shell.transport.name}: cannot pin to cores {cores.spell(steady.pin)}; it "
-                f"has {cores.spell(tuple(sorted(known)))}. Change `pin` in the suite's [steady] table."
+                f"has {cores.spell(known)}. Change `pin` in the suite's [steady] table."
             )
-        return steady.pin if self._try(steady.pin) else ()
+        return self._try(steady.pin)
 
     def _try(self, cpus: tuple[int, ...]) -> tuple[int, ...]:
         """The cores that the shell gets when it asks for `cpus`; none if that does not work."""
@@ -68,9 +68,10 @@ class Pinning:
         return f"taskset -p {mask:x} $$ >/dev/null;"
 
     def held(self, cpus: tuple[int, ...], status: str) -> bool | None:
-        """Whether the shell is still on `cpus`. Android moves it when cores go or cpusets change."""
+        """Whether the shell is on `cpus`. Android moves it when cores go or cpusets change."""
         if not cpus or not (now := allowed(status)):
             return None
         if set(now) != set(cpus):
             self._current = None
+            self._chosen.clear()
         return set(now) <= set(cpus)

@@ -20,10 +20,8 @@ def exec_line(command: Command, folder: str, library_path: str = "LD_LIBRARY_PAT
                 f"{name!r} cannot name an environment variable. Use letters, digits and `_`."
             )
     exports = "".join(f"export {name}={shlex.quote(value)}; " for name, value in env.items())
-    return (
-        f'{exports}export {library_path}={shlex.quote(folder)}"${{{library_path}:+:${library_path}}}"; '
-        f"exec {shlex.join(command.argv)}"
-    )
+    libraries = f'{shlex.quote(folder)}"${{{library_path}:+:${library_path}}}"'
+    return f"{exports}export {library_path}={libraries}; exec {shlex.join(command.argv)}"
 
 
 def changed(file: File) -> FarmError:

@@ -77,7 +77,7 @@ def _hottest(status: int | None, sensors: list[tuple[str | None, float]]) -> The
 
 
 def battery(text: str) -> Battery:
-    """From `dumpsys battery`. An absent battery reads as zeros, and a stopped one as it once was."""
+    """From `dumpsys battery`. An absent or stopped battery gives values that mean nothing."""
     values = dict(reversed(re.findall(r"(?m)^[ \t]*([\w ]+): (\S+)[ \r]*$", text)))
     if values.get("present") == "false" or "UPDATES STOPPED" in text:
         return Battery()
