@@ -35,6 +35,7 @@ typedef struct {
   const void *custom_initial_data;
   int custom_initial_data_size;
   TfLiteDelegate *delegate;
+  bool might_have_side_effect;
 } TfLiteNode;
 
 typedef struct {
