@@ -1,0 +1,133 @@
+"""The times and memory in a log, in each wording that the two programs have had."""
+
+import math
+import re
+from dataclasses import dataclass
+
+from farm.runners.benchmark_model.lines import INTEGER, NUMBER
+
+# Each ends on what follows its last figure, so that a line cut off within one does not count.
+_PHASE = re.compile(
+    rf"(?<!\(microseconds\): )(?<!\(bytes\): )(?<!\w)count=(?P<count>{INTEGER}) "
+    rf"(?:curr=(?P<only>{INTEGER})(?=[ (\n])(?:\(all same\))?"
+    rf"|first=(?P<first>{INTEGER}) curr=\d+ min=(?P<min>{INTEGER}) max=(?P<max>{INTEGER}) "
+    rf"avg=(?P<avg>{NUMBER}) std=(?P<std>{INTEGER}))"
+    rf"(?: p5=(?P<p5>{INTEGER}) median=(?P<median>{INTEGER}) p95=(?P<p95>{INTEGER}))?"
+    r"|^count=0$",
+    re.MULTILINE,
+)
+_BLOCK_ROUNDING_US = 5.01
+
+
+@dataclass(frozen=True)
+class Phase:
+    """The warm-up or the timed iterations. None is a figure that the log does not state."""
+
+    avg_us: float | None = None
+    count: int | None = None
+    first_us: float | None = None
+    min_us: float | None = None
+    max_us: float | None = None
+    std_us: float | None = None
+    p5_us: float | None = None
+    median_us: float | None = None
+    p95_us: float | None = None
+
+
+@dataclass(frozen=True)
+class Timings:
+    init_us: float | None
+    first_us: float | None
+    warmup: Phase
+    timed: Phase
+    memory_init_mb: float | None  # both are growth since the program started, in MiB
+    memory_overall_mb: float | None
+    memory_peak_mb: float | None  # sampled, and only on request
+
+
+def read(text: str) -> Timings:
+    """Where a figure is printed twice, the less rounded one counts."""
+    found = re.search(r"nference timings in us:.*", text)
+    summary = found[0] if found else ""
+    warmup, timed = _phases(text, summary)
+    return Timings(
+        init_us=_figure(r"Init: #,", summary)
+        or _milliseconds(r"Initialized session in #ms", text)
+        or _milliseconds(r"Model initialization: +# ms", text),
+        first_us=_figure(r"First inference: #,", summary) or warmup.first_us,
+        warmup=warmup,
+        timed=timed,
+        memory_init_mb=_figure(r"(?:\(MB\): init=|Init footprint: +)# ", text),
+        memory_overall_mb=_figure(r"(?: overall=|Overall footprint: +)#", text),
+        memory_peak_mb=_figure(r"(?:via periodic monitoring: |Peak memory: +)#", text),
+    )
+
+
+def _phases(text: str, summary: str) -> tuple[Phase, Phase]:
+    """An excerpt may hold either `count=` line or neither, so the summary says which is which."""
+    printed = [_phase(match) for match in _PHASE.finditer(text)]
+    warmup, timed = _summarised(summary) if summary else _results_block(text)
+    if len(printed) == 2:
+        return printed[0], printed[1]
+    rounding_us = 0 if summary else _BLOCK_ROUNDING_US
+
+    def fuller(stated: Phase) -> Phase:
+        return next((one for one in printed if _agree(one, stated, rounding_us)), stated)
+
+    return fuller(warmup), fuller(timed)
+
+
+def _agree(printed: Phase, stated: Phase, rounding_us: float) -> bool:
+    if printed.avg_us is None or stated.avg_us is None:
+        return False
+    close = math.isclose(printed.avg_us, stated.avg_us, rel_tol=1e-5, abs_tol=rounding_us)
+    return close and stated.count in (None, printed.count)
+
+
+def _phase(match: re.Match[str]) -> Phase:
+    stated = {name: float(value) for name, value in match.groupdict().items() if value}
+    only = stated.get("only")
+    return Phase(
+        count=int(stated.get("count", 0)),
+        avg_us=stated.get("avg", only),
+        first_us=stated.get("first", only),
+        min_us=stated.get("min", only),
+        max_us=stated.get("max", only),
+        std_us=stated.get("std", None if only is None else 0.0),
+        p5_us=stated.get("p5"),
+        median_us=stated.get("median"),
+        p95_us=stated.get("p95"),
+    )
+
+
+def _summarised(summary: str) -> tuple[Phase, Phase]:
+    return (
+        Phase(_figure(r"Warmup(?: \(avg\))?: #,", summary)),
+        Phase(_figure(r", (?:Inference(?: \(avg\))?|no stats): #(?![\w.+])", summary)),
+    )
+
+
+def _results_block(text: str) -> tuple[Phase, Phase]:
+    def phase(label: str, **figures: float | None) -> Phase:
+        count = _figure(rf"{label} \(avg\): +[\d.]+ ms \(# runs", text)
+        average = _milliseconds(rf"{label} \(avg\): +# ms", text)
+        return Phase(average, None if count is None else int(count), **figures)
+
+    return phase("Warmup", first_us=_milliseconds(r"Warmup \(first\): +# ms", text)), phase(
+        "Inference",
+        min_us=_milliseconds(r"Inference \(min\): +# ms", text),
+        max_us=_milliseconds(r"Inference \(max\): +# ms", text),
+        std_us=_milliseconds(r"Inference \(std\): +#", text),
+    )
+
+
+def _figure(pattern: str, text: str) -> float | None:
+    """The number that stands where `pattern` has `#`."""
+    match = re.search(pattern.replace("#", f"({NUMBER})"), text)
+    return float(match[1]) if match else None
+
+
+def _milliseconds(pattern: str, text: str) -> float | None:
+    """In microseconds, like all the other figures."""
+    figure = _figure(pattern, text)
+    return None if figure is None else round(figure * 1000, 3)

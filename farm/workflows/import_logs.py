@@ -1,0 +1,129 @@
+"""Saved benchmark_model logs as results, for `farm import`."""
+
+import re
+from dataclasses import replace
+from pathlib import Path, PureWindowsPath
+
+from farm.records.cases import CaseKey
+from farm.records.delegates import BUILT_IN, Delegation
+from farm.records.errors import UsageError
+from farm.records.results import Result
+from farm.runners.benchmark_model import delegation, log
+from farm.runners.benchmark_model.log import Log
+
+MAX_BYTES = 20 << 20
+_MARKS = re.compile(
+    r"STARTING!|nference timings in us|BENCHMARK RESULTS|Inference \(avg\):|Benchmarking failed"
+    r"|Running benchmark for|Initialized session in|= Run Order =|count=\d+ (first|curr)=\d"
+    r"|node\(s\) with delegate"
+)
+# The parameters that ask for each delegate, in the order that the program applies them.
+_ASKING = {
+    "gpu": "use gpu",
+    "hexagon": "use hexagon",
+    "nnapi": "use nnapi",
+    "external": "external delegate path",
+    "xnnpack": "use xnnpack",
+}
+_LOG_CHARACTERS = 20_000
+
+
+def is_log(text: str) -> bool:
+    return _MARKS.search(text) is not None
+
+
+def read(path: Path, *, model: str | None, device: str, delegate: str | None) -> tuple[Result, ...]:
+    """One undated result for each run in the file that ended, well or badly.
+
+    The model and the delegate default to what the log says. Raises UsageError if no run ended.
+    """
+    try:
+        with path.open("rb") as stream:
+            content = stream.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}. Check the path.") from error
+    if len(content) > MAX_BYTES:
+        raise UsageError(
+            f"{path} is over {MAX_BYTES >> 20} MiB, the limit for a log. Keep only "
+            "benchmark_model's lines, as `adb logcat -s tflite` does."
+        )
+    runs = log.runs(content.decode("utf-8-sig", errors="replace"))
+    ended = [run for run in runs if run.failure or run.timings.timed.avg_us]
+    if not ended:
+        raise UsageError(
+            f"{path} holds no timings of benchmark_model: it is cut off before them, or is another "
+            "program's log. Save the whole output, both standard output and standard error."
+        )
+    return tuple(_result(run, model or _model(run, path), device, delegate) for run in ended)
+
+
+def _model(run: Log, path: Path) -> str:
+    return PureWindowsPath(run.graph).stem or path.stem  # which splits at either kind of slash
+
+
+def _result(run: Log, model: str, device: str, delegate: str | None) -> Result:
+    name = delegate or _delegate_name(run)
+    # LiteRT 2 names even a model's only signature, where a case does not.
+    signature = (
+        "" if run.signature in ("serving_default", "<placeholder signature>") else run.signature
+    )
+    key = CaseKey(model, device, name, signature, runner="benchmark_model")
+    notes = [f"benchmark_model ignored {' '.join(run.ignored_flags)}."] * bool(run.ignored_flags)
+    result = Result(key, api=run.program, log=run.text[-_LOG_CHARACTERS:], notes=tuple(notes))
+    if failure := run.failure:
+        details = {field: getattr(failure, field) for field in ("message", "stage", "signal")}
+        return replace(result, status=failure.status, **details)
+    found = run.measurement
+    result = replace(
+        result,
+        status="ok",
+        latency_ms=found.samples_ns[0] / 1e6,
+        mean_only=True,
+        load_ms=found.load_ns and found.load_ns / 1e6,
+        first_ms=found.first_ns and found.first_ns / 1e6,
+        peak_memory_bytes=found.peak_memory_bytes,
+        profile=found.profile,
+        delegation=_delegation(run, name),
+        notes=(*notes, *_other_figures(run)),
+    )
+    if (ran := result.delegation) and not ran.took_any:
+        message = f"{name} ran no operator; {ran.delegate} did. {ran.reason}".strip()
+        return replace(result, status="fallback", message=message)
+    return result
+
+
+def _delegate_name(run: Log) -> str:
+    """The first delegate that was asked for, or else the first that took anything."""
+    stated = {name.lower(): value for name, value in run.parameters.items()}
+    asked = [kind for kind, name in _ASKING.items() if stated.get(name, "0") not in ("0", "")]
+    applied = [one.kind for one in run.delegates.applied if one.explicit]
+    kind = next(iter((*asked, *applied, *(one.kind for one in run.delegates.taking(0)))), "cpu")
+    forced = kind == "xnnpack" and stated.get("xnnpack_force_fp16") == "1"
+    return "xnnpack-fp16" if forced else kind
+
+
+def _delegation(run: Log, name: str) -> Delegation | None:
+    """None where the log cannot tell: an excerpt, or a name that only the user understands."""
+    kinds = {one.kind for one in run.delegates.applied} | _ASKING.keys()
+    kind: str | None = BUILT_IN[name].kind if name in BUILT_IN else name if name in kinds else None
+    if kind is None or not (run.graph or run.delegates.applied or run.delegates.taking(0)):
+        return None
+    return delegation.judge(run.delegates, kind)
+
+
+def _other_figures(run: Log) -> list[str]:
+    """What the log states and a result has no field for, in a sentence or none."""
+    times = run.timings
+    milliseconds = {
+        "minimum": times.timed.min_us,
+        "5th percentile": times.timed.p5_us,
+        "median": times.timed.median_us,
+        "95th percentile": times.timed.p95_us,
+        "maximum": times.timed.max_us,
+        "standard deviation": times.timed.std_us,
+        "warm-up mean": times.warmup.avg_us,
+    }
+    figures = [f"{times.timed.count} iterations"] * bool(times.timed.count)
+    figures += [f"{name} {us / 1000:.10g} ms" for name, us in milliseconds.items() if us]
+    figures += [f"{times.memory_init_mb} MiB after loading"] * bool(times.memory_init_mb)
+    return [f"The log also gives: {', '.join(figures)}."] if figures else []
