@@ -235,8 +235,7 @@ def _operator_code(kind: str, version: int) -> Any:
 def _subgraph(graph: Graph, buffers: list[Any], codes: list[Any]) -> Any:
     for index, content in graph.weights.items():
         graph.tensors[index].buffer = len(buffers)
-        buffers.append(flatbuffer.AlignedBuffer())
-        buffers[-1].data = np.frombuffer(content, np.uint8)
+        buffers.append(flatbuffer.AlignedBuffer(np.frombuffer(content, np.uint8)))
     for kind, version, operator in graph.operators:
         operator.opcodeIndex = codes.index((kind, version))
     subgraph = schema.SubGraphT()

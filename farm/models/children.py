@@ -50,9 +50,9 @@ class _Warm:
             os.write(self.process.stdin.fileno(), f"{request}\n".encode())
             poll = select.poll()
             poll.register(self.process.stdout, select.POLLIN)
-            if poll.poll(1000 * (timeout_s + _IMPORT_TIMEOUT_S)):
-                if answer := self.process.stdout.readline():
-                    return int(answer)
+            in_time = poll.poll(1000 * (timeout_s + _IMPORT_TIMEOUT_S))
+            if in_time and (answer := self.process.stdout.readline()):
+                return int(answer)
         raise ChildFailed("its process could not start, or was killed")
 
     def close(self) -> None:

@@ -52,6 +52,10 @@ def pack(model: Any) -> bytes:
 class AlignedBuffer(schema.BufferT):  # type: ignore[misc]
     """The schema wants weights on 16-byte boundaries, which its generated Python forgets."""
 
+    def __init__(self, data: NDArray[np.uint8] | None) -> None:
+        super().__init__()
+        self.data = data
+
     def Pack(self, builder: Any) -> Any:
         if self.data is not None:
             builder.Prep(16, len(self.data))
@@ -160,6 +164,8 @@ def _normalise(model: Any, content: mmap.mmap) -> None:
         graph.tensors, graph.operators = graph.tensors or [], graph.operators or []
         for node in (graph, *graph.operators):
             node.inputs, node.outputs = _integers(node.inputs), _integers(node.outputs)
+        for operator in graph.operators:
+            operator.intermediates = _integers(operator.intermediates)
         for tensor in graph.tensors:
             tensor.shape = _integers(tensor.shape)
 

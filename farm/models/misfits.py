@@ -1,4 +1,4 @@
-"""Messages for a tensor file that does not fit: what was expected and found, and the likely cause."""
+"""For a tensor file that does not fit: what was expected and found, and the likely cause."""
 
 import math
 from collections.abc import Iterator

@@ -1,5 +1,6 @@
 """Users' tensor files: `.npy`, `.npz` and raw bytes, bound to a model's tensors by name."""
 
+import codecs
 import math
 import re
 import tokenize
@@ -16,7 +17,7 @@ from numpy.typing import NDArray
 from farm.models import limits, misfits
 from farm.records.descriptions import Port, size_bytes
 from farm.records.errors import UsageError, nearest
-from farm.records.tensors import Sample, Tensor
+from farm.records.tensors import Sample, Tensor, TensorSpec
 
 What = Literal["input", "output"]
 
@@ -107,6 +108,15 @@ def read_tensor(path: Path, port: Port, what: What, label: str = "") -> Tensor:
                 ".bin; otherwise save it again with numpy.save."
             )
         return _from_raw(label, stream.read(), port, what)
+
+
+def write_archive(path: Path, sample: Sample) -> None:
+    """An .npz keyed by name. `numpy.savez` would take a tensor named `file` for its argument."""
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for tensor in sample:
+            with archive.open(f"{tensor.name}.npy", "w", force_zip64=True) as stream:
+                data = tensor.data.astype("S") if tensor.dtype == "string" else tensor.data
+                np.lib.format.write_array(stream, data, allow_pickle=False)
 
 
 def file_stem(name: str) -> str:
@@ -206,9 +216,7 @@ def _shape_of_count(count: int, port: Port) -> tuple[int, ...] | None:
 def _from_raw(label: str, content: bytes, port: Port, what: What) -> Tensor:
     spec = port.spec
     if spec.dtype == "string":
-        return _fitted(
-            label, np.array(content.removeprefix(b"\xef\xbb\xbf").splitlines(), "S"), port, what
-        )
+        return _fitted(label, np.array(_strings(content), "S"), port, what)
     if size_bytes(spec) is None:
         raise UsageError(f"{label}: {what} {port.name!r} is {spec.dtype}, which farm cannot read.")
     count, rest = divmod(len(content), np.dtype(spec.dtype).itemsize)
@@ -216,3 +224,12 @@ def _from_raw(label: str, content: bytes, port: Port, what: What) -> Tensor:
         raise UsageError(misfits.of_size(label, content, port, what))
     data = np.frombuffer(content, spec.dtype).reshape(shape)
     return Tensor(port.name, data, spec.scale, spec.zero_point)
+
+
+def _strings(content: bytes) -> list[bytes]:
+    """From TFLite's own layout, whose last offset is its size; or else one on each line."""
+    count = int.from_bytes(content[:4], "little")
+    last_offset = content[4 * count + 4 : 4 * count + 8]
+    if last_offset == len(content).to_bytes(4, "little"):
+        return list(Tensor.from_bytes(TensorSpec("", "string", (count,)), content).data)
+    return content.removeprefix(codecs.BOM_UTF8).splitlines()

@@ -12,3 +12,7 @@ class Explanation:
     fp32_cures: bool | None = None
     launches: int = 0
     bundle: str = ""  # a path
+    command: str = ""  # that runs the bundle
+    finding: str = ""  # mismatch, crashed or timeout; empty if there is nothing to explain
+    detail: str = ""  # what the small model does wrong
+    ran: bool = True  # false if the delegate asked for ran nothing, so that nothing was learnt

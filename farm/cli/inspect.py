@@ -1,0 +1,187 @@
+"""`farm inspect`."""
+
+from collections import Counter
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from farm.cli import options
+
+if TYPE_CHECKING:
+    from farm.models.inspection import Inspection, Seen
+    from farm.records.files import File
+
+
+def _shapes(
+    context: click.Context, option: click.Parameter, pairs: tuple[str, ...]
+) -> dict[str, tuple[int, ...]]:
+    shapes = {}
+    for pair in pairs:
+        name, _, text = pair.rpartition("=")
+        sizes = text.strip("[]() ").lower().replace("x", " ").replace(",", " ").split()
+        if not (name and sizes and all(size.isdecimal() and int(size) for size in sizes)):
+            raise click.BadParameter(f"{pair!r} needs a name and sizes, as in image=1,224,224,3.")
+        shapes[name] = tuple(map(int, sizes))
+    return shapes
+
+
+@click.command("inspect")
+@click.argument("path", metavar="MODEL", type=Path)
+@click.option("--signature", metavar="NAME", help="Only this signature.")
+@click.option(
+    "--shape",
+    "shapes",
+    multiple=True,
+    metavar="INPUT=1,2,3",
+    callback=_shapes,
+    help="The shape to try for a dynamic input. Repeats.",
+)
+@click.option(
+    "--inputs",
+    multiple=True,
+    type=Path,
+    metavar="FILE",
+    help="A sample to try, in place of generated ones. Repeats.",
+)
+@click.option("--code", is_flag=True, help="Print a call that fits and dumps its tensors.")
+@options.as_json
+def command(
+    path: Path,
+    signature: str | None,
+    shapes: dict[str, tuple[int, ...]],
+    inputs: tuple[Path, ...],
+    code: bool,
+    as_json: bool,
+) -> None:
+    """Show what an app must know to call a model.
+
+    Each signature is also called on the desktop, since outputs can have other shapes than the
+    file declares.
+    """
+    import json
+
+    from farm.models import inspection
+    from farm.records.files import File
+    from farm.records.models import Input, InputSet, Model
+
+    file = File.at(path)
+    tensors = {name: Input(shape=shape) for name, shape in shapes.items()}
+    given = InputSet(files=tuple(map(File.at, inputs)), tensors=tensors)
+    found = inspection.inspect(Model(path.stem, file), signature, given)
+    if as_json:
+        document = _document(file, found) | ({"code": _code(file, found)} if code else {})
+        click.echo(json.dumps(document, indent=2))
+    elif code:
+        click.echo(_code(file, found))
+    else:
+        _show(_document(file, found))
+
+
+def _code(file: "File", found: "list[Inspection]") -> str:
+    from farm.models import kotlin
+    from farm.models.description import describe
+
+    if (description := describe(file)).format == "tflite":
+        return kotlin.code(found)
+    pytorch = import_module("farm.models.pytorch")
+    return "\n\n".join(pytorch.code(description, one.signature, file.name) for one in found)
+
+
+def _document(file: "File", found: "list[Inspection]") -> dict[str, Any]:
+    from farm.models.description import describe
+
+    signatures = [
+        {
+            "name": one.signature.key,
+            "inputs": [_tensor(seen) for seen in one.inputs],
+            "outputs": [_tensor(seen) for seen in one.outputs],
+            "structure": one.signature.structure or None,
+            "operators": dict(Counter(one.signature.operators).most_common()),
+            "flex": one.signature.flex,
+            "custom": one.signature.custom,
+            "state": one.signature.state,
+            "warnings": one.warnings,
+        }
+        for one in found
+    ]
+    about = {"format": describe(file).format, "bytes": file.size, "sha256": file.sha256}
+    return {"model": file.name, **about, "signatures": signatures}
+
+
+def _tensor(seen: "Seen") -> dict[str, Any]:
+    from farm.records.descriptions import size_bytes
+
+    port, spec = seen.port, seen.port.spec
+    return {
+        "name": port.name,
+        "tensor": port.tensor_name,
+        "index": port.position,
+        "dtype": seen.actual[0].dtype if seen.actual else spec.dtype,
+        "quantisation": {"scale": spec.scale, "zero_point": spec.zero_point}
+        if spec.scale
+        else None,
+        "shape": None if port.any_shape else spec.shape,
+        "dynamic_axes": port.dynamic_axes,
+        "bytes": None if port.any_shape else size_bytes(spec),
+        "actual_shape": seen.shape if seen.actual else None,
+        "actual_bytes": seen.actual_bytes,
+        "values": _values(seen),
+    }
+
+
+def _values(seen: "Seen") -> str:
+    """Only what is certain: a guessed range of pixels would mislead an app's author."""
+    domain = seen.port.domain
+    if domain.mean:
+        mean, std = (", ".join(f"{v:g}" for v in values) for values in (domain.mean, domain.std))
+        return f"(pixel - {mean}) / {std}"
+    if domain.role in ("index", "position") and domain.range:
+        return f"indices {domain.range[0]:.0f} to {domain.range[1]:.0f}"
+    return "a file's path" if domain.role == "path" else ""
+
+
+def _show(document: dict[str, Any]) -> None:
+    from farm.cli import summary
+
+    console = summary.console()
+    console.print(f"{document['model']}: {document['format']}, {document['bytes']:,} bytes")
+    for signature in document["signatures"]:
+        title = f"Signature {signature['name']}" if signature["name"] else "No signature"
+        console.print(f"\n{title}", style="bold")
+        headers = ("Tensor", "Name", "Type", "Values", "Declared", "Bytes", "Actual", "Bytes")
+        table = summary.table(*headers, numeric=4)
+        for kind in ("input", "output"):
+            for tensor in signature[f"{kind}s"]:
+                table.add_row(f"{kind} {tensor['index']}", *_cells(tensor))
+        console.print(table)
+        if signature["structure"]:
+            console.print(f"Returns: {signature['structure']}", soft_wrap=True)
+        if counts := signature["operators"]:
+            listed = ", ".join(f"{count} {kind}" for kind, count in counts.items())
+            console.print(f"Operators ({sum(counts.values())}): {listed}", soft_wrap=True)
+        for warning in signature["warnings"]:
+            console.print(f"Warning: {warning}", style="yellow", soft_wrap=True)
+
+
+def _cells(tensor: dict[str, Any]) -> list[str]:
+    def shape(sizes: Any, dynamic: Any = ()) -> str:
+        if sizes is None:
+            return "-"
+        return f"[{','.join('?' if axis in dynamic else str(n) for axis, n in enumerate(sizes))}]"
+
+    def size(count: int | None) -> str:
+        return "-" if count is None else f"{count:,}"
+
+    quantised = "scale {scale:.6g}, zero point {zero_point}"
+    notes = [quantised.format(**tensor["quantisation"])] if tensor["quantisation"] else []
+    return [
+        tensor["name"],
+        tensor["dtype"],
+        "; ".join(filter(None, [*notes, tensor["values"]])),
+        shape(tensor["shape"], tensor["dynamic_axes"]),
+        size(tensor["bytes"]),
+        shape(tensor["actual_shape"]),
+        size(tensor["actual_bytes"]),
+    ]

@@ -1,0 +1,122 @@
+"""What an app must know to call a model: what the file declares, and what a real call gives."""
+
+from dataclasses import dataclass
+
+from farm.models import reference, workloads
+from farm.models.description import describe
+from farm.records.descriptions import Port, Signature, size_bytes
+from farm.records.errors import UsageError
+from farm.records.models import InputSet, Model
+from farm.records.tensors import Sample, TensorSpec
+
+_TIMEOUT_S = 30
+
+
+@dataclass(frozen=True)
+class Seen:
+    """A tensor as declared, and as it was in each trial call. A call that failed leaves none."""
+
+    port: Port
+    actual: tuple[TensorSpec, ...] = ()
+    actual_bytes: int | None = None  # in the first call
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.actual[0] if self.actual else self.port.spec).shape
+
+    @property
+    def varies(self) -> bool:
+        return len({spec.shape for spec in self.actual}) > 1
+
+    @property
+    def differs(self) -> bool:
+        return any(spec.shape != self.port.spec.shape for spec in self.actual)
+
+
+@dataclass(frozen=True)
+class Inspection:
+    signature: Signature
+    inputs: tuple[Seen, ...]
+    outputs: tuple[Seen, ...]
+    failure: str = ""  # why there are no actual outputs
+
+    @property
+    def warnings(self) -> list[str]:
+        found = [
+            _resized(seen) for seen in self.outputs if seen.differs and not seen.port.any_shape
+        ]
+        signature = self.signature
+        if signature.flex:
+            found.append(
+                f"It needs Flex for {', '.join(signature.flex)}: the app and the runtime must "
+                "include the Select TF ops library (tensorflow-lite-select-tf-ops)."
+            )
+        if signature.custom:
+            found.append(
+                f"It has custom operators ({', '.join(signature.custom)}), which the runtime or "
+                "the delegate must provide."
+            )
+        if signature.state:
+            found.append(
+                f"It keeps state between calls ({', '.join(signature.state)}), so a result can "
+                "depend on the calls before it."
+            )
+        if signature.random:
+            found.append(f"No two runs agree: {', '.join(signature.random)} has no seed.")
+        if [seen.port.position for seen in self.outputs] != list(range(len(self.outputs))) or [
+            seen.port.position for seen in self.inputs
+        ] != list(range(len(self.inputs))):
+            found.append("Its tensors' indices are not in their names' order. Bind them by name.")
+        if self.failure:
+            found.append(f"Actual output shapes are unknown. {self.failure}")
+        return found
+
+
+def inspect(model: Model, key: str | None, inputs: InputSet) -> list[Inspection]:
+    """Calls the signature `key`, or each one, on the desktop."""
+    description = describe(model.path)
+    signatures = [description.signature(key)] if key else description.signatures
+    return [_inspect(model, signature, inputs) for signature in signatures]
+
+
+def _inspect(model: Model, signature: Signature, inputs: InputSet) -> Inspection:
+    try:
+        workload = workloads.workload(model, signature.key or "", inputs)
+    except UsageError as error:
+        if inputs != InputSet():
+            raise
+        ports = _seen(signature.inputs, ()), _seen(signature.outputs, ())
+        return Inspection(signature, *ports, str(error))
+    found = reference.run(workload, "xnnpack", timeout_s=_TIMEOUT_S)
+    if found.failure and "did not finish" not in found.failure:
+        plain = reference.run(workload, "builtin", timeout_s=_TIMEOUT_S)
+        found = found if plain.failure else plain
+    outputs = signature.outputs
+    if found.outputs and not outputs:  # a format that declares none
+        outputs = tuple(Port(t.spec, position=i) for i, t in enumerate(found.outputs[0]))
+    seen = _seen(signature.inputs, workload.call.samples), _seen(outputs, found.outputs)
+    return Inspection(signature, *seen, found.failure)
+
+
+def _seen(ports: tuple[Port, ...], samples: tuple[Sample, ...]) -> tuple[Seen, ...]:
+    found = []
+    for port in ports:
+        tensors = [tensor for sample in samples for tensor in sample if tensor.name == port.name]
+        size = len(tensors[0].to_bytes()) if tensors else None
+        found.append(Seen(port, tuple(tensor.spec for tensor in tensors), size))
+    return tuple(found)
+
+
+def _resized(seen: Seen) -> str:
+    def text(spec: TensorSpec) -> str:
+        size = size_bytes(spec)
+        return f"[{','.join(map(str, spec.shape))}]" + (
+            "" if size is None else f" ({size:,} bytes)"
+        )
+
+    actual = " or ".join(dict.fromkeys(map(text, seen.actual)))
+    return (
+        f"The declared and actual shapes of output {seen.port.name!r} differ: it is declared "
+        f"{text(seen.port.spec)}, and is {actual} after invoking"
+        f"{', depending on the input' * seen.varies}. Read its size after each call."
+    )
