@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+pytest_plugins = ["tests.lab.fixtures"]
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _own_environment(tmp_path_factory):
@@ -59,6 +61,36 @@ def farm(tmp_path):
         )
 
     return run
+
+
+@pytest.fixture
+def background(tmp_path):
+    """Starts the real command in `tmp_path`. Its `finish()` waits for it and gives a Finished."""
+    started = []
+
+    def start(*arguments, env=None, prefix=()):
+        command = [*prefix, sys.executable, "-m", "farm", *map(str, arguments)]
+        logs = [tmp_path / f"background-{len(started)}.{name}" for name in ("out", "err")]
+        with logs[0].open("w") as out, logs[1].open("w") as err:
+            environment = {**os.environ, **(env or {})}
+            process = subprocess.Popen(
+                command, cwd=tmp_path, env=environment, stdout=out, stderr=err
+            )
+
+        def finish(timeout_s=240):
+            code = process.wait(timeout_s)
+            texts = [log.read_text() for log in logs]
+            return Finished(subprocess.CompletedProcess(command, code, *texts))
+
+        process.finish, process.log = finish, logs[1]
+        started.append(process)
+        return process
+
+    yield start
+    for process in started:
+        process.kill()
+        process.wait()
+        print(process.args[-8:], process.log.read_text())
 
 
 @pytest.fixture(scope="session")

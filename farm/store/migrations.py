@@ -25,8 +25,13 @@ def ensure_current(engine: Engine, name: str, path: Path | None, upgrade: bool) 
     An older PostgreSQL database is migrated only with `upgrade`, because one upgraded laptop
     must not lock a lab's hosts out.
     """
-    with engine.connect() as connection:
-        found = _revision(connection, name)
+    try:
+        with engine.connect() as connection:
+            found = _revision(connection, name)
+    except exc.OperationalError:
+        raise
+    except exc.DatabaseError as error:
+        raise UsageError(f"{name}: {error.orig}. Name farm's database with --db.") from None
     if found == revisions()[-1]:
         return
     if path:
@@ -68,12 +73,7 @@ def _migrate_sqlite(connection: Connection, name: str, path: Path) -> None:
 
 def _revision(connection: Connection, name: str) -> str | None:
     """The revision of a database that we may use, or None if it is empty."""
-    try:
-        tables = inspect(connection).get_table_names()
-    except exc.OperationalError:
-        raise
-    except exc.DatabaseError as error:
-        raise UsageError(f"{name}: {error.orig}. Name farm's database with --db.") from None
+    tables = inspect(connection).get_table_names()
     if not tables:
         return None
     if VERSION_TABLE not in tables:

@@ -1,0 +1,40 @@
+import pytest
+
+from farm.records.devices import DeviceInfo, Service
+from farm.records.errors import UsageError
+from farm.records.suites import Selector
+from farm.workflows.choosing import in_service, select
+
+PHONES = [
+    DeviceInfo("a", "A", "android-arm64", "Pixel 8", "Tensor G3", "14"),
+    DeviceInfo("b", "B", "android-arm64", "Pixel 8", "Tensor G3", "15"),
+    DeviceInfo("c", "C", "android-arm64", "Galaxy S23", "SM8550", "14"),
+    DeviceInfo("h", "host", "linux-x86_64"),
+]
+SERVICES = {"a": Service("out", "cracked"), "c": Service(tags=("pr",))}
+
+
+@pytest.mark.parametrize(
+    ("selector", "ids"),
+    [
+        (Selector(), "abc"),
+        (Selector(model="pixel*"), "ab"),
+        (Selector(android="14", chip="SM*"), "c"),
+        (Selector(tag="pr"), "c"),
+        (Selector(model="Pixel 8", take="any"), "b"),
+    ],
+)
+def test_selectors(selector, ids):
+    assert "".join(info.id for info in select(selector, PHONES, SERVICES)) == ids
+
+
+def test_a_selector_that_fits_nothing_is_refused():
+    with pytest.raises(UsageError, match="No phone has chip Exynos"):
+        select(Selector(chip="Exynos"), PHONES, SERVICES)
+
+
+def test_a_phone_that_was_taken_out_is_named_and_left_alone():
+    kept, notes = in_service([*PHONES[:2], PHONES[1]], SERVICES)
+    assert (kept, notes) == ([PHONES[1]], ["A is out of service: cracked."])
+    with pytest.raises(UsageError, match="No device is left"):
+        in_service(PHONES[:1], SERVICES)
