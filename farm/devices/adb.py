@@ -87,6 +87,14 @@ class Server:
             )
         return cls(*address)
 
+    @classmethod
+    def at(cls, text: str) -> Self:
+        if not (address := split_address(text.rstrip("/"))):
+            raise UsageError(
+                f"{text!r} is no adb server's address. Write HOST:PORT, as in lab2:5037."
+            )
+        return cls(*address, addressed=True)
+
     def __str__(self) -> str:
         return f"{self.host}:{self.port}"
 
