@@ -7,15 +7,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from farm.records.accuracy import OutputVerdict
+from farm.records.cases import CaseKey
 from farm.records.incidents import Change, Incident
 from farm.records.results import Result
 from farm.records.runs import Outcome
 from farm.records.tensors import TensorSpec
 from farm.reports import charts, labels, pictures, units
 from farm.reports.pictures import Pictures
-from farm.store import Store, overview, runs
+from farm.store import Store, incidents, overview, runs
 from farm.store.database import DEFAULT_PATH
-from farm.store.overview import Series, Spread
+from farm.store.overview import Series, SeriesReader, Spread
 
 NIGHTS = 90
 _OUTPUTS = 20
@@ -80,17 +81,20 @@ class CasePages:
         self.runs = {run.id: run for run in runs.newest_first(store)}
         self.runs_shown: set[int] = set()
         self._store, self._spreads = store, spreads
+        self._series = SeriesReader(store, NIGHTS)
+        self._started_at = outcome.run.started_at
         self._bases = {result.key: result for result in outcome.results if result.side == "base"}
         self._pictured = _varied(outcome.heads, most_pictures)
-        self._changes: defaultdict[object, list[tuple[Incident, Change]]] = defaultdict(list)
-        for incident in outcome.incidents:
+        self._changes: defaultdict[CaseKey, list[tuple[Incident, Change]]] = defaultdict(list)
+        self._current = {incident.id for incident in outcome.incidents}
+        for incident in incidents.listed(store):
             for change in incident.changes:
                 self._changes[change.key].append((incident, change))
         share = _LOG_CHARACTERS_IN_ALL // max(1, len(outcome.heads))
         self._log_characters = min(max(share, _LOG_CHARACTERS.start), _LOG_CHARACTERS.stop)
 
     def read(self, heads: Sequence[Result]) -> list[CasePage]:
-        series = overview.series(self._store, heads, NIGHTS)
+        series = self._series.read(heads, self._started_at)
         times = {key: charts.times_s(one, self.runs) for key, one in series.items()}
         wanted = {
             head.id: self._last_good(head, series[head.id], times[head.id])
@@ -110,8 +114,11 @@ class CasePages:
 
     def _last_good(self, head: Result, series: Series, times: Sequence[int]) -> int:
         """A result's id, or 0."""
-        changes = self._changes.get(head.key, ())
-        steps = [charts.place(change, times) for one, change in changes if one.state == "open"]
+        steps = [
+            charts.place(change, times)
+            for incident, change in self._changes.get(head.key, ())
+            if incident.id in self._current and incident.state == "open"
+        ]
         for index in reversed(range(min(steps, default=len(times)))):
             if not series.trouble[index] and series.result[index] != head.id:
                 return series.result[index]
@@ -121,10 +128,15 @@ class CasePages:
         self, head: Result, baseline: Result | None, series: Series, times: Sequence[int]
     ) -> CasePage:
         changes = self._changes.get(head.key, ())
+        until_s = (head.measured_at or self._started_at).timestamp()
         self.runs_shown.update(series.run)
         sides = {"head": head, "base": self._bases.get(head.key)}
         data = {
-            "history": charts.history(series, times, [change for _, change in changes]),
+            "history": charts.history(
+                series,
+                times,
+                [change for _, change in changes if change.date.timestamp() <= until_s],
+            ),
             "profile": charts.profile(head.profile, baseline.profile if baseline else ()),
             "launches": {
                 side: charts.launches(self._spreads[result.id])
@@ -135,14 +147,16 @@ class CasePages:
         drawn = None
         if head.accuracy and head.id in self._pictured:
             drawn = pictures.draw(self._store, head.id, head.accuracy)
-        incidents = list({incident.id: incident for incident, _ in changes}.values())
+        current = {one.id: one for one, _ in changes if one.id in self._current}
         log = _tail(head.log, _LOG_CHARACTERS.stop if drawn else self._log_characters)
-        return CasePage(head, labels.states(head), baseline, incidents, data, drawn, log)
+        return CasePage(head, labels.states(head), baseline, [*current.values()], data, drawn, log)
 
 
 def database_option(store: Store) -> str:
     """What a command needs to find this database from the current folder. Never a password."""
-    return "" if store.path == DEFAULT_PATH.absolute() else f" --db {shlex.quote(store.name)}"
+    if store.path == DEFAULT_PATH.absolute():
+        return ""
+    return f" --db {shlex.quote(store.name.replace(':***@', '@'))}"
 
 
 def _varied(heads: Sequence[Result], most: int) -> set[int]:

@@ -6,15 +6,19 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
+
 from farm.records.incidents import Change
 from farm.records.launches import OperatorTime
 from farm.records.runs import Run
 from farm.reports import units
 from farm.store.overview import Series, Spread
+from farm.timing.changes import steps
 
 _OPERATOR_TYPES = 10
 _SLOWEST_OPERATORS = 3
 _HASH_DIGITS = 8
+_SAME_STEP_NIGHTS = 2
 
 
 def times_s(series: Series, runs: Mapping[int, Run]) -> list[int]:
@@ -25,13 +29,13 @@ def times_s(series: Series, runs: Mapping[int, Run]) -> list[int]:
     ]
 
 
-def history(series: Series, times: Sequence[int], changes: Iterable[Change]) -> dict[str, Any]:
+def history(series: Series, times: Sequence[int], changes: Sequence[Change]) -> dict[str, Any]:
     """`trouble` and `events` name a point by its index."""
     events = [
         *_updates("model", series.model_sha256, ()),
         *_updates("runtime", series.runtime_sha256, series.runtime_name),
         *_updates("system", series.build, series.build),
-        *(event for change in changes for event in _change(change, times)),
+        *_changes(series, times, changes),
     ]
     return {
         "times": times,
@@ -109,11 +113,25 @@ def _updates(kind: str, values: Sequence[str], names: Sequence[str]) -> list[tup
     return found
 
 
-def _change(change: Change, times: Sequence[int]) -> list[tuple[int, str, str]]:
-    size = "" if change.change_percent is None else f" {units.change(change.change_percent)}"
-    text = f"{change.kind}{size}, {'confirmed' if change.confirmed else 'suspected'}"
-    index = place(change, times)
-    return [(index, "change", text)] if index >= 0 else []
+def _changes(
+    series: Series, times: Sequence[int], tracked: Sequence[Change]
+) -> list[tuple[int, str, str]]:
+    """Those of incidents, and any other step in latency that `farm changes` would list."""
+    found, explained = [], []
+    for change in tracked:
+        if (index := place(change, times)) >= 0:
+            size = (
+                "" if change.change_percent is None else f" {units.change(change.change_percent)}"
+            )
+            sure = "confirmed" if change.confirmed else "not confirmed"
+            found.append((index, "change", f"{change.kind}{size}, {sure}"))
+            explained += [index] * (change.kind == "latency")
+    sound = [None if bad else ms for ms, bad in zip(series.latency_ms, series.trouble, strict=True)]
+    for step in steps(np.array(sound, float)):
+        if all(abs(step.index - index) > _SAME_STEP_NIGHTS for index in explained):
+            text = f"latency {units.change(step.change_percent)}, not confirmed"
+            found.append((step.index, "change", text))
+    return found
 
 
 def _scaled(values: Sequence[float | None], per_unit: float) -> dict[str, Any] | None:

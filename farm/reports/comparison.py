@@ -40,6 +40,8 @@ def verdict(compared: Outcome) -> Verdict:
         return Verdict("warn", "Nothing to compare", reason)
     if worse := sum(bool(head.regressions) or "slower" in head.findings for head in compared.heads):
         return Verdict("bad", f"{units.count(worse, 'case looks', 'cases look')} worse", reason)
+    if missing := sum(head.status == "not-run" for head in compared.heads):
+        return Verdict("warn", f"{units.count(missing, 'case')} did not run", reason)
     if speeds["inconclusive"] or not speeds:
         return Verdict("warn", "Too noisy to tell" if speeds else "No times to compare", reason)
     return Verdict("good", "Nothing looks worse", reason)

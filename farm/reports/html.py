@@ -44,7 +44,7 @@ def write_comparison(
     pictures: int = PICTURES,
     threshold_percent: float = Gate().threshold_percent,
 ) -> Path:
-    """The second run against the first, in `compare/BASE-HEAD/` and as the folder's `index.html`."""
+    """The second run against the first, in `compare/BASE-HEAD/` and as `index.html`."""
     base, head = (runs.outcome(store, run_id) for run_id in run_ids)
     compared = comparison.compare(base, head, threshold_percent)
     html = _report(store, compared, comparison.verdict(compared), pictures, base_run=base.run)
@@ -55,7 +55,7 @@ def write_comparison(
 def write_site(
     store: Store, out_dir: Path, pictures: int = PICTURES, last: int | None = None
 ) -> Path:
-    """Every run's report, or the `last` ones', and an index of them as the folder's `index.html`."""
+    """Every run's report, or the `last` ones', and an index of them as `index.html`."""
     listed = runs.newest_first(store, limit=last)
     site = frozenset(run.id for run in listed)
     entries = []

@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
-from statistics import median
+from statistics import median, median_low
 
 from farm.records.devices import Service
 from farm.records.runs import Outcome, Run
@@ -15,10 +15,10 @@ from farm.store.overview import Reliability, Spread
 
 NIGHTS = 14
 _MAD_TO_DEVIATION = 1.4826
-# From here on, the gate needs several times the usual launches to see a change of 5%.
+# Twice the noise for which the gate is tuned, so about four times the launches.
 _NOISY = 0.04
 _OFTEN_THROTTLED = 0.1
-_OFTEN_FAILING = 0.05
+_MORE_FAILING = 0.05
 _SILENT = timedelta(days=2)
 
 
@@ -31,7 +31,7 @@ class Phone:
     launches: int
     discarded: int
     recent: Reliability
-    concerns: dict[str, str]  # a word, and what to do about it
+    concerns: dict[str, str] = field(default_factory=dict)  # a word, and what to do about it
 
 
 def phones(
@@ -46,36 +46,42 @@ def phones(
         launched[result.key.device].append(spreads.get(result.id, ()))
     recent = overview.reliability(store, outcome.run, NIGHTS)
     found = [
-        _phone(labels[key], service, launched[key], recent.get(key, Reliability()), outcome.run)
+        _phone(labels[key], service, launched[key], recent.get(key, Reliability()))
         for key, service in devices.services(store).items()
-        if key in labels and (service.last_contact or key in outcome.devices)
+        if key in labels and service.last_contact
     ]
-    return sorted(found, key=lambda phone: (-len(phone.concerns), phone.device.name))
+    # A model that crashes everywhere is no phone's fault.
+    usual = median_low([one.failing for one in recent.values()] or [0])
+    judged = [replace(phone, concerns=_concerns(phone, usual, outcome.run)) for phone in found]
+    return sorted(judged, key=lambda phone: (-len(phone.concerns), phone.device.name))
 
 
 def _phone(
-    device: DeviceLabel,
-    service: Service,
-    cases: list[Sequence[Spread]],
-    recent: Reliability,
-    run: Run,
+    device: DeviceLabel, service: Service, cases: list[Sequence[Spread]], recent: Reliability
 ) -> Phone:
     launches = [launch for case in cases for launch in case]
     noises = [noise for case in cases if (noise := _noise(case)) is not None]
-    noise = median(noises) if noises else None
     temperatures_c = [one.temperature_c for one in launches if one.temperature_c is not None]
-    discarded = sum(bool(launch.discarded) for launch in launches)
-    concerns = _absence(service, run)
-    if recent.not_run + recent.died > _OFTEN_FAILING * recent.cases:
-        concerns["failing"] = (
-            "If other devices run the same cases, check its cable, then replace it."
-        )
-    if discarded > _OFTEN_THROTTLED * len(launches):
+    return Phone(
+        device,
+        service,
+        noise=median(noises) if noises else None,
+        hottest_c=max(temperatures_c, default=None),
+        launches=len(launches),
+        discarded=sum(bool(launch.discarded) for launch in launches),
+        recent=recent,
+    )
+
+
+def _concerns(phone: Phone, usual_failing: float, run: Run) -> dict[str, str]:
+    concerns = _absence(phone.service, run)
+    if phone.recent.failing > usual_failing + _MORE_FAILING:
+        concerns["failing"] = "It fails more than the others. Try another cable, then replace it."
+    if phone.discarded > _OFTEN_THROTTLED * phone.launches:
         concerns["hot"] = "It often throttles. Cool it, or replace it."
-    if noise is not None and noise > _NOISY:
+    if phone.noise is not None and phone.noise > _NOISY:
         concerns["noisy"] = "Small changes are hard to see on it. Stop what else runs there."
-    hottest_c = max(temperatures_c, default=None)
-    return Phone(device, service, noise, hottest_c, len(launches), discarded, recent, concerns)
+    return concerns
 
 
 def _absence(service: Service, run: Run) -> dict[str, str]:

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
+from farm.accuracy.ssd import aligned
+from farm.accuracy.values import by_name
 from farm.records.accuracy import Accuracy, OutputVerdict, TaskVerdict
-from farm.records.tensors import Tensor, TensorSpec
+from farm.records.tensors import Sample, Tensor, TensorSpec
 from farm.reports import raster
 from farm.reports.evidence import Evidence, channels_last, examine, real
 from farm.reports.raster import Array
@@ -43,18 +45,19 @@ class _Missing(Exception):
 
 def draw(store: Store, result_id: int, accuracy: Accuracy) -> Pictures:
     wrong = [output for output in accuracy.outputs if output.verdict == "mismatch"]
+    ssd = accuracy.task is not None and accuracy.task.task == "ssd"
     # Wrong outputs are full of NaN and overflow, which is what the pictures are to show.
     with np.errstate(all="ignore"):
-        outputs = [_evidence(store, result_id, output) for output in wrong[:_OUTPUTS]]
+        outputs = [_evidence(store, result_id, output, ssd) for output in wrong[:_OUTPUTS]]
         try:
             return _with_task(store, result_id, accuracy.task, outputs)
         except _Missing:
             return Pictures(outputs)
 
 
-def _evidence(store: Store, result_id: int, verdict: OutputVerdict) -> Evidence:
+def _evidence(store: Store, result_id: int, verdict: OutputVerdict, ssd: bool) -> Evidence:
     try:
-        return examine(verdict, *_sides(store, result_id, verdict.name, verdict.sample))
+        return examine(verdict, *_sides(store, result_id, verdict.name, verdict.sample, ssd))
     except _Missing as missing:
         return Evidence(verdict, str(missing))
 
@@ -121,17 +124,22 @@ def _input_image(store: Store, result_id: int, sample: int) -> Image.Image | Non
     return None
 
 
-def _sides(store: Store, result_id: int, name: str, sample: int) -> tuple[Tensor, Tensor]:
-    def find(origin: Origin) -> Tensor:
-        for spec, sha256 in overview.tensor_specs(store, result_id, origin, sample).items():
-            if spec.name == name:
-                return _read(store, spec, sha256)
-        raise _Missing(
-            f"The database has no {origin} tensor of this name: it was pruned, or never came back. "
-            "Run the case again to see it."
-        )
+def _sides(store: Store, result_id: int, name: str, sample: int, ssd: bool = False) -> Sample:
+    """The reference's tensor and the device's. A detector's rows may come in any order, with junk
+    after them, so they are paired first, which takes all of its outputs.
+    """
 
-    return find("reference"), find("device")
+    def read(origin: Origin) -> Sample:
+        specs = overview.tensor_specs(store, result_id, origin, sample)
+        if name not in (spec.name for spec in specs):
+            raise _Missing(
+                f"The database has no {origin} tensor of this name: it was pruned, or never came "
+                "back. Run the case again to see it."
+            )
+        return tuple(_read(store, *item) for item in specs.items() if ssd or item[0].name == name)
+
+    reference, device = read("reference"), read("device")
+    return tuple(by_name(aligned(reference, side))[name] for side in (reference, device))
 
 
 def _read(store: Store, spec: TensorSpec, sha256: str) -> Tensor:

@@ -25,7 +25,7 @@ class Ranking:
     results: tuple[Result, ...]
     best: Result | None  # None: no delegate both ran where it was asked to and matched
     ties: tuple[Result, ...] = ()  # correct too, and not slower by more than the noise
-    losses: tuple[Loss, ...] = ()  # fastest first; without a winner, all that were timed
+    losses: tuple[Loss, ...] = ()  # fastest first; without a winner, up to the first unverified
     uncertain: bool = False  # a rival or the winner has too few launches for an interval
 
     @property
@@ -88,7 +88,8 @@ def _rank(results: list[Result], wrong_on: dict[CaseKey, str]) -> Ranking:
         elif not correct:
             losses.append(Loss(result, reason))
     if not correct:
-        return Ranking(tuple(results), None, losses=tuple(losses))
+        sound = (at for at, loss in enumerate(losses) if counts(loss.result))
+        return Ranking(tuple(results), None, losses=tuple(losses[: next(sound, len(losses)) + 1]))
     best, *rivals = correct
     ties = tuple(rival for rival in rivals if _overlap(best, rival))
     uncertain = bool(rivals) and any(result.latency_low_ms is None for result in correct)

@@ -36,6 +36,8 @@ class Summary:
 
 
 def verdict(outcome: Outcome) -> Verdict:
+    if outcome.run.kind == "import":
+        return Verdict("quiet", "Imported", "These results were measured elsewhere.")
     code, reason = outcome.verdict
     if code:
         return (

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from sqlalchemy import bindparam, case, extract, func, select
 from farm.records.results import Result
 from farm.records.runs import Run
 from farm.records.tensors import Tensor, TensorSpec
-from farm.store import files, results, tables
+from farm.store import cases, files, results, series, tables
 from farm.store.database import Store
 from farm.store.encoding import decode
 from farm.store.tensors import Origin
@@ -53,40 +54,52 @@ class Reliability:
     not_run: int = 0
     died: int = 0  # crashed or timed out
 
+    @property
+    def failing(self) -> float:
+        return (self.not_run + self.died) / max(1, self.cases)
 
-def series(store: Store, ends: Iterable[Result], length: int) -> dict[int, Series]:
-    """By result id: the last `length` nightly or imported results of its case, up to its time."""
-    own = tables.results.alias("own").c
-    trouble = case(
-        (_results.status != "ok", _results.status), (_results.accuracy == "mismatch", "mismatch")
-    )
-    query = (
-        select(
-            _results.id,
-            _results.run_id,
-            case((_runs.kind == "import", extract("epoch", _results.measured_at))),
-            trouble,
-            *(_results[name] for name in Series._fields[4:]),
+
+class SeriesReader:
+    """Reads the last `length` nightly or imported results of a case, up to one of its own."""
+
+    def __init__(self, store: Store, length: int) -> None:
+        self._store = store
+        with store.reading() as connection:
+            kin = {one: ids for ids in series._members(connection).values() for one in ids}
+            self._case_ids = {key: kin[one] for key, one in cases.known(connection).items()}
+        trouble = case(
+            (_results.status != "ok", _results.status),
+            (_results.accuracy == "mismatch", "mismatch"),
         )
-        .select_from(tables.results.join(tables.runs))
-        .where(
-            _results.case_id
-            == select(own.case_id).where(own.id == bindparam("end")).scalar_subquery(),
-            _results.measured_at <= bindparam("until"),
-            (_runs.kind == "nightly") | (_runs.kind == "import"),
-        )
-        .order_by(_results.measured_at.desc())
-        .limit(length)
-    )
-    found = {}
-    with store.reading() as connection:
-        for end in ends:
-            until = end.measured_at or connection.scalar(
-                select(_runs.started_at).where(_runs.id == end.run)
+        self._query = (
+            select(
+                _results.id,
+                _results.run_id,
+                case((_runs.kind == "import", extract("epoch", _results.measured_at))),
+                trouble,
+                *(_results[name] for name in Series._fields[4:]),
             )
-            rows = connection.execute(query, {"end": end.id, "until": until}).all()
-            found[end.id] = Series(*zip(*reversed(rows), strict=True))
-    return found
+            .select_from(tables.results.join(tables.runs))
+            .where(
+                series.IN_SERIES,
+                _results.case_id.in_(bindparam("cases", expanding=True)),
+                _results.measured_at <= bindparam("until"),
+            )
+            .order_by(_results.measured_at.desc())
+            .limit(length)
+        )
+
+    def read(self, ends: Iterable[Result], unmeasured_until: datetime) -> dict[int, Series]:
+        """By the id of each of `ends`."""
+        found = {}
+        with self._store.reading() as connection:
+            for end in ends:
+                until = end.measured_at or unmeasured_until
+                rows = connection.execute(
+                    self._query, {"cases": self._case_ids[end.key], "until": until}
+                ).all()
+                found[end.id] = Series(*zip(*reversed(rows), strict=True))
+        return found
 
 
 def by_id(store: Store, result_ids: Iterable[int]) -> dict[int, Result]:

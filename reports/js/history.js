@@ -8,6 +8,8 @@ const EVENTS = {
   system: ["S", "System update"],
 };
 const CHART_HEIGHT = 240;
+const DAY_S = 86400;
+const TICK_STEPS_S = [1, 10, 60, 600, 3600, 6 * 3600, ...[1, 2, 7, 14, 30, 90, 365, 3650].map((days) => days * DAY_S)];
 const LISTED_EVENTS = 12;
 const historyRuns = JSON.parse(document.getElementById("history-runs")?.textContent ?? "{}");
 
@@ -61,6 +63,8 @@ function chartOptions(series, metric, width, readOut) {
   const font = `12px ${getComputedStyle(document.body).fontFamily}`;
   const axis = { stroke: muted, font, grid: { stroke: line, width: 1 }, ticks: { show: false } };
   const label = (value) => `${Number(value.toPrecision(4)).toLocaleString("en", { maximumFractionDigits: 6 })} ${METRICS[metric][1]}`;
+  const days = (series.times.at(-1) - series.times[0]) / DAY_S;
+  const steps = TICK_STEPS_S.filter((step) => days < 1 || step >= DAY_S);
   return {
     width,
     height: CHART_HEIGHT,
@@ -71,7 +75,7 @@ function chartOptions(series, metric, width, readOut) {
     // Never so tight that ordinary noise looks like a cliff.
     scales: { y: { range: (_, low, high) => [(low ?? 0) * 0.9, (high ?? 1) * 1.05] } },
     axes: [
-      { ...axis, grid: { show: false }, space: 90, size: 30, values: (_, ticks, __, ___, step) => ticks.map((tick) => tickText(tick, step)) },
+      { ...axis, grid: { show: false }, space: 90, size: 30, incrs: steps, values: (_, ticks, __, ___, step) => ticks.map((tick) => tickText(tick, step)) },
       { ...axis, size: 72, values: (_, ticks) => ticks.map(label) },
     ],
     series: [{}, { stroke: accent, width: 1.5, points: { show: true, size: 4, fill: accent } }],
@@ -81,7 +85,7 @@ function chartOptions(series, metric, width, readOut) {
 
 function tickText(seconds, stepSeconds) {
   const text = new Date(seconds * 1000).toISOString();
-  return stepSeconds >= 86400 ? text.slice(0, 10) : text.slice(11, stepSeconds >= 60 ? 16 : 19);
+  return stepSeconds >= DAY_S ? text.slice(0, 10) : text.slice(11, stepSeconds >= 60 ? 16 : 19);
 }
 
 function drawMarks(plot, series) {

@@ -10,13 +10,14 @@ from farm.records.cases import Case, CaseKey
 from farm.records.delegates import BUILT_IN, Delegation
 from farm.records.devices import DeviceInfo, Health
 from farm.records.files import File
+from farm.records.incidents import Change, Incident, OperatorMove, Tracked
 from farm.records.launches import Launch, Measurement, OperatorTime
 from farm.records.models import InputSet, Model
 from farm.records.results import Result
 from farm.records.runs import Outcome, Run
 from farm.records.runtimes import Runner
 from farm.records.tensors import Tensor
-from farm.store import devices, launches, results, runs, tensors
+from farm.store import devices, incidents, launches, results, runs, series, tensors
 
 FIRST_NIGHT = datetime(2026, 3, 1, 2, tzinfo=UTC)
 PHONES = {
@@ -113,3 +114,24 @@ def add_tensors(store, stored, reference, device, image=None, **quantisation):
     if image is not None:
         samples["input"] = [(Tensor("x", image),)]
     tensors.save(store, stored.id, samples)
+
+
+def add_incident(store, stored, title, night, state="open", opened_run=None):
+    """A confirmed slowdown of this result's case, which began on `night`."""
+    date = FIRST_NIGHT + timedelta(days=night, minutes=5)
+    moves = (OperatorMove("CONV_2D", 9, 12),)
+    change = Change(stored.key, "latency", date, 10, 13, 30, True, operators=moves)
+    incident = Incident(
+        0, state, "runtime", title, "Pin the old one.", opened_run or stored.run, date, ()
+    )
+    point = series.points(store, [stored.id])[stored.id]
+    incidents.save_review(
+        store,
+        stored.run,
+        result_ids=(),
+        judged=(),
+        opened=[(incident, [Tracked(change, "runtime", "litert:2", None, point)])],
+        updated=(),
+        seen=(),
+        closed=(),
+    )

@@ -1,0 +1,109 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from playwright.sync_api import sync_playwright
+
+from farm.records.accuracy import Box, TaskVerdict
+from farm.records.explanations import Explanation
+from farm.records.gate import Speed
+from farm.reports import html
+from farm.store import Store
+from tests.reports import scenes
+from tests.reports.browser import launch_chromium
+from tests.reports.scenes import fallback, result
+
+NIGHTS = 20
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield launch_chromium(playwright)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a report. The test fails on any console message, script error or request."""
+    contexts, complaints = [], []
+
+    def open_page(path, fragment="", width=1280, **options):
+        context = browser.new_context(viewport={"width": width, "height": 800}, **options)
+        contexts.append(context)
+        context.set_default_timeout(60_000)
+        page = context.new_page()
+        page.on("console", lambda message: complaints.append(message.text))
+        page.on("pageerror", complaints.append)
+        page.on("request", lambda sent: sent.is_navigation_request() or complaints.append(sent.url))
+        page.goto(path.as_uri() + fragment)
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert complaints == []
+
+
+@pytest.fixture(scope="session")
+def site(tmp_path_factory):
+    """Twenty nights whose last has one of every trouble, then a check. Gives the site's folder."""
+    folder = tmp_path_factory.mktemp("site")
+    with Store.open(str(folder / "farm.db")) as store:
+        for night in range(NIGHTS - 1):
+            scenes.record(store, [_stepping(night)], night, commit=f"c0ffee{night:02}")
+        _last_night(store)
+        _check(store)
+        html.write_site(store, folder, last=3)
+    return folder
+
+
+def _stepping(night):
+    """30% slower from night 12 on, which is when its runtime changed."""
+    latency_ms = 10 + night % 3 / 20
+    if night < 12:
+        return result("alpha", latency_ms=latency_ms)
+    return result("alpha", latency_ms=1.3 * latency_ms, runtime_sha256="3", runtime_name="litert:2")
+
+
+def _last_night(store):
+    wrong = result(
+        "alpha",
+        "gpu",
+        2,
+        verdict="mismatch",
+        explanation=Explanation("It is operator 7.", 7, "MEAN"),
+    )
+    task = TaskVerdict("yolo", 0, "No box is the same.", "y", 0, (Box(0.1, 0.1, 0.6, 0.5, 3, 0.9),))
+    stored = scenes.record(
+        store,
+        [
+            _stepping(NIGHTS - 1),
+            replace(wrong, accuracy=replace(wrong.accuracy, task=task)),
+            result("alpha", "xnnpack", 5),
+            fallback("alpha"),
+            result("beta", "cpu", 40),
+            result("beta", "xnnpack", 3),
+            result("beta", "gpu", None, status="crashed", message="SIGABRT", log="driver gave up"),
+            result("beta", "cpu", 30, "b"),
+            result("beta", "xnnpack", None, "b", message="The battery is empty."),
+        ],
+        NIGHTS - 1,
+    )
+    scenes.add_launches(store, stored[0], [13, 13.1, 19, 12.9], 41.5, discarded=[2])
+    scenes.add_launches(store, stored[7], [30, 30.1, 29.9])
+    plane = np.random.default_rng(0).random((1, 16, 16, 3), np.float32)
+    scenes.add_tensors(store, stored[1], plane, np.where(plane > 0.9, np.nan, plane * 0.9), plane)
+    scenes.add_incident(store, stored[0], "The runtime litert:2 is slower", night=12)
+
+
+def _check(store):
+    speeds = {
+        "steady": Speed("same", 0.2, -1, 1.5, 5),
+        "bit-slower": Speed("slower", 8, 6, 10, 5),
+        "quicker": Speed("faster", -20, -22, -18, 5),
+        "much-slower": Speed("slower", 300, 280, 320, 5),
+    }
+    heads = [result(name, speed=speed) for name, speed in speeds.items()]
+    bases = [result(name, side="base") for name in speeds]
+    skipped = result("untouched", latency_ms=None, status="ok", skipped="The files are the same.")
+    scenes.record(store, [*heads, *bases, skipped], NIGHTS, kind="check")
