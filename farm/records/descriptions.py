@@ -34,6 +34,7 @@ class Port:
     dynamic_axes: tuple[int, ...] = ()
     any_shape: bool = False  # not even the rank is declared
     domain: Domain = Domain()
+    any_type: bool = False  # nor is the type, as in a .ptl
 
     @property
     def name(self) -> str:
@@ -68,6 +69,8 @@ class Signature:
     state: tuple[str, ...] = ()  # what outlives a call, in words
     random: tuple[str, ...] = ()  # unseeded operators, so that no two runs agree
     structure: str = ""  # how a PyTorch model nests its outputs
+    accessors: tuple[str, ...] = ()  # the Java expression for each of a PyTorch model's outputs
+    guessed: bool = False  # its inputs' shapes are only the first usual ones that it took
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ class Node:
 
 
 def read(lines: Sequence[str]) -> tuple[Node, ...]:
-    """The main graph's nodes in the timed runs: not the table for initialisation, nor subgraphs'."""
+    """The main graph's nodes in the timed runs. Initialisation and subgraphs have other tables."""
     initialising = False
     for number, line in enumerate(lines):
         if "Profiling Info for" in line:
