@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from farm.cli import options
+from farm.records.devices import DeviceInfo
 
 if TYPE_CHECKING:
-    from farm.records.devices import DeviceInfo
     from farm.store import Store
     from farm.workflows.roster import Entry
+
+_NAMELESS = DeviceInfo("", "", None)
 
 
 @click.group("devices", invoke_without_command=True)
@@ -49,11 +51,9 @@ def command(
 
 
 def _document(entry: "Entry") -> dict[str, Any]:
-    from farm.records.devices import DeviceInfo
-
     service = entry.service
     return {
-        **asdict(entry.info or DeviceInfo("", "", None)),
+        **asdict(entry.info or _NAMELESS),
         "serial": entry.serials[0],
         "serials": entry.serials,
         "state": entry.state,
@@ -72,17 +72,17 @@ def _show(entries: "list[Entry]", faults: list[str]) -> None:
 
     table = summary.table("Serial", "State", "Model", "Chip", "Android", "Health", "Tags", "Id")
     for entry in entries:
-        info, service = entry.info, entry.service
+        info, service = entry.info or _NAMELESS, entry.service
         state = {"in": entry.state, "out": "out of service"}.get(service.state, service.state)
         table.add_row(
             "\n".join(entry.serials),
             state,
-            info and info.model + " (simulated)" * info.simulated,
-            info and info.chip,
-            info and info.android,
+            info.model + " (simulated)" * info.simulated,
+            info.chip,
+            info.android,
             ", ".join(_health(entry)),
             ", ".join(service.tags),
-            info and info.id,
+            info.id,
         )
     console = summary.console()
     console.print(table)

@@ -19,7 +19,8 @@ def find(names: Sequence[str]) -> list[Device]:
     `HOST:PORT/` for all the phones there. Raises UsageError.
     """
     found: dict[str, Device] = {}
-    for name in names or [os.environ.get("ANDROID_SERIAL") or None]:
+    wanted: Sequence[str | None] = names or (os.environ.get("ANDROID_SERIAL") or None,)
+    for name in wanted:
         for device in _named(name):
             found.setdefault(device.info.id, device)
     return list(found.values())

@@ -49,6 +49,12 @@ def split_address(text: str) -> tuple[str, int] | None:
     return (found[1], int(found[2])) if found and 0 < int(found[2]) < 1 << 16 else None
 
 
+def parse_listing(text: str) -> list[tuple[str, str, int]]:
+    """Serial, state and transport id from `adb devices -l`, where the first two can have spaces."""
+    rows = filter(None, map(_LISTED.match, text.splitlines()))
+    return [(row["serial"], row["state"], int(row["id"])) for row in rows]
+
+
 class _Connection(adbutils.AdbConnection):  # type: ignore[misc]
     def _safe_connect(self) -> socket.socket:
         connection: socket.socket = self._create_socket()
@@ -125,8 +131,7 @@ class Server:
         """What is attached. Starts the server if it is this machine's and is down."""
         if self.local:
             self._ensure_running()
-        rows = filter(None, map(_LISTED.match, self.ask("devices-l").splitlines()))
-        return [Transport(self, row["serial"], row["state"], int(row["id"])) for row in rows]
+        return [Transport(self, *row) for row in parse_listing(self.ask("devices-l"))]
 
     def _ensure_running(self) -> None:
         with _starting:

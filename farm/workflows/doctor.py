@@ -28,7 +28,7 @@ State = Literal["ok", "note", "problem"]
 _LITTLE_SPACE_BYTES = 200e6
 _LAUNCH_TIMEOUT_S = 120  # a GPU can need half a minute for its shaders
 _BY_OUTCOME = {
-    "crashed": "Try another runtime, or update the device's system; `farm explain` narrows it down.",
+    "crashed": "Try another runtime, or update the system; `farm explain` narrows it down.",
     "timeout": "Try another runtime, or update the device's system.",
     "mismatch": "Do not trust this delegate here; `farm explain` makes a bundle for a bug report.",
     "inconclusive": "The desktop could not confirm the output. Reinstall ai-edge-litert.",
