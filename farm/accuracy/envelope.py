@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from farm.accuracy import figures
 from farm.accuracy.tasks import is_distribution
-from farm.accuracy.values import PIECE, comparable, dot, finite_pieces, is_discrete, length
+from farm.accuracy.values import PIECE, comparable, dot, finite_pieces, is_discrete, length, real
 from farm.records.tensors import Tensor
 
 # The least noise that is assumed, as a share of a value's size. The desktop cannot show another
@@ -16,10 +16,12 @@ from farm.records.tensors import Tensor
 FP32_NOISE = 2e-5
 FP16_NOISE = 1e-3
 QUANTISED_NOISE = 4e-3
+_FP32_SMALLEST = 1e-30
 _FP16_SMALLEST = 6.2e-5  # GPUs flush anything less to zero
 
 _MAX_CELLS = 1 << 21  # a larger output has one deviation for each run of neighbours
 _MIN_RUINED = 4  # elements; fewer can all be near zero by chance
+_QUIETEST = 0.01  # a slice's level, as a share of the whole output's
 _MIN_CHANNEL = 32  # elements, for a slice to have a noise level of its own
 
 
@@ -83,15 +85,17 @@ class Survey:
                 self._nature, coarse, flips=self._flips, steady_shape=self._steady_shape
             )
         own = self._squares / max(1, len(self._gains))
-        # A few runs say little about one element, so its channel's level is added to its own.
-        variance = own + self._level(own) + self._floor() ** 2
+        softmax = is_distribution(self._reference)
+        # A few runs say little about one element, so none counts as quieter than its like.
+        level = self._softmax_level(own) if softmax else self._level(own)
+        variance = np.maximum(own, level) + self._floor() ** 2
         return Envelope(
             self._nature,
             coarse,
-            np.sqrt(variance, dtype=np.float32).clip(np.finfo(np.float32).tiny),
+            np.sqrt(variance).clip(_FP32_SMALLEST).astype(np.float32),
             self._stride,
             _rms(self._gains),
-            _rms(self._totals) if is_distribution(self._reference) else None,
+            _rms(self._totals) if softmax else None,
             steady_shape=self._steady_shape,
         )
 
@@ -132,12 +136,19 @@ class Survey:
         if squares.size != math.prod(shape):
             shape = squares.shape
         table = squares.reshape(shape)
-        level = np.full(shape, average(squares), squares.dtype)
+        overall = float(average(squares))
+        level = np.full(shape, overall, squares.dtype)
         for axis, count in enumerate(shape):
             if count > 1 and table.size // count >= _MIN_CHANNEL:
                 others = tuple(a for a in range(table.ndim) if a != axis)
                 np.minimum(level, average(table, axis=others, keepdims=True), out=level)
-        return level.reshape(-1)
+        return level.reshape(-1).clip(_QUIETEST**2 * overall)
+
+    def _softmax_level(self, squares: NDArray[np.floating]) -> NDArray[np.floating]:
+        """A probability near 0 or 1 moves far less than one in between."""
+        chance = real(self._reference).clip(0, 1)
+        weights = chance * (1 - chance) + max(self._nature.step, 1e-3)
+        return weights * (squares.sum() / weights.sum())
 
     def _cells(self, part: slice) -> slice:
         return slice(part.start // self._stride, -(-part.stop // self._stride))

@@ -1,7 +1,8 @@
 """An error as a share of its tolerance: up to 1, healthy kernels could have made it."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -11,12 +12,14 @@ from farm.records.accuracy import OutputRule
 from farm.records.tensors import Tensor
 
 # Limits, in standard deviations of healthy noise.
-PEAK = 10.0  # of any one element
-SPREAD = 2.5  # of the root mean square over many elements; few elements get more
-BIAS = 4.0  # of the whole output's scale, and of a softmax's sum
+_PEAK = 3.5  # of any one element, and more for each tenfold of elements:
+_PEAK_PER_DECADE = 1.5
+_SPREAD = 2.5  # of the root mean square over many elements; few elements get more
+_BIAS = 4.0  # of the whole output's scale, and of a softmax's sum
 
 _LEAST_GAIN = 0.01  # a smaller change of scale is left to the other limits
 _JUMPED = 0.2  # the share of a jumpy output that may land anywhere
+_MOST_POOLED = 3
 _FEW_STEPS = 3  # this many quantisation steps are never too many
 
 
@@ -26,6 +29,8 @@ class Excess:
     limit: str = ""  # the one that the error comes closest to, in words
     index: int = 0  # of the element that is furthest beyond its tolerance
     tolerance: float | None = None  # of that element
+    # Signed shares of the limits on bias, by their words. These add up over samples.
+    biases: dict[str, float] = field(default_factory=dict)
 
 
 def calibrated(expected: Tensor, actual: Tensor, envelope: Envelope, margin: float) -> Excess:
@@ -34,17 +39,34 @@ def calibrated(expected: Tensor, actual: Tensor, envelope: Envelope, margin: flo
         return Excess(0.0)
     if envelope.nature.labels or is_discrete(expected):
         return _labels(expected, actual, envelope, margin)
-    sums = _Sums.of(expected, actual, envelope, margin)
-    spread = SPREAD + 2 / math.sqrt(max(1, sums.noisy))
-    ratios = {"most values are further off": math.sqrt(sums.squares / max(1, sums.noisy)) / spread}
+    peak = _PEAK + _PEAK_PER_DECADE * math.log10(length(expected))
+    sums = _Sums.of(expected, actual, envelope, margin, peak)
+    count = max(1, sums.noisy)
+    spread = math.sqrt(sums.squares / count) / (_SPREAD + 2 / math.sqrt(count))
+    ratios, biases = {"most values are further off": spread}, {}
     if envelope.nature.jumpy and envelope.coarse and sums.disturbed:
         ratios["more values are far off"] = sums.outliers / max(1, _JUMPED * length(expected))
     else:
-        ratios["some values are further off"] = sums.peak / PEAK
-        if sums.max_error > _FEW_STEPS * envelope.nature.step * 1.01:
-            ratios |= _biases(sums, envelope, margin)
+        ratios["some values are further off"] = sums.peak / peak
+        if envelope.coarse and sums.max_error > _FEW_STEPS * envelope.nature.step * 1.01:
+            biases = _biases(sums, envelope, margin)
+    ratios |= {limit: abs(ratio) for limit, ratio in biases.items()}
     limit = max(ratios, key=ratios.__getitem__)
-    return Excess(ratios[limit], limit, sums.index, sums.deviation * PEAK)
+    return Excess(ratios[limit], limit, sums.index, sums.deviation * peak, biases)
+
+
+def pooled(samples: Sequence[Excess]) -> list[Excess]:
+    """Each of an output's samples, with any bias that all of them share counted in full."""
+    limits = {limit for sample in samples for limit in sample.biases}
+    # Healthy kernels can lean one way on every sample too, so many samples prove no more than few.
+    weight = math.sqrt(min(len(samples), _MOST_POOLED)) / len(samples)
+    result = list(samples)
+    for limit in sorted(limits):
+        ratios = [sample.biases.get(limit, 0.0) for sample in samples]
+        shared, index = abs(sum(ratios)) * weight, int(np.argmax(np.abs(ratios)))
+        if shared > result[index].ratio:
+            result[index] = replace(result[index], ratio=shared, limit=limit)
+    return result
 
 
 def overridden(expected: Tensor, actual: Tensor, rule: OutputRule) -> Excess:
@@ -71,15 +93,16 @@ def _labels(expected: Tensor, actual: Tensor, envelope: Envelope, margin: float)
 
 def _biases(sums: "_Sums", envelope: Envelope, margin: float) -> dict[str, float]:
     """Rounding is unbiased and keeps a softmax's sum, which most faults do not."""
-    step = envelope.nature.step
-    ratios = {}
-    if sums.signal and envelope.coarse:
-        deviation = math.hypot(envelope.gain, _LEAST_GAIN, sums.gain_floor)
-        ratios["its scale is further off"] = abs(sums.overlap / sums.signal) / deviation
-    if envelope.total is not None and envelope.coarse:
-        deviation = math.hypot(envelope.total, step * math.sqrt(sums.changed), _LEAST_GAIN / 2)
-        ratios["its sum is further off"] = abs(sums.total) / deviation
-    return {limit: ratio / (BIAS * margin) for limit, ratio in ratios.items()}
+    scores = {}
+    if sums.signal:
+        deviation = math.hypot(envelope.gain, _LEAST_GAIN, sums.gain_floor) * margin
+        scores["its scale is further off"] = sums.overlap / sums.signal / deviation
+    if envelope.total is not None:
+        # No margin: however noisy its logits are, a softmax loses only the rounding of its results.
+        rounding = envelope.nature.step * math.sqrt(sums.changed) / 2
+        deviation = math.hypot(max(envelope.total, rounding), _LEAST_GAIN / 2)
+        scores["its sum is further off"] = sums.total / deviation
+    return {limit: score / _BIAS for limit, score in scores.items()}
 
 
 @dataclass
@@ -89,7 +112,7 @@ class _Sums:
     peak: float = 0.0  # the largest score,
     index: int = 0  # its place,
     deviation: float = 0.0  # and the deviation there
-    outliers: int = 0  # scores beyond PEAK
+    outliers: int = 0  # scores beyond the limit for one element
     squares: float = 0.0  # of the other scores
     noisy: int = 0  # elements that are not zero on both sides
     changed: int = 0
@@ -100,7 +123,9 @@ class _Sums:
     gain_variance: float = 0.0
 
     @classmethod
-    def of(cls, expected: Tensor, actual: Tensor, envelope: Envelope, margin: float) -> "_Sums":
+    def of(
+        cls, expected: Tensor, actual: Tensor, envelope: Envelope, margin: float, peak: float
+    ) -> "_Sums":
         sums = cls()
         for part, wanted, error in finite_pieces(expected, actual):
             deviation = (
@@ -111,7 +136,7 @@ class _Sums:
             if scores[index] > sums.peak or not part.start:
                 sums.peak, sums.index = float(scores[index]), part.start + index
                 sums.deviation = float(deviation[index])
-            inliers = scores[scores <= PEAK]
+            inliers = scores[scores <= peak]
             sums.outliers += scores.size - inliers.size
             sums.squares += dot(inliers, inliers)
             sums.noisy += int(np.count_nonzero((wanted != 0) | (error != 0)))

@@ -9,7 +9,7 @@ import numpy as np
 from farm.accuracy import excess, figures, suspects
 from farm.accuracy.envelope import Envelope
 from farm.accuracy.suspects import Suspect
-from farm.accuracy.values import identical, is_discrete, parts, position, real
+from farm.accuracy.values import comparable, identical, is_discrete, parts, position, real
 from farm.records.accuracy import AccuracyVerdict, MismatchKind, OutputRule, OutputVerdict
 from farm.records.tensors import Tensor
 
@@ -41,12 +41,22 @@ class Judged:
 
 def judge(pairs: Sequence[Pair], rule: OutputRule, margin: float) -> Judged:
     """That of the worst sample."""
+    own_rule = (rule.atol, rule.rtol) != (None, None) and pairs[0].expected.dtype != "string"
+    excesses = excess.pooled([_excess(pair, rule if own_rule else None, margin) for pair in pairs])
     samples = []
-    for index, pair in enumerate(pairs):
-        judged = _malformed(pair) or _measured(pair, rule, margin)
+    for index, (pair, found) in enumerate(zip(pairs, excesses, strict=True)):
+        judged = _malformed(pair) or _measured(pair, found, own_rule)
         samples.append(replace(judged, output=replace(judged.output, sample=index)))
     worst = max(samples, key=lambda one: (SEVERITY[one.output.verdict], one.ratio or 0.0))
     return worst if worst.output.verdict == "mismatch" else _proved(samples) or worst
+
+
+def _excess(pair: Pair, rule: OutputRule | None, margin: float) -> excess.Excess:
+    if pair.actual is None or not comparable(pair.expected, pair.actual):
+        return excess.Excess(0.0)
+    if rule:
+        return excess.overridden(pair.expected, pair.actual, rule)
+    return excess.calibrated(pair.expected, pair.actual, pair.envelope, margin)
 
 
 def _proved(samples: Sequence[Judged]) -> Judged | None:
@@ -79,14 +89,9 @@ def _malformed(pair: Pair) -> Judged | None:
     return Judged(OutputVerdict(expected.name, verdict, kind, message))
 
 
-def _measured(pair: Pair, rule: OutputRule, margin: float) -> Judged:
+def _measured(pair: Pair, found: excess.Excess, own_rule: bool) -> Judged:
     expected, actual, step = pair.expected, pair.actual, pair.envelope.nature.step
     assert actual is not None
-    own_rule = (rule.atol, rule.rtol) != (None, None) and expected.dtype != "string"
-    if own_rule:
-        found = excess.overridden(expected, actual, rule)
-    else:
-        found = excess.calibrated(expected, actual, pair.envelope, margin)
     output = _with_figures(expected, actual, step, found)
     broken = _non_finite(expected, actual, output)
     if broken and broken.verdict == "mismatch":
@@ -109,9 +114,10 @@ def _measured(pair: Pair, rule: OutputRule, margin: float) -> Judged:
         output = replace(output, verdict="inconclusive", message=message)
     if suspect is None:
         return Judged(broken or output, found.ratio)
+    bits = suspects.evidence_bits(expected, actual, suspect.predicted, step)
     # Without its predicted tensor, which can be as large as the output.
     named = replace(suspect, predicted=expected)
-    return Judged(output, found.ratio, named, suspects.evidence_bits(expected, actual, step))
+    return Judged(output, found.ratio, named, bits)
 
 
 def _with_figures(

@@ -16,6 +16,7 @@ from farm.records.accuracy import MismatchKind
 from farm.records.tensors import Tensor
 
 _CLOSE = 0.2  # a prediction fits if it leaves this share of the error
+_MAX_REQUANTISED = 1 << 12  # elements
 _MAX_REORDERED = 1 << 22  # elements; trying other orders copies the output
 
 
@@ -48,10 +49,18 @@ def best(expected: Tensor, actual: Tensor, others: Sequence[Suspect]) -> Suspect
     return next(fitting, None)
 
 
-def evidence_bits(expected: Tensor, actual: Tensor, step: float) -> float:
-    """About how many coin tosses it would take to guess this error of a quantised output."""
-    pieces = finite_pieces(expected, actual)
-    return sum(float(np.log2(1 + np.abs(error) / step).sum()) for _, _, error in pieces)
+def evidence_bits(expected: Tensor, actual: Tensor, predicted: Tensor, step: float) -> float:
+    """About how many coin tosses it would take to predict a quantised output this much better.
+
+    What rounding explains of the prediction's own error is free; so is the largest error, as one
+    number is enough to fit a scale, or to fix the rest of a softmax.
+    """
+    total = largest = 0.0
+    pieces = zip(finite_pieces(expected, actual), finite_pieces(predicted, actual), strict=True)
+    for (_, _, error), (_, _, left) in pieces:
+        bits = np.log2(1 + np.abs(error) / step) - np.log2(1 + 2 * np.round(np.abs(left) / step))
+        total, largest = total + float(bits.sum()), max(largest, float(bits.max()))
+    return total - largest
 
 
 def _distance(predicted: Tensor, actual: Tensor) -> float:
@@ -110,6 +119,14 @@ def _scaled(expected: Tensor, actual: Tensor) -> Iterator[Suspect]:
     if is_discrete(actual) or actual.data.size < 2:
         return
     gain = figures.measure(expected, actual).gain
-    if abs(gain - 1) >= 1e-3 and gain:
-        predicted = replace(expected, scale=(expected.scale or 1.0) * gain)
-        yield Suspect("drift", f"is the reference times {gain:.4g}", predicted)
+    if abs(gain - 1) < 1e-3 or not gain:
+        return
+    cause = f"is the reference times {gain:.4g}"
+    yield Suspect("drift", cause, replace(expected, scale=(expected.scale or 1.0) * gain))
+    if expected.scale and expected.data.size <= _MAX_REQUANTISED:
+        # Small quantised values change by less than a step, so the rounding has to be fitted too.
+        gains = gain + np.linspace(-0.03, 0.03, 61)
+        steps = np.outer(gains, expected.data.reshape(-1) - float(expected.zero_point)).round()
+        errors = steps + expected.zero_point - actual.data.reshape(-1)
+        nearest = steps[(errors**2).sum(axis=1).argmin()].reshape(expected.data.shape)
+        yield Suspect("drift", cause, replace(expected, data=nearest, zero_point=0))

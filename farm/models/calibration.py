@@ -13,14 +13,21 @@ from farm.accuracy import ssd
 from farm.accuracy.envelope import Envelope, Nature, Survey
 from farm.accuracy.values import by_name
 from farm.accuracy.verdict import Calibration
-from farm.models import calibration_graph, calibration_inputs, reference, workloads
+from farm.models import (
+    calibration_float,
+    calibration_graph,
+    calibration_inputs,
+    reference,
+    workloads,
+)
 from farm.models.description import describe
+from farm.records.descriptions import Port
 from farm.records.files import cache_dir, write_atomically
 from farm.records.models import Workload
 from farm.records.references import Kernels, Reference
 from farm.records.tensors import Sample, Tensor
 
-_VERSION = 1  # of the method; raise it when a change makes cached envelopes wrong
+_VERSION = 3  # of the method; raise it when a change makes cached envelopes wrong
 
 # The jitter of a float input, as a share of its value: about the rounding of each arithmetic.
 _FP32_JITTER = 1e-5
@@ -35,8 +42,6 @@ _ROUNDS_MODEL_BYTES = 400 << 20  # of weights, over all rounds
 _BATCH_BYTES = 32 << 20
 _BATCH_SAMPLES = 72
 _MOST_MISTAKES = 12
-
-_LOOKUPS = frozenset({"GATHER", "GATHER_ND", "EMBEDDING_LOOKUP", "ONE_HOT"})
 
 Envelopes = tuple[dict[str, Envelope], ...]
 
@@ -104,8 +109,7 @@ def _envelopes(
         for sample in centre
     ]
     quantised = any(nature.quantised for nature in natures.values())
-    jitter = _INT8_JITTER if quantised else _FP16_JITTER if fp16 else _FP32_JITTER
-    for index, healthy in _healthy_runs(workload, kernels, centre, fp16, jitter):
+    for index, healthy in _healthy_runs(workload, kernels, centre, fp16, quantised):
         named = by_name(ssd.aligned(centre[index], healthy))
         for name, survey in surveys[index].items():
             survey.add(named.get(name))
@@ -124,21 +128,32 @@ def _natures(workload: Workload, outputs: Sample) -> dict[str, Nature]:
 
 
 def _healthy_runs(
-    workload: Workload, kernels: Kernels, centre: Sequence[Sample], fp16: bool, jitter: float
+    workload: Workload, kernels: Kernels, centre: Sequence[Sample], fp16: bool, quantised: bool
 ) -> Iterator[tuple[int, Sample]]:
     """Outputs, each with its sample's index: of the other kernels, and for jittered inputs."""
-    for other in references(workload, [k for k in kernel_sets(workload)[:2] if k != kernels]):
-        yield from enumerate(other.outputs)
-        del other
+    if kernels == "xnnpack":
+        yield from enumerate(reference.run(workload, "builtin").outputs)
+    if quantised and (twin := calibration_float.twin(workload.model)):
+        yield from enumerate(
+            reference.run(replace(workload, model=twin), kernels, keep=False).outputs
+        )
     if fp16 and kernels == "xnnpack":
-        halved = reference.run(workload, "xnnpack-fp16", keep=False)
-        yield from enumerate(halved.outputs)
-        kernels = kernels if halved.failure else "xnnpack-fp16"
-        del halved
+        # Where the desktop cannot compute in fp16, the jitter and the least noise stand in for it.
+        for healthy in enumerate(reference.run(workload, "xnnpack-fp16", keep=False).outputs):
+            kernels = "xnnpack-fp16"
+            yield healthy
+    jitter = _INT8_JITTER if quantised else _FP16_JITTER if fp16 else _FP32_JITTER
+    yield from _jittered_runs(workload, kernels, _bytes(centre[0]), jitter)
+
+
+def _jittered_runs(
+    workload: Workload, kernels: Kernels, output_bytes: int, jitter: float
+) -> Iterator[tuple[int, Sample]]:
     samples = workload.call.samples
-    if not (names := [tensor.name for tensor in samples[0] if _is_measured(tensor, workload)]):
+    inputs = zip(samples[0], _ports(workload), strict=True)
+    if not (names := [tensor.name for tensor, port in inputs if _is_measured(tensor, port)]):
         return
-    size = max(1, _bytes(samples[0]) + _bytes(centre[0]))
+    size = max(1, _bytes(samples[0]) + output_bytes)
     rounds = min(_MOST_ROUNDS, _ROUNDS_BYTES // size, _ROUNDS_MODEL_BYTES // workload.model.size)
     indices = list(range(len(samples))) * max(_FEWEST_ROUNDS, rounds)
     per_batch = max(1, min(_BATCH_SAMPLES, _BATCH_BYTES // size))
@@ -148,30 +163,27 @@ def _healthy_runs(
             calibration_inputs.jittered(samples[index], names, jitter, seed)
             for seed, index in enumerate(batch, start)
         )
-        run = reference.run(workloads.with_samples(workload, moved), kernels, keep=False)
-        yield from zip(batch, run.outputs, strict=False)  # none, if it failed
+        jittered = workloads.with_samples(workload, moved)
+        # A run that failed has no outputs.
+        yield from zip(batch, reference.run(jittered, kernels, keep=False).outputs, strict=False)
 
 
-def _is_measured(tensor: Tensor, workload: Workload) -> bool:
+def _is_measured(tensor: Tensor, port: Port) -> bool:
     """Whether an input holds measurements, which have noise, rather than indices or flags."""
-    if tensor.name not in _free_inputs(workload):
-        return False
-    if tensor.data.dtype.kind == "f":
-        looked_up = "CAST" in workload.operators and _LOOKUPS.intersection(workload.operators)
-        return not (looked_up and np.array_equal(tensor.data, tensor.data.round()))
     is_image = tensor.dtype == "uint8" and tensor.data.ndim >= 3
-    return bool(tensor.scale) or is_image
+    has_noise = tensor.data.dtype.kind == "f" or bool(tensor.scale) or is_image
+    return has_noise and port.domain.role == "data"
 
 
-def _free_inputs(workload: Workload) -> list[str]:
-    """All but those that have only one sensible value, such as a shape or a checkpoint's path."""
-    ports = describe(workload.model).signature(workload.call.signature).inputs
-    return [port.name for port in ports if port.domain.role not in ("fixed", "path")]
+def _ports(workload: Workload) -> tuple[Port, ...]:
+    return describe(workload.model).signature(workload.call.signature).inputs
 
 
 def _contrasts(workload: Workload, kernels: Kernels) -> tuple[Sample, ...] | None:
     """Several samples are each other's contrast. A lone one needs others made from it."""
-    if not (names := _free_inputs(workload)):
+    # A shape or a checkpoint's path has only one sensible value.
+    names = [port.name for port in _ports(workload) if port.domain.role not in ("fixed", "path")]
+    if not names:
         return None
     first, *others = workload.call.samples
     pairs = (pair for sample in others for pair in zip(first, sample, strict=True))

@@ -1,0 +1,101 @@
+"""Real outputs of healthy kernels, for the accuracy benchmark. They are slow to get, so are kept."""
+
+import pickle
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from farm import devices
+from farm.models import workloads
+from farm.records.cases import Case, CaseKey
+from farm.records.delegates import BUILT_IN
+from farm.records.files import File, write_atomically
+from farm.records.launches import Sizing
+from farm.records.models import InputSet, Model
+from farm.records.runtimes import Runner
+from farm.records.suites import Suite
+from farm.workflows.bench import Bench
+from tests import libraries
+from tests.lab import Lab
+
+
+@dataclass(frozen=True)
+class Source:
+    """A delegate of a real runtime, on the host or on an emulated arm64 processor."""
+
+    place: str
+    delegate: str
+    library: object
+
+    @property
+    def name(self):
+        return f"{self.place} {self.delegate}"
+
+
+SOURCES = (
+    *(Source("cortex-a76", d, libraries.classic_arm64) for d in ("cpu", "xnnpack", "xnnpack-fp16")),
+    *(Source("cortex-a53", d, libraries.classic_arm64) for d in ("cpu", "xnnpack")),
+    *(Source("tflite-2.9", d, libraries.old_host) for d in ("cpu", "xnnpack")),
+    *(Source("vulkan", d, libraries.litert_host) for d in ("gpu", "gpu-fp16")),
+)
+
+
+def cases(paths, folder):
+    """Each model's first call, smallest first, on the inputs that its kept outputs belong to."""
+    for path in sorted(paths, key=lambda path: path.stat().st_size):
+        model = Model(path.stem, File.at(path))
+        kept = _path(folder, model, "inputs")
+        if not kept.exists():
+            _keep(kept, workloads.workload(model, workloads.calls(model)[0], InputSet()).call)
+        call = pickle.loads(kept.read_bytes())
+        yield model, workloads.of_samples(model.path, call.signature, call.samples)
+
+
+def measurement(folder, model, source):
+    """None if it has not been collected."""
+    kept = _path(folder, model, source.name)
+    return pickle.loads(kept.read_bytes()) if kept.exists() else None
+
+
+def collect(paths, folder, source):
+    """One accuracy launch for each model that has none yet."""
+    missing = [pair for pair in cases(paths, folder) if not measurement(folder, pair[0], source)]
+    if not missing:
+        return
+    runtime, delegate = libraries.runtime(source.library()), BUILT_IN[source.delegate]
+    if delegate.kind == "gpu":
+        delegate = replace(delegate, env=libraries.software_vulkan())
+    suite = Suite("accuracy", (), measure=Sizing(timeout_s=1800))
+
+    def launch_all(serial):
+        with Bench(devices.find([serial])[0], suite) as bench:
+            for model, workload in missing:
+                key = CaseKey(model.name, serial, delegate.name)
+                case = Case(key, model, InputSet(), delegate, Runner(), runtime)
+                launch = bench.launch(case, workload, "accuracy")
+                _keep(_path(folder, model, source.name), launch.measurement)
+                status = launch.measurement.status
+                print(
+                    f"{source.name}: {model.name} {status}, {launch.duration_s:.0f} s", flush=True
+                )
+
+    with _place(source.place) as run:
+        run(launch_all)
+
+
+@contextmanager
+def _place(name):
+    """Gives a function that calls another with the device's serial, where the device can be seen."""
+    if not name.startswith("cortex"):
+        yield lambda function: function("host")
+        return
+    with Lab() as lab:
+        phone = lab.add("arm64-v8a", cpu=name)
+        yield lambda function: lab.call(lambda: function(phone.serial))
+
+
+def _path(folder, model, what):
+    return folder / f"{model.name}-{model.path.sha256[:12]}" / what
+
+
+def _keep(path, value):
+    write_atomically(path, [pickle.dumps(value)])
