@@ -1,1 +1,19 @@
-"""A benchmark and regression farm controller for on-device ML."""
+"""A benchmark and regression farm controller for on-device ML.
+
+The names of `farm.api` are here too, loaded on first use so that the command starts at once.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from farm.api import FarmError, FinishedRun, UsageError, changes, results, run, samples
+
+__all__ = ["FarmError", "FinishedRun", "UsageError", "changes", "results", "run", "samples"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'farm' has no attribute {name!r}")
+    from importlib import import_module
+
+    return getattr(import_module("farm.api"), name)

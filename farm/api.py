@@ -1,0 +1,134 @@
+"""The Python API: run a suite, and read what is stored as pandas DataFrames.
+
+`db` is an SQLite file or a postgresql:// URL; the default is FARM_DB, or else .farm/farm.db.
+Bad input raises `farm.UsageError`, and any other failure of the farm `farm.FarmError`.
+"""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from pathlib import Path
+
+import pandas as pd
+
+from farm.records.cases import CaseKey
+from farm.records.errors import FarmError, UsageError
+from farm.records.incidents import Change, Incident
+from farm.store import Store, runs
+from farm.suite import Overrides, load
+from farm.workflows import exporting, history_changes
+from farm.workflows.history_changes import Selection
+from farm.workflows.run import Request, run_suite
+
+__all__ = ["FarmError", "FinishedRun", "UsageError", "changes", "results", "run", "samples"]
+
+Location = str | os.PathLike[str]
+Names = str | Iterable[str]
+
+_CHANGE_COLUMNS = [
+    *(one.name for one in fields(CaseKey)),
+    "device_id",
+    *(one.name for one in fields(Change) if one.name != "key"),
+    "time",
+]
+
+
+@dataclass(frozen=True)
+class FinishedRun:
+    id: int
+    exit_code: int  # as `farm run` would end
+    verdict: str
+    incidents: tuple[Incident, ...]
+    _db: str = field(repr=False)  # its URL may hold a password
+
+    @cached_property
+    def results(self) -> pd.DataFrame:
+        return results(self._db, run=self.id)
+
+    @cached_property
+    def samples(self) -> pd.DataFrame:
+        return samples(self._db, run=self.id)
+
+
+def run(
+    *paths: Location,
+    devices: Names = (),
+    delegates: Names = (),
+    runtimes: Names = (),
+    launches: int | None = None,
+    iterations: int | None = None,
+    settings: Names = (),
+    commit: str | None = None,
+    strict: bool = False,
+    db: Location | None = None,
+) -> FinishedRun:
+    """`farm run` on a suite, or on models and folders. A finding raises nothing."""
+    overrides = Overrides(
+        devices=_tuple(devices),
+        delegates=_tuple(delegates),
+        runtimes=_tuple(runtimes),
+        launches=launches,
+        iterations=iterations,
+        settings=_tuple(settings),
+    )
+    suite = load([Path(path) for path in paths], overrides)
+    run_id = run_suite(suite, _url(db), Request(commit=commit, strict=strict))
+    with Store.open(_url(db)) as store:
+        outcome = runs.outcome(store, run_id, profiles=False)
+        place = str(store.path or _url(db))
+    return FinishedRun(run_id, *outcome.verdict, outcome.incidents, place)
+
+
+def results(
+    db: Location | None = None,
+    *,
+    run: int | None = None,
+    models: Names = (),
+    devices: Names = (),
+    delegates: Names = (),
+) -> pd.DataFrame:
+    """One row for each result, with the columns of `farm export`."""
+    return _frame(db, _selection(models, devices, delegates), run, samples=False)
+
+
+def samples(
+    db: Location | None = None,
+    *,
+    run: int | None = None,
+    models: Names = (),
+    devices: Names = (),
+    delegates: Names = (),
+) -> pd.DataFrame:
+    """One row for each timed iteration. Those of a launch that was left out are not `valid`."""
+    return _frame(db, _selection(models, devices, delegates), run, samples=True)
+
+
+def changes(
+    db: Location | None = None, *, models: Names = (), devices: Names = (), delegates: Names = ()
+) -> pd.DataFrame:
+    """One row for each of the `changes` of `farm changes --json`."""
+    with Store.open(_url(db), create=False) as store:
+        found = history_changes.survey(store, _selection(models, devices, delegates))
+    rows = [found.row(change) for change in found.changes]
+    return pd.DataFrame(rows, columns=_CHANGE_COLUMNS)
+
+
+def _frame(
+    db: Location | None, selection: Selection, run: int | None, samples: bool
+) -> pd.DataFrame:
+    with Store.open(_url(db), create=False) as store:
+        table = exporting.table(store, selection, run, samples=samples)
+        return pd.DataFrame.from_records(list(table.rows), columns=list(table.columns))
+
+
+def _selection(*names: Names) -> Selection:
+    return Selection(*map(_tuple, names))
+
+
+def _tuple(names: Names) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(map(str, names))
+
+
+def _url(db: Location | None) -> str | None:
+    return os.fspath(db) if db else os.environ.get("FARM_DB")

@@ -1,0 +1,58 @@
+"""`farm import`."""
+
+from pathlib import Path
+
+import click
+
+from farm.cli import options
+
+
+@click.command("import")
+@click.argument("paths", nargs=-1, required=True, metavar="FILE...", type=Path)
+@click.option(
+    "--date-order",
+    type=click.Choice(["dmy", "mdy", "ymd"], case_sensitive=False),
+    help="How to read a date such as 01/02/26, where the file cannot tell.",
+)
+@click.option(
+    "--decimal",
+    type=click.Choice(["point", "comma"], case_sensitive=False),
+    help="The decimal mark of a number such as 1,234, where the file cannot tell.",
+)
+@click.option("--model", metavar="NAME", help="For a log, or a CSV file without that column.")
+@click.option("--device", metavar="SERIAL", help="Likewise. A log's default: unknown.")
+@click.option("--delegate", metavar="NAME", help="Likewise.")
+@click.option("--commit", metavar="SHA", help="Likewise.")
+@click.option("--date", metavar="DATE", help="Likewise. A log's default: when it was written.")
+@options.db
+@options.as_json
+def command(
+    paths: tuple[Path, ...],
+    date_order: str | None,
+    decimal: str | None,
+    db: str | None,
+    as_json: bool,
+    **given: str | None,
+) -> None:
+    """Read earlier history from CSV files or saved benchmark_model logs.
+
+    A CSV file has the columns date, model, device, delegate, latency_ms and, optionally, commit.
+    Importing twice adds nothing, and after an error nothing is imported.
+    """
+    import json
+
+    from farm.reports import units
+    from farm.workflows.importing import import_files
+    from farm.workflows.importing_csv import Spelling
+
+    mark = decimal and {"point": ".", "comma": ","}[decimal]
+    spelling = Spelling(date_order, mark, {name: text for name, text in given.items() if text})
+    done = import_files(db, paths, spelling)
+    if as_json:
+        print(json.dumps(vars(done)))
+    else:
+        click.echo(
+            f"Imported {units.count(done.added, 'result')} of "
+            f"{units.count(done.series, 'series', 'series')}; {done.present:,} already there. "
+            "`farm changes` lists the steps."
+        )

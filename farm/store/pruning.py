@@ -1,0 +1,113 @@
+"""Dropping old tensors and files. Results, launches and their samples always stay."""
+
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any, TypeVar
+
+from sqlalchemy import ColumnElement, Connection, delete, exists, func, select, true
+
+from farm.records.cases import Case
+from farm.records.files import files_in
+from farm.store import incidents, tables
+from farm.store.database import Store
+from farm.store.encoding import decode
+
+T = TypeVar("T")
+
+_RESULTS, _RUNS, _FILES, _TENSORS = (
+    tables.results.c,
+    tables.runs.c,
+    tables.files.c,
+    tables.tensors.c,
+)
+_RESUMABLE = timedelta(days=7)
+_BATCH_IDS = 500
+
+
+@dataclass(frozen=True)
+class Pruned:
+    tensors: int
+    files: int  # the contents of those tensors included
+    size_bytes: int
+    needed: frozenset[str]  # the hashes of the files that stay because a result needs them
+
+
+def prune(store: Store, before: datetime, dry_run: bool) -> Pruned:
+    """Drop what no result from `before` on, no baseline and no incident needs."""
+    ends = [point for one in incidents.tracked(store) for point in (one.good, one.bad) if point]
+    with store.writing() as connection:
+        kept = {point.result_id for point in ends} | _baselines(connection)
+        kept |= set(connection.scalars(_live(before)))
+        having = set(connection.scalars(select(_TENSORS.result_id).distinct()))
+        tensors = sum(
+            connection.execute(delete(tables.tensors).where(_TENSORS.result_id.in_(ids))).rowcount
+            for ids in _batches(having - kept)
+        )
+        needed = _files_of(connection, kept)
+        unused = (_FILES.used_at < before) & ~exists().where(_TENSORS.sha256 == _FILES.sha256)
+        rows = connection.execute(select(_FILES.sha256, _FILES.size).where(unused))
+        sizes = {sha256: size for sha256, size in rows if sha256 not in needed}
+        if dry_run:
+            connection.rollback()
+        else:
+            # Asked again, since another host may have used one meanwhile.
+            for hashes in _batches(sizes):
+                connection.execute(delete(tables.files).where(_FILES.sha256.in_(hashes), unused))
+    if sizes and store.path and not dry_run:
+        _shrink(store)
+    return Pruned(tensors, len(sizes), sum(sizes.values()), frozenset(needed))
+
+
+def _live(before: datetime) -> Any:
+    """The results that are recent, or whose run may be going on or be resumed."""
+    young = _RUNS.started_at > datetime.now(UTC) - _RESUMABLE
+    unfinished = young & (_RUNS.finished_at.is_(None) | _RESULTS.measured_at.is_(None))
+    recent = func.coalesce(_RESULTS.measured_at, _RUNS.started_at) >= before
+    query = select(_RESULTS.id).join(tables.runs)
+    return query.where(_RUNS.kind != "import", recent | unfinished)
+
+
+def _baselines(connection: Connection) -> set[int]:
+    """Of each series: its latest result, and the latest with which a new one would be compared."""
+    good = (
+        (_RESULTS.status == "ok")
+        & (func.coalesce(_RESULTS.accuracy, "") != "mismatch")
+        & func.coalesce(_RESULTS.speed, "").not_in(("slower", "inconclusive"))
+    )
+    return {*_latest(connection, true()), *_latest(connection, good)}
+
+
+def _latest(connection: Connection, condition: ColumnElement[bool]) -> Iterable[int]:
+    measured = (_RUNS.kind == "nightly") & _RESULTS.measured_at.is_not(None)
+    query = select(func.max(_RESULTS.id)).join_from(tables.results, tables.runs)
+    return connection.scalars(query.where(measured, condition).group_by(_RESULTS.case_id))
+
+
+def _files_of(connection: Connection, result_ids: Collection[int]) -> set[str]:
+    query = select(_RESULTS.recipe, _RESULTS.runner_sha256).distinct()
+    rows = {
+        tuple(row)
+        for ids in _batches(result_ids)
+        for row in connection.execute(query.where(_RESULTS.id.in_(ids)))
+    }
+    needed = {runner for _, runner in rows}
+    recipes = tables.recipes.c
+    for hashes in _batches({recipe for recipe, _ in rows if recipe}):
+        for content in connection.scalars(
+            select(recipes.content).where(recipes.sha256.in_(hashes))
+        ):
+            needed.update(file.sha256 for file in files_in(decode(Case, content)))
+    return needed
+
+
+def _shrink(store: Store) -> None:
+    """SQLite keeps the room of deleted rows until it is told otherwise."""
+    with store.reading() as connection:
+        connection.exec_driver_sql("VACUUM")
+        connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+def _batches(items: Collection[T]) -> Iterator[list[T]]:
+    listed = list(items)
+    return (listed[start : start + _BATCH_IDS] for start in range(0, len(listed), _BATCH_IDS))

@@ -1,0 +1,146 @@
+"""From a suspicion to its cause, by running the last good files beside tonight's."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from itertools import islice
+from statistics import median
+from typing import Protocol
+
+from farm.records.gate import Speed
+from farm.records.incidents import Cause, ChangeKind, Confirmation, OperatorMove
+from farm.timing.changes_tonight import Suspicion
+
+# The gate's error rate is meant for one PR, and a farm confirms some thousand suspicions a month.
+# Each is held to the rate of one case among so many.
+COMPARISONS = 100
+NO_TIME = "The device or the time for it ran out; history.confirm_budget_s sets how long."
+PRECAUTION_PERCENT = 30.0  # the threshold of an A/B without a suspicion, which must be quick
+_RECHECK_LAUNCHES = 10
+_LUCKY_LAUNCHES = 1  # of those, so many may be fast on a slower device
+
+
+class Probe(Protocol):
+    """Runs a suspected case. `parts` are taken from tonight, the rest from the last good night."""
+
+    @property
+    def changed(self) -> Mapping[Cause, str]:
+        """The parts that differ between the two nights, each with its name."""
+
+    def compare(self, parts: Collection[Cause]) -> Speed:
+        """An A/B against the last good files."""
+
+    def operators(self) -> tuple[OperatorMove, ...]:
+        """Those whose time moved most in the last A/B."""
+
+    def old_launches_ms(self) -> Iterator[float]:
+        """Tonight's launches of the last good files: those of the last A/B, then new ones."""
+
+    def fails(self, parts: Collection[Cause], kind: ChangeKind) -> bool | None:
+        """None if it could not be tried."""
+
+
+def confirm(suspicion: Suspicion, probe: Probe) -> Confirmation:
+    if suspicion.kind != "latency":
+        return _failure(suspicion, probe)
+    if not probe.changed:
+        return _device(suspicion, probe, Speed("same"))
+    speed = probe.compare(probe.changed)
+    if speed.verdict == "slower":
+        return _slower_files(probe, speed)
+    if speed.verdict == "inconclusive":
+        message = f"The A/B against the last good files was inconclusive. {speed.message}"
+        return Confirmation("latency", "unsure", message.strip(), speed=speed)
+    return _device(suspicion, probe, speed)
+
+
+def _slower_files(probe: Probe, speed: Speed) -> Confirmation:
+    operators = probe.operators()
+    message = f"An A/B of {speed.pairs} pairs against the last good files confirms it."
+    guilty = list(probe.changed)
+    if len(guilty) > 1:
+        alone = {part: probe.compare([part]) for part in guilty}
+        slower = [part for part in guilty if alone[part].verdict == "slower"]
+        # A new model may not run on the old runtime at all; it is to blame if the rest is not.
+        unclear = [part for part in guilty if alone[part].verdict == "inconclusive"]
+        worst = sorted(slower, key=lambda part: alone[part].change_percent or 0)[-1:]
+        guilty = worst or unclear
+        message += " One at a time: " + "; ".join(_told(*item) for item in alone.items()) + "."
+    found = Confirmation("latency", "confirmed", message, speed=speed, operators=operators)
+    return _blaming(found, guilty, probe)
+
+
+def _told(part: Cause, speed: Speed) -> str:
+    if speed.change_percent is None or speed.verdict == "inconclusive":
+        return f"the new {part} is inconclusive"
+    return f"the new {part} {speed.change_percent:+.1f}%"
+
+
+def _blaming(found: Confirmation, guilty: list[Cause], probe: Probe) -> Confirmation:
+    if len(guilty) != 1:
+        return found
+    return replace(found, cause=guilty[0], culprit=probe.changed[guilty[0]])
+
+
+def _device(suspicion: Suspicion, probe: Probe, speed: Speed) -> Confirmation:
+    """The files are not to blame. Is the device slower with those that it used to run fast?"""
+    cleared = (
+        "An A/B against the last good files found no slowdown."
+        if probe.changed
+        else "It was slow at first, but not when it was measured again."
+    )
+    if not suspicion.usual_ms:
+        return Confirmation("latency", "cleared", cleared, speed=speed)
+    launches_ms = []
+    for latency_ms in islice(probe.old_launches_ms(), _RECHECK_LAUNCHES):
+        launches_ms.append(latency_ms)
+        if sum(one < suspicion.slow_ms for one in launches_ms) > _LUCKY_LAUNCHES:
+            return Confirmation("latency", "cleared", cleared, speed=speed)
+    if len(launches_ms) < _RECHECK_LAUNCHES:
+        return Confirmation("latency", "unsure", "It could not be measured again in full.")
+    now_ms = median(launches_ms)
+    message = (
+        f"The same files took {suspicion.usual_ms:.4g} ms on this device, and take "
+        f"{now_ms:.4g} ms in {len(launches_ms)} more launches."
+    )
+    slower = Speed("slower", change_percent=100 * (now_ms / suspicion.usual_ms - 1))
+    return Confirmation("latency", "confirmed", message, "device", speed=slower)
+
+
+def _failure(suspicion: Suspicion, probe: Probe) -> Confirmation:
+    """A failure needs no confirming, only a cause."""
+    kind, parts = suspicion.kind, list(probe.changed)
+    old_fails = probe.fails([], kind) if parts else None
+    if old_fails is None:
+        return _presumed(suspicion, probe.changed)
+    if old_fails:
+        return Confirmation(kind, "confirmed", "The last good files now fail too.", "device")
+    if len(parts) > 1:
+        alone = {part: probe.fails([part], kind) for part in parts}
+        parts = [part for part in parts if alone[part] is not False]
+    return _blaming(
+        Confirmation(kind, "confirmed", "The last good files still work."), parts, probe
+    )
+
+
+def unmeasured(suspicion: Suspicion, changed: Mapping[Cause, str], reason: str) -> Confirmation:
+    """What can be said of a suspicion without the device."""
+    if suspicion.kind == "latency":
+        return Confirmation("latency", "unsure", reason)
+    return _presumed(suspicion, changed)
+
+
+def _presumed(suspicion: Suspicion, changed: Mapping[Cause, str]) -> Confirmation:
+    """The cause of a failure by what changed alone, where nothing can be run again."""
+    kind, good = suspicion.kind, suspicion.good
+    if good is None:
+        return Confirmation(kind, "confirmed", "No earlier result shows it working.")
+    updated = good.build != suspicion.standing.tonight.build
+    if not changed:
+        since = "The system was updated" if updated else "No file has changed"
+        message = f"{since} since it last worked."
+        return Confirmation(kind, "confirmed", message, "device" if updated else "unknown")
+    message = f"New since it last worked: {', '.join(changed)}. The old files were not run again."
+    if len(changed) > 1 or updated:
+        return Confirmation(kind, "confirmed", message)
+    ((cause, culprit),) = changed.items()
+    return Confirmation(kind, "confirmed", message, cause, culprit)

@@ -1,0 +1,213 @@
+"""Measuring a suspected case again on its device, with the last good night's files beside it."""
+
+import time
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from farm.records.cases import Case, CaseKey
+from farm.records.errors import FarmError, StoreError
+from farm.records.gate import Speed
+from farm.records.incidents import Cause, ChangeKind, Confirmation, OperatorMove
+from farm.records.results import Result
+from farm.records.runs import Run
+from farm.store import Store, files, results, runs, series
+from farm.timing import changes_causes
+from farm.timing.changes_tonight import Suspicion, shows
+from farm.workflows.bench import Bench
+from farm.workflows.compare import compare
+from farm.workflows.trial import Trial
+
+_MOVES_SHOWN = 5
+_LEAST_MOVE = 0.01  # of the time of all operators
+
+
+def cases_of(store: Store, suspicion: Suspicion) -> tuple[Case, Case]:
+    """The last good one and tonight's; tonight's twice if there never was a good one."""
+    tonight = suspicion.standing.tonight
+    old, new = (results.case(store, one.result_id) for one in (suspicion.good or tonight, tonight))
+    assert old and new, "imported results raise no suspicion"
+    return old, new
+
+
+def changed(old: Case, new: Case) -> dict[Cause, str]:
+    """The parts that differ, each with its name."""
+    found: dict[Cause, str] = {}
+    if old.model.path.sha256 != new.model.path.sha256:
+        found["model"] = new.key.model
+    if old.runtime_sha256 != new.runtime_sha256 and new.runtime:
+        found["runtime"] = new.runtime.name
+    elif _programs(old) != _programs(new):
+        found["runtime"] = ", ".join(sorted(name for name, _ in _programs(new) - _programs(old)))
+    # A new model often needs new inputs, and then the two cannot be tried apart.
+    other_calls = "model" not in found and _calls(old) != _calls(new)
+    if other_calls or _options(old) != _options(new):
+        found["suite"] = "inputs" if other_calls else f"options of {new.key.delegate}"
+    return found
+
+
+def _programs(case: Case) -> set[tuple[str, str]]:
+    """Besides the runtime's libraries. Another runner has its runtime built in."""
+    used = (case.runner.path, case.delegate.plugin, *case.delegate.libraries)
+    return {(file.name, file.sha256) for file in used if file}
+
+
+def _calls(case: Case) -> object:
+    return case.inputs, case.model.steps, case.model.checkpoints
+
+
+def _options(case: Case) -> object:
+    delegate = replace(case.delegate, plugin=None, libraries=(), models={})
+    return delegate, case.runner.flags, case.runtime.api if case.runtime else None
+
+
+def mixed(old: Case, new: Case, parts: Collection[Cause]) -> Case:
+    """The old case with these parts of the new one."""
+    model = new if "model" in parts else old
+    program = new if "runtime" in parts else old
+    settings = new if "suite" in parts else old
+    calls = model if "model" in changed(old, new) else settings
+    runtime = program.runtime
+    if runtime and settings.runtime:
+        runtime = replace(runtime, api=settings.runtime.api)
+    plugin, libraries = program.delegate.plugin, program.delegate.libraries
+    return replace(
+        calls,
+        key=new.key,
+        delegate=replace(settings.delegate, plugin=plugin, libraries=libraries),
+        runner=replace(settings.runner, path=program.runner.path),
+        runtime=runtime,
+    )
+
+
+class Session:
+    """A context manager for one device's confirmations, which share a time budget.
+
+    Their launches are stored in runs of the kind `confirm`, which feed no series.
+    """
+
+    def __init__(self, store: Store, run_id: int, bench: Bench) -> None:
+        self.store, self.bench = store, bench
+        self.deadline = time.monotonic() + bench.suite.history.confirm_budget_s
+        self._nightly = runs.get(store, run_id)
+        self._run_ids: list[int] = []
+        self._uses: Counter[CaseKey] = Counter()
+
+    def __enter__(self) -> "Session":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        for run_id in self._run_ids:
+            runs.finish(self.store, run_id)
+
+    @property
+    def over(self) -> bool:
+        return bool(self.bench.gone) or time.monotonic() >= self.deadline
+
+    def confirm(self, suspicion: Suspicion) -> Confirmation:
+        old, new = cases_of(self.store, suspicion)
+        probe = _Probe(self, suspicion, old, new)
+        try:
+            files.restore(self.store, (old, new))
+            return changes_causes.confirm(suspicion, probe)
+        except StoreError:
+            raise
+        except FarmError as error:
+            return changes_causes.unmeasured(suspicion, probe.changed, str(error))
+        finally:
+            probe.finish()
+
+    def trials(self, *cases: Case) -> list[Trial]:
+        """Of a base and, if given, a head. A run has room for one pair of each key."""
+        index = self._uses[cases[0].key]
+        self._uses[cases[0].key] += 1
+        if index == len(self._run_ids):
+            note = f"Suspicions of run {self._nightly.id}, on {self.bench.info.serial}."
+            run = Run("confirm", self._nightly.suite, datetime.now(UTC), notes=(note,))
+            self._run_ids.append(runs.start(self.store, run, suite=self.bench.suite)[0].id)
+        plan: runs.Plan = [(case, "head" if at else "base") for at, case in enumerate(cases)]
+        planned = runs.plan(self.store, self._run_ids[index], plan)
+        return [Trial(self.bench, self.store, *pair) for pair in zip(planned, cases, strict=True)]
+
+
+class _Probe:
+    """`changes_causes.Probe` on a real device."""
+
+    def __init__(self, session: Session, suspicion: Suspicion, old: Case, new: Case) -> None:
+        self.changed = changed(old, new)
+        self._session, self._suspicion, self._old, self._new = session, suspicion, old, new
+        self._base: Trial | None = None
+        self._compared: list[Result] = []
+
+    def compare(self, parts: Collection[Cause]) -> Speed:
+        if self._session.over:
+            return Speed("inconclusive", message=changes_causes.NO_TIME)
+        trials = self._trials([], parts)
+        self._base = trials[0]
+        for trial in trials:
+            trial.start(profile=len(parts) == len(self.changed))
+        gate, deadline = self._session.bench.suite.gate, self._session.deadline
+        if self._suspicion.precaution:
+            coarse = max(gate.threshold_percent, changes_causes.PRECAUTION_PERCENT)
+            gate = replace(gate, threshold_percent=coarse)
+        speed = compare(trials[0], trials[1], gate, changes_causes.COMPARISONS, deadline)
+        self._compared = [trial.finish() for trial in trials]
+        for side, result in zip(("last good", "new"), self._compared, strict=True):
+            if result.status != "ok":
+                reason = f"With the {side} files the status is {result.status}. {result.message}"
+                return Speed("inconclusive", message=reason.strip())
+        # The gate's own words name options that `farm run` does not have.
+        return replace(speed, message="")
+
+    def operators(self) -> tuple[OperatorMove, ...]:
+        return moves(*self._compared)
+
+    def old_launches_ms(self) -> Iterator[float]:
+        self._base = self._base or self._trials([])[0]
+        yield from [launch.latency_ms for launch in self._base.timed]
+        while not self._session.over and (launch := self._base.time()):
+            yield launch.latency_ms
+
+    def fails(self, parts: Collection[Cause], kind: ChangeKind) -> bool | None:
+        if self._session.over:
+            return None
+        (trial,) = self._trials(parts)
+        trial.start(profile=False)
+        trial.time()
+        result = trial.finish()
+        if result.status == "not-run":
+            return None
+        return shows(kind, series.point_of(result), self._suspicion.good)
+
+    def finish(self) -> None:
+        """Store the result of the old files, if they had launches besides those of an A/B."""
+        stored = self._compared[0].launches if self._compared else None
+        if self._base and len(self._base.timed) != stored:
+            self._base.finish()
+
+    def _trials(self, *sides: Collection[Cause]) -> list[Trial]:
+        return self._session.trials(*(mixed(self._old, self._new, parts) for parts in sides))
+
+
+def moves(before: Result, after: Result) -> tuple[OperatorMove, ...]:
+    """The operators whose time moved most. By type, since a new model has other indices."""
+    old, new = _ms_by_type(before), _ms_by_type(after)
+    if not (old and new):
+        return ()
+    found = [OperatorMove(name, old.get(name, 0), new.get(name, 0)) for name in {**old, **new}]
+    found = [
+        move
+        for move in found
+        if abs(move.after_ms - move.before_ms) >= _LEAST_MOVE * sum(new.values())
+    ]
+    return tuple(
+        sorted(found, key=lambda move: -abs(move.after_ms - move.before_ms))[:_MOVES_SHOWN]
+    )
+
+
+def _ms_by_type(result: Result) -> dict[str, float]:
+    times: dict[str, float] = {}
+    for operator in result.profile:
+        times[operator.type] = times.get(operator.type, 0) + operator.time_ns / 1e6
+    return times

@@ -1,0 +1,201 @@
+"""The end of a nightly run: comparing it with history.
+
+`confirm_device` needs one device and `conclude` needs none, so they can run on different hosts.
+Each does only what is left to do, and so can be repeated.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import timedelta
+from statistics import median
+
+from farm.records.cases import CaseKey
+from farm.records.devices import DeviceInfo
+from farm.records.gate import Speed
+from farm.records.incidents import ChangeKind, Confirmation, Tracked
+from farm.records.results import Result
+from farm.records.runs import Run
+from farm.records.suites import Suite
+from farm.reports import units
+from farm.store import Store, devices, incidents, results, runs, series
+from farm.timing import changes_causes, changes_tonight
+from farm.timing.changes_incidents import Found, Night, settle
+from farm.timing.changes_tonight import Standing, Suspicion
+from farm.workflows import confirm, incident_wording, webhook
+from farm.workflows.bench import Bench
+
+_ACCEPTED_SHOWN = timedelta(days=7)
+
+
+def suspects(store: Store, run_id: int, suite: Suite, device: DeviceInfo) -> list[Suspicion]:
+    """What `confirm_device` has left to measure. Needs no device."""
+    confirmed, concluded = incidents.reviewed(store, run_id)
+    standings = _standings(store, run_id, device, incidents.tracked(store, device.id))
+    return [
+        one
+        for one in changes_tonight.suspicions(standings, suite.gate.threshold_percent)
+        if one.good
+        and (result_id := one.standing.tonight.result_id) not in concluded
+        and one.kind not in {found.kind for found in confirmed.get(result_id, ())}
+    ]
+
+
+def confirm_device(store: Store, run_id: int, bench: Bench) -> None:
+    """Measure the suspected cases of one device again, for as long as the budget lasts."""
+    if not (queue := suspects(store, run_id, bench.suite, bench.info)):
+        return
+    confirmed, _ = incidents.reviewed(store, run_id)
+    with confirm.Session(store, run_id, bench) as session:
+        for suspicion in queue:
+            if session.over:
+                break
+            key, result_id = suspicion.standing.key, suspicion.standing.tonight.result_id
+            bench.progress.note(
+                f"{bench.info.serial}: {key.title} on {key.delegate}: running the last good files."
+            )
+            found = session.confirm(suspicion)
+            if not bench.gone:
+                confirmed[result_id] = (*confirmed.get(result_id, ()), found)
+                incidents.save_confirmations(store, result_id, confirmed[result_id])
+
+
+def conclude(store: Store, run_id: int, suite: Suite) -> list[str]:
+    """Open, continue and close incidents, and tell the webhook. Returns notes for the run."""
+    run, infos = runs.get(store, run_id), devices.known(store)
+    planned = results.of_run(store, run_id, profiles=False)
+    tracked = incidents.tracked(store)
+    confirmed, concluded = incidents.reviewed(store, run_id)
+    standings, found = [], {}
+    for device_id in dict.fromkeys(result.key.device for result in planned):
+        own = _standings(store, run_id, infos[device_id], tracked)
+        standings += [one for one in own if one.tonight.result_id not in concluded]
+        for suspicion in changes_tonight.suspicions(own, suite.gate.threshold_percent):
+            if (result_id := suspicion.standing.tonight.result_id) not in concluded:
+                confirmation = _confirmation(store, suspicion, confirmed.get(result_id, ()))
+                if confirmation.verdict == "confirmed" or not suspicion.precaution:
+                    found[result_id, suspicion.kind] = (suspicion, confirmation)
+    night = settle(standings, found, tracked)
+    incidents.save_review(
+        store,
+        run_id,
+        result_ids=[one.tonight.result_id for one in standings],
+        judged=list(_judged(store, standings, found, night)),
+        opened=[(incident_wording.opened(run, group, infos), group) for group in night.opened],
+        updated=night.updated,
+        seen=_seen(run, planned, tracked, night),
+        closed=night.closed,
+    )
+    return [*_notes(standings, found), *webhook.announce(store, run, suite.history)]
+
+
+def _standings(
+    store: Store, run_id: int, device: DeviceInfo, tracked: Sequence[Tracked]
+) -> list[Standing]:
+    by_case = defaultdict(list)
+    for one in tracked:
+        by_case[one.change.key].append(one)
+    shared = device.is_host or device.simulated
+    return [
+        Standing(key, points[:-1], points[-1], by_case[key], shared)
+        for key, points in series.recent(store, run_id, device.id, changes_tonight.WINDOW).items()
+    ]
+
+
+def _confirmation(
+    store: Store, suspicion: Suspicion, stored: Sequence[Confirmation]
+) -> Confirmation:
+    for found in stored:
+        if found.kind == suspicion.kind:
+            return found
+    changed = confirm.changed(*confirm.cases_of(store, suspicion))
+    return changes_causes.unmeasured(suspicion, changed, changes_causes.NO_TIME)
+
+
+def _judged(
+    store: Store, standings: Sequence[Standing], found: Found, night: Night
+) -> Iterator[Result]:
+    """The results of which history has something to say, with that added."""
+    showing: dict[CaseKey, dict[ChangeKind, Tracked]] = defaultdict(dict)
+    for one in night.showing():
+        showing[one.change.key][one.change.kind] = one
+    for standing in standings:
+        timing = found.get((standing.tonight.result_id, "latency"))
+        imported = _against_imported(standing)
+        if timing or imported or standing.key in showing:
+            result = results.get(store, standing.tonight.result_id)
+            result = replace(result, notes=(*result.notes, *imported))
+            result = _with_speed(result, timing, showing[standing.key].get("latency"))
+            yield _with_failures(result, showing[standing.key])
+
+
+def _with_speed(
+    result: Result, timing: tuple[Suspicion, Confirmation] | None, known: Tracked | None
+) -> Result:
+    if known and known.change.confirmed:
+        measured = timing[1].speed if timing and timing[1].verdict == "confirmed" else None
+        speed = measured or Speed("slower", known.change.change_percent)
+        return replace(result, speed=replace(speed, message=incident_wording.slowdown(known)))
+    if timing is None:
+        return result
+    suspicion, found = timing
+    seen = f"{units.versus(result.latency_ms, suspicion.before_ms)} against history."
+    if found.verdict == "cleared" and found.speed:
+        return replace(result, speed=replace(found.speed, message=f"{seen} {found.message}"))
+    message = f"Suspected, not confirmed: {seen} {found.message}"
+    return replace(result, speed=replace(found.speed or Speed("inconclusive"), message=message))
+
+
+def _with_failures(result: Result, showing: dict[ChangeKind, Tracked]) -> Result:
+    if lost := showing.get("delegation"):
+        result = replace(result, regressions=(*result.regressions, incident_wording.loss(lost)))
+    accepted = [one for one in showing.values() if one.accepted]
+    if accepted and len(accepted) >= len(result.findings):
+        numbers = ", ".join(sorted({str(one.change.incident) for one in accepted}))
+        return replace(result, excuse=f"Accepted in incident {numbers}.")
+    return result
+
+
+def _against_imported(standing: Standing) -> list[str]:
+    """Imported results have no files to run again, and were timed another way: only a note."""
+    imported = [p.latency_ms for p in standing.earlier if not p.recipe and p.latency_ms]
+    tonight_ms = standing.tonight.latency_ms
+    if standing.trusted or not (imported and tonight_ms) or tonight_ms <= max(imported):
+        return []
+    change = units.versus(tonight_ms, median(imported))
+    return [f"{change} against imported history, which has no files to confirm it with."]
+
+
+def _seen(
+    run: Run, planned: Sequence[Result], tracked: Sequence[Tracked], night: Night
+) -> set[int]:
+    """The older incidents that hold for this run's cases. One that was not run is not mended."""
+    keys = {result.key for result in planned if not result.excuse}
+    handled = {one.id for one in night.updated}
+    untouched = [
+        one
+        for one in tracked
+        if one.id not in handled
+        and one.change.key in keys
+        and (not one.accepted or run.started_at - one.bad.measured_at < _ACCEPTED_SHOWN)
+    ]
+    holding = [one.change for one in (*untouched, *night.showing()) if one.change.confirmed]
+    return {change.incident for change in holding if change.incident}
+
+
+def _notes(standings: Sequence[Standing], found: Found) -> Iterator[str]:
+    short = sum(
+        changes_tonight.timed(one.tonight) and len(one.trusted) < changes_tonight.MIN_BASELINE
+        for one in standings
+        if not one.tracked
+    )
+    if short:
+        yield (
+            f"The history of {units.count(short, 'case')} is too short to tell whether the device "
+            "got slower. New files are still compared with the last good ones."
+        )
+    if unsure := sum(confirmation.verdict == "unsure" for _, confirmation in found.values()):
+        yield (
+            f"{units.count(unsure, 'suspected slowdown')} could not be confirmed, which fails "
+            "nothing. The next run tries again."
+        )

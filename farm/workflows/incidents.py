@@ -1,0 +1,28 @@
+"""Triage: accepting an incident, and taking that back."""
+
+from farm.records.errors import UsageError
+from farm.records.incidents import Incident
+from farm.store import Store, incidents
+
+
+def accept(store: Store, incident_id: int, note: str) -> Incident:
+    """Its latest results become the baseline, and its failures are excused while they last."""
+    incident = incidents.get(store, incident_id)
+    if incident.state == "closed":
+        raise UsageError(
+            f"Incident {incident_id} closed by itself in run {incident.closed_run}, so there is "
+            "nothing to accept. `farm changes` lists the open ones."
+        )
+    incidents.set_state(store, incident_id, "accepted", note or incident.note)
+    return incidents.get(store, incident_id)
+
+
+def undo(store: Store, incident_id: int) -> Incident:
+    """The incident is open again, and the level from before it is the baseline."""
+    incident = incidents.get(store, incident_id)
+    if incident.state != "accepted":
+        raise UsageError(
+            f"Incident {incident_id} is {incident.state}, not accepted, so there is nothing to undo."
+        )
+    incidents.set_state(store, incident_id, "open", "")
+    return incidents.get(store, incident_id)

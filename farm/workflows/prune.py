@@ -1,0 +1,43 @@
+"""`farm prune`: freeing room in the database and in this machine's cache."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from farm.records.files import cache_dir
+from farm.store import Store, pruning
+
+# What can be made again without a network. Downloaded runtimes and hosts' locks stay.
+_CACHE_PARTS = ("files", "references", "calibrations", "bundles", "unpacked")
+# The cache serves every database on this machine, so a run of another may be using it.
+_MAYBE_IN_USE = timedelta(days=1)
+
+
+@dataclass(frozen=True)
+class Freed:
+    tensors: int
+    files: int
+    database_bytes: int
+    cache_bytes: int
+
+
+def prune(store: Store, keep_days: float, dry_run: bool = False) -> Freed:
+    now = datetime.now(UTC)
+    before = now - timedelta(days=keep_days)
+    pruned = pruning.prune(store, before, dry_run)
+    cache_bytes = _prune_cache(min(before, now - _MAYBE_IN_USE), pruned.needed, dry_run)
+    return Freed(pruned.tensors, pruned.files, pruned.size_bytes, cache_bytes)
+
+
+def _prune_cache(before: datetime, needed: Collection[str], dry_run: bool) -> int:
+    size_bytes = 0
+    for path in [path for part in _CACHE_PARTS for path in cache_dir(part).rglob("*")]:
+        with suppress(FileNotFoundError):  # another prune was first
+            status = path.lstat()
+            old = max(status.st_atime, status.st_mtime) < before.timestamp()
+            if old and path.is_file() and path.name not in needed:
+                if not dry_run:
+                    path.unlink()
+                size_bytes += status.st_size
+    return size_bytes
