@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -17,38 +18,37 @@ if TYPE_CHECKING:
     from farm.workflows.check_sides import Sides
 
 
-class _Amount(click.FloatRange):
-    """A positive number, with or without its unit."""
+def _amount(metavar: str, units: dict[str, float]) -> dict[str, Any]:
+    """The details of an option that takes a number above 0, with or without a unit."""
 
-    def __init__(self, name: str, units: dict[str, float]) -> None:
-        super().__init__(min=0, max=1e12, min_open=True)
-        self.name, self._units = name, units
+    def read(context: click.Context, option: click.Parameter, text: str | None) -> float | None:
+        if text is None:
+            return None
+        found = re.fullmatch(r"(\d*\.?\d+) *(\D*)", text.strip().lower())
+        scale = {"": 1, **units}.get(found[2]) if found else None
+        if not (found and scale and float(found[1])):
+            example = f"5 or 2.5{next(iter(units))}"
+            raise click.BadParameter(f"{text!r} is not a number above 0, such as {example}.")
+        return float(found[1]) * scale
 
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        text = str(value).strip().lower()
-        unit = max((unit for unit in self._units if text.endswith(unit)), key=len, default="")
-        amount = super().convert(text.removesuffix(unit), param, ctx)
-        return amount * self._units.get(unit, 1)
-
-    def _describe_range(self) -> str:
-        return "x>0"
+    return {"metavar": metavar, "callback": read}
 
 
-_PERCENT = _Amount("percent", {"%": 1})
-_SECONDS = _Amount("duration", {"s": 1, "m": 60, "min": 60, "h": 3600})
-_MILLISECONDS = _Amount("ms", {"ms": 1, "s": 1000})
-_MEGABYTES = _Amount("mb", {"mb": 1, "gb": 1000})
+_PERCENT = _amount("PERCENT", {"%": 1})
+_SECONDS = _amount("DURATION", {"s": 1, "m": 60, "min": 60, "h": 3600})
+_MILLISECONDS = _amount("MS", {"ms": 1, "s": 1000})
+_MEGABYTES = _amount("MB", {"mb": 1, "gb": 1000})
 
 # By the key of the suite's [gate] that each replaces.
 _GATE: dict[str, tuple[str, dict[str, Any], str]] = {
     "threshold_percent": (
         "--threshold",
-        {"type": _PERCENT},
+        _PERCENT,
         "The smallest slowdown that must be caught. Default: 5.",
     ),
     "budget_s": (
         "--budget",
-        {"type": _SECONDS},
+        _SECONDS,
         "For the timed launches of each device: seconds, or as 10m. Default: 30m.",
     ),
     "max_launches": (
@@ -56,12 +56,12 @@ _GATE: dict[str, tuple[str, dict[str, Any], str]] = {
         {"type": click.IntRange(min=1), "metavar": "N"},
         "Of each side of a case; --launches is the least. Default: 100.",
     ),
-    "max_latency_ms": ("--max-latency-ms", {"type": _MILLISECONDS}, "A budget for the head."),
-    "max_load_ms": ("--max-load-ms", {"type": _MILLISECONDS}, "A budget for the head."),
-    "max_memory_mb": ("--max-memory-mb", {"type": _MEGABYTES}, "A budget for the head."),
+    "max_latency_ms": ("--max-latency-ms", _MILLISECONDS, "A budget for the head."),
+    "max_load_ms": ("--max-load-ms", _MILLISECONDS, "A budget for the head."),
+    "max_memory_mb": ("--max-memory-mb", _MEGABYTES, "A budget for the head."),
     "max_output_change_percent": (
         "--max-output-change",
-        {"type": _PERCENT},
+        _PERCENT,
         "How far a changed model's outputs may move.",
     ),
     "advisory": (

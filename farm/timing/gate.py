@@ -63,8 +63,8 @@ def conclude(pairs: Sequence[Pair], threshold_percent: float, cases: int) -> Spe
     """The verdict when there will be no more pairs, however few there are."""
     ratios = _log_ratios(pairs)
     if len(pairs) < MIN_PAIRS:
-        change = _percent(_trimmed_mean(ratios)) if pairs else None
-        return Speed("inconclusive", change, None, None, threshold_percent, len(pairs))
+        rough = _percent(_trimmed_mean(ratios)) if pairs else None
+        return Speed("inconclusive", rough, None, None, threshold_percent, len(pairs))
     change = _Change.of(ratios)
     return Speed(
         _verdict(ratios, change, math.log1p(threshold_percent / 100), cases),

@@ -64,9 +64,10 @@ class _Pair:
         self._head = self._trial(planned)
         self._base = None if job.base is None else self._trial(results.get(store, job.base))
         self._trials = [self._head, self._base] if self._base else [self._head]
-        self._comparison = self._base and Comparison(
-            self._base, self._head, self._gate, job.cases, _NOISE_PAIRS if self._noise else 0
-        )
+        self._comparison: Comparison | None = None
+        if self._base:
+            least = _NOISE_PAIRS if self._noise else 0
+            self._comparison = Comparison(self._base, self._head, self._gate, job.cases, least)
         self._started = False
 
     @property

@@ -81,7 +81,7 @@ class Comparison:
         )
         if speed.pairs < self._most_pairs:
             return f"The time budget ended after {taken} of launches, {found}. Raise --budget."
-        return (
-            f"There is no clear answer after {taken} of launches, {found}. "
-            "Quieten the device, or raise --max-launches or --threshold."
-        )
+        advice = "Quieten the device, or raise --max-launches or --threshold."
+        if speed.pairs < (needed := statistics.pairs_to_prove(self._cases)):
+            advice = f"To prove a change, --max-launches must be at least {needed}."
+        return f"There is no clear answer after {taken} of launches, {found}. {advice}"
