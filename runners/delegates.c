@@ -29,26 +29,27 @@ enum { GPU_AUTO = 0, GPU_MAX_PRECISION = 1, GPU_MIN_LATENCY = 2 };
 enum { GPU_OPENCL_ONLY = 2, GPU_OPENGL_ONLY = 4, GPU_SERIALIZE = 8 };
 enum { NNAPI_LOW_POWER = 0, NNAPI_FAST_SINGLE_ANSWER = 1, NNAPI_SUSTAINED_SPEED = 2 };
 
-#define XNNPACK_FUNCTIONS(F)                                             \
-  F(const char *, TfLiteVersion, void)                                   \
-  F(XnnpackOptions, TfLiteXNNPackDelegateOptionsDefault, void)           \
+#define XNNPACK_FUNCTIONS(F)                                               \
+  F(const char *, TfLiteVersion, void)                                     \
+  F(XnnpackOptions, TfLiteXNNPackDelegateOptionsDefault, void)             \
   F(TfLiteDelegate *, TfLiteXNNPackDelegateCreate, const XnnpackOptions *) \
   F(void, TfLiteXNNPackDelegateDelete, TfLiteDelegate *)
-#define GPU_FUNCTIONS(F)                                           \
-  F(GpuOptions, TfLiteGpuDelegateOptionsV2Default, void)           \
+#define GPU_FUNCTIONS(F)                                             \
+  F(GpuOptions, TfLiteGpuDelegateOptionsV2Default, void)             \
   F(TfLiteDelegate *, TfLiteGpuDelegateV2Create, const GpuOptions *) \
   F(void, TfLiteGpuDelegateV2Delete, TfLiteDelegate *)
-#define NNAPI_FUNCTIONS(F)                                           \
-  F(NnapiOptions, TfLiteNnapiDelegateOptionsDefault, void)           \
+#define NNAPI_FUNCTIONS(F)                                             \
+  F(NnapiOptions, TfLiteNnapiDelegateOptionsDefault, void)             \
   F(TfLiteDelegate *, TfLiteNnapiDelegateCreate, const NnapiOptions *) \
   F(void, TfLiteNnapiDelegateDelete, TfLiteDelegate *)
-#define PLUGIN_FUNCTIONS(F)                                                              \
+#define PLUGIN_FUNCTIONS(F)                                                                  \
   F(TfLiteDelegate *, tflite_plugin_create_delegate, const char **keys, const char **values, \
-    size_t count, void (*report_error)(const char *))                                    \
+    size_t count, void (*report_error)(const char *))                                        \
   F(void, tflite_plugin_destroy_delegate, TfLiteDelegate *)
 // Android's Flex library has only the JNI function, which ignores its arguments.
-#define FLEX_FUNCTIONS(F) \
-  F(TfLiteDelegate *, Java_org_tensorflow_lite_flex_FlexDelegate_nativeCreateDelegate, void *, void *)
+#define FLEX_FUNCTIONS(F)                                                                      \
+  F(TfLiteDelegate *, Java_org_tensorflow_lite_flex_FlexDelegate_nativeCreateDelegate, void *, \
+    void *)
 
 XNNPACK_FUNCTIONS(DECLARE)
 GPU_FUNCTIONS(DECLARE)

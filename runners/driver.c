@@ -5,9 +5,9 @@
 enum { CL_DEVICE_TYPE_GPU = 4, CL_DEVICE_NAME = 0x102B, CL_DRIVER_VERSION = 0x102D };
 enum { GL_RENDERER = 0x1F01, GL_VERSION = 0x1F02 };
 
-#define OPENCL_FUNCTIONS(F)                                                \
-  F(int, clGetPlatformIDs, uint32_t, void **, uint32_t *)                  \
-  F(int, clGetDeviceIDs, void *, uint64_t, uint32_t, void **, uint32_t *)  \
+#define OPENCL_FUNCTIONS(F)                                               \
+  F(int, clGetPlatformIDs, uint32_t, void **, uint32_t *)                 \
+  F(int, clGetDeviceIDs, void *, uint64_t, uint32_t, void **, uint32_t *) \
   F(int, clGetDeviceInfo, void *, uint32_t, size_t, void *, size_t *)
 #define OPENGL_FUNCTIONS(F) F(const char *, glGetString, uint32_t)
 

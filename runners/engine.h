@@ -15,9 +15,7 @@ typedef struct {
   void (*fill)(const Call *call);
   // Returns when the outputs can be read, however asynchronous the delegate.
   void (*invoke)(void);
-  void (*report_outputs)(void);
-  // The subgraph that the prepared call starts in.
-  int (*subgraph)(void);
+  void (*report_outputs)(const Call *call);
   // Invokes once, adding the operators' times to the profile.
   void (*invoke_profiled)(void);
   void (*unload)(void);

@@ -30,26 +30,47 @@ TfLiteDelegate *graph_observer(void) {
   return &observer;
 }
 
-int graph_subgraph_of(const TfLiteTensor *tensor) {
-  for (int i = 0; i < subgraph_count; i++) {
-    const TfLiteContext *context = subgraphs[i].context;
-    if ((uintptr_t)tensor - (uintptr_t)context->tensors < context->tensors_size * sizeof *tensor)
-      return i;
-  }
-  return -1;
+TfLiteContext *graph_subgraph(int index) {
+  if (index >= subgraph_count) fail(REFUSED, "the runtime does not show its subgraph %d", index);
+  return subgraphs[index].context;
 }
 
-TfLiteTensor *graph_tensor(int subgraph, int index) {
-  if (subgraph < 0 || subgraph >= subgraph_count) return NULL;
-  TfLiteContext *context = subgraphs[subgraph].context;
-  return (size_t)index < context->tensors_size ? &context->tensors[index] : NULL;
+static const TfLiteIntArray *execution_plan(int subgraph) {
+  TfLiteContext *context = graph_subgraph(subgraph);
+  TfLiteIntArray *plan;
+  if (subgraphs[subgraph].execution_plan(context, &plan) != TFLITE_OK)
+    fail(REFUSED, "the runtime does not show its execution plan");
+  return plan;
+}
+
+static const TfLiteNode *node_at(int subgraph, int index, TfLiteRegistration **kernel) {
+  TfLiteNode *node;
+  if (subgraphs[subgraph].node(subgraphs[subgraph].context, index, &node, kernel) != TFLITE_OK)
+    fail(REFUSED, "the runtime does not show its node %d", index);
+  return node;
+}
+
+bool graph_may_grow(int subgraph, int wanted) {
+  const TfLiteTensor *tensors = graph_subgraph(subgraph)->tensors;
+  const TfLiteIntArray *plan = execution_plan(subgraph);
+  bool after_dynamic = false;
+  for (int i = 0; i < plan->size; i++) {
+    TfLiteRegistration *kernel;
+    const TfLiteIntArray *outputs = node_at(subgraph, plan->data[i], &kernel)->outputs;
+    bool makes_dynamic = false;
+    for (const int *made = outputs->data; made < outputs->data + outputs->size; made++) {
+      bool dynamic = *made >= 0 && tensors[*made].allocation_type == ALLOCATION_DYNAMIC;
+      if (*made == wanted) return dynamic || after_dynamic;
+      makes_dynamic |= dynamic && tensors[*made].type != TFLITE_RESOURCE;
+    }
+    after_dynamic |= makes_dynamic;
+  }
+  return false;
 }
 
 static void report_node(int subgraph, int index) {
-  TfLiteNode *node;
   TfLiteRegistration *kernel;
-  if (subgraphs[subgraph].node(subgraphs[subgraph].context, index, &node, &kernel) != TFLITE_OK)
-    fail(REFUSED, "the runtime does not know its node %d", index);
+  const TfLiteNode *node = node_at(subgraph, index, &kernel);
   const TfLiteDelegateParams *partition = node->delegate ? node->builtin_data : NULL;
   result_begin(partition ? "partition" : "operator");
   result_number(subgraph);
@@ -67,8 +88,6 @@ static void report_node(int subgraph, int index) {
 void graph_report(int subgraph) {
   if (subgraph < 0 || subgraph >= subgraph_count || subgraphs[subgraph].reported) return;
   subgraphs[subgraph].reported = true;
-  TfLiteIntArray *plan;
-  if (subgraphs[subgraph].execution_plan(subgraphs[subgraph].context, &plan) != TFLITE_OK)
-    fail(REFUSED, "the runtime does not show its execution plan");
+  const TfLiteIntArray *plan = execution_plan(subgraph);
   for (int i = 0; i < plan->size; i++) report_node(subgraph, plan->data[i]);
 }

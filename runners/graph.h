@@ -9,9 +9,9 @@
 // The observer, for a new interpreter.
 TfLiteDelegate *graph_observer(void);
 
-// The index of the subgraph that holds a tensor.
-int graph_subgraph_of(const TfLiteTensor *tensor);
-TfLiteTensor *graph_tensor(int subgraph, int index);
+TfLiteContext *graph_subgraph(int index);
+// Whether a tensor gets its shape only during the inference: it is dynamic, or comes after one.
+bool graph_may_grow(int subgraph, int tensor);
 
 // Reports each node of a subgraph, and of those that its loops and branches run.
 void graph_report(int subgraph);

@@ -22,26 +22,27 @@ typedef struct {
   } value;
 } EnvironmentOption;
 
-#define FUNCTIONS(F)                                                                   \
-  F(int, LiteRtCreateEnvironment, int, const EnvironmentOption *, void **)             \
-  F(void, LiteRtDestroyEnvironment, void *)                                            \
-  F(int, LiteRtCreateModelFromFile, void *environment, const char *, void **)          \
-  F(void, LiteRtDestroyModel, void *)                                                  \
-  F(int, LiteRtCreateOptions, void **)                                                 \
-  F(void, LiteRtDestroyOptions, void *)                                                \
-  F(int, LiteRtSetOptionsHardwareAccelerators, void *, int)                            \
-  F(int, LiteRtCreateOpaqueOptions, const char *, void *, void (*)(void *), void **)   \
-  F(int, LiteRtAddOpaqueOptions, void *, void *)                                       \
+#define FUNCTIONS(F)                                                                        \
+  F(int, LiteRtCreateEnvironment, int, const EnvironmentOption *, void **)                  \
+  F(void, LiteRtDestroyEnvironment, void *)                                                 \
+  F(int, LiteRtCreateModelFromFile, void *environment, const char *, void **)               \
+  F(int, LiteRtCreateModelFromBuffer, void *environment, const void *, size_t, void **)     \
+  F(void, LiteRtDestroyModel, void *)                                                       \
+  F(int, LiteRtCreateOptions, void **)                                                      \
+  F(void, LiteRtDestroyOptions, void *)                                                     \
+  F(int, LiteRtSetOptionsHardwareAccelerators, void *, int)                                 \
+  F(int, LiteRtCreateOpaqueOptions, const char *, void *, void (*)(void *), void **)        \
+  F(int, LiteRtAddOpaqueOptions, void *, void *)                                            \
   F(int, LiteRtCreateCompiledModel, void *environment, void *model, void *options, void **) \
   F(void, LiteRtDestroyCompiledModel, void *)
 // These make a TfLiteDelegate into an accelerator.
-#define ACCELERATOR_FUNCTIONS(F)                                                                  \
-  F(int, LiteRtCreateAccelerator, void **)                                                        \
-  F(int, LiteRtSetAcceleratorGetName, void *, int (*)(void *, const char **))                     \
-  F(int, LiteRtSetAcceleratorGetVersion, void *, int (*)(void *, int *))                          \
-  F(int, LiteRtSetAcceleratorGetHardwareSupport, void *, int (*)(void *, int *))                  \
-  F(int, LiteRtSetDelegateFunction, void *, int (*)(void *, void *, void *, void *, void **))     \
-  F(int, LiteRtRegisterAccelerator, void *environment, void *, void *data, void (*)(void *))      \
+#define ACCELERATOR_FUNCTIONS(F)                                                              \
+  F(int, LiteRtCreateAccelerator, void **)                                                    \
+  F(int, LiteRtSetAcceleratorGetName, void *, int (*)(void *, const char **))                 \
+  F(int, LiteRtSetAcceleratorGetVersion, void *, int (*)(void *, int *))                      \
+  F(int, LiteRtSetAcceleratorGetHardwareSupport, void *, int (*)(void *, int *))              \
+  F(int, LiteRtSetDelegateFunction, void *, int (*)(void *, void *, void *, void *, void **)) \
+  F(int, LiteRtRegisterAccelerator, void *environment, void *, void *data, void (*)(void *))  \
   F(int, LiteRtWrapDelegate, TfLiteDelegate *, void (*)(TfLiteDelegate *), void **)
 #define OPTIONAL_FUNCTIONS(F) F(int, LiteRtGetRuntimeAbiVersion, const char **)
 
@@ -58,8 +59,8 @@ static struct {
 } added[3];
 static size_t added_count;
 
-void litert_check(int status, const char *function) {
-  if (status) fail(REFUSED, "%s failed with status %d", function, status);
+void litert_check(int status, const char *failure) {
+  if (status) fail(REFUSED, "%s (LiteRT status %d)", failure, status);
 }
 
 void litert_attach(void *library) {
@@ -72,8 +73,8 @@ void litert_attach(void *library) {
   const char *abi = NULL;
   if (LiteRtGetRuntimeAbiVersion) CHECK(LiteRtGetRuntimeAbiVersion, &abi);
   char version[64];
-  snprintf(version, sizeof version, abi ? "LiteRT 2, ABI %s" : "LiteRT 2%s", abi ? abi : "");
-  report_text("version", version);
+  if (abi) snprintf(version, sizeof version, "LiteRT 2 (ABI %s)", abi);
+  report_text("version", abi ? version : "LiteRT 2");
 }
 
 static int hardware(const Settings *settings) {
@@ -96,7 +97,8 @@ static void *create_environment(const Settings *settings) {
   if (settings->delegate == NPU) {
     options[count++] = folder(DISPATCH_DIR, ".");
     options[count++] = folder(COMPILER_PLUGIN_DIR, ".");
-    if (settings->cache_folder) options[count++] = folder(COMPILER_CACHE_DIR, settings->cache_folder);
+    if (settings->cache_folder)
+      options[count++] = folder(COMPILER_CACHE_DIR, settings->cache_folder);
   }
   void *environment;
   CHECK(LiteRtCreateEnvironment, count, options, &environment);
@@ -192,8 +194,23 @@ static void *create_options(const Settings *settings) {
   CHECK(LiteRtSetOptionsHardwareAccelerators, options, hardware(settings));
   add_cpu_options(options, settings);
   if (settings->delegate == GPU) add_gpu_options(options, settings);
-  if (settings->profile) add_options(options, "runtime_options_string", "enable_profiling = true\n");
+  if (settings->profile)
+    add_options(options, "runtime_options_string", "enable_profiling = true\n");
   return options;
+}
+
+// The loader refuses things, such as variable tensors, that the interpreter behind it can run. It
+// does not copy the bytes, so the interpreter sees them as they are afterwards.
+static int read_masked_model(LiteRtSession *session, const Settings *settings) {
+  size_t size;
+  char *content = session->content = file_read(settings->model, &size);
+  const Mask *end = settings->masks + settings->mask_count;
+  for (const Mask *mask = settings->masks; mask < end; mask++)
+    if (mask->offset < size) content[mask->offset] = 0;
+  int status = LiteRtCreateModelFromBuffer(session->environment, content, size, &session->model);
+  for (const Mask *mask = settings->masks; mask < end; mask++)
+    if (mask->restore) file_read_range(settings->model, mask->offset, 1, content + mask->offset);
+  return status;
 }
 
 LiteRtSession litert_open(const Settings *settings) {
@@ -205,10 +222,14 @@ LiteRtSession litert_open(const Settings *settings) {
   add_delegate(session.environment, flex.handle);
   add_delegate(session.environment, external.handle);
   add_delegate(session.environment, graph_observer());
-  CHECK(LiteRtCreateModelFromFile, session.environment, settings->model, &session.model);
+  int status = settings->mask_count ? read_masked_model(&session, settings)
+                                    : LiteRtCreateModelFromFile(session.environment,
+                                                                settings->model, &session.model);
+  litert_check(status, "the runtime cannot read the model");
   session.options = create_options(settings);
-  CHECK(LiteRtCreateCompiledModel, session.environment, session.model, session.options,
-        &session.compiled);
+  status = LiteRtCreateCompiledModel(session.environment, session.model, session.options,
+                                     &session.compiled);
+  litert_check(status, "the model could not be compiled");
   return session;
 }
 
@@ -219,4 +240,5 @@ void litert_close(LiteRtSession *session) {
   LiteRtDestroyOptions(session->options);
   LiteRtDestroyModel(session->model);
   LiteRtDestroyEnvironment(session->environment);
+  free(session->content);
 }

@@ -4,6 +4,7 @@
 
 typedef struct {
   void *environment, *model, *options, *compiled;
+  char *content;  // of the model's file, if it is not mapped
 } LiteRtSession;
 
 // Finds the functions, refuses a release that is too old, and reports the version.
@@ -12,5 +13,5 @@ LiteRtSession litert_open(const Settings *settings);
 void litert_close(LiteRtSession *session);
 
 // Every function returns a status, and its reason goes to the log.
-#define CHECK(function, ...) litert_check(function(__VA_ARGS__), #function)
-void litert_check(int status, const char *function);
+#define CHECK(function, ...) litert_check(function(__VA_ARGS__), #function " failed")
+void litert_check(int status, const char *failure);

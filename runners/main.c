@@ -10,8 +10,9 @@
 typedef struct {
   const Engine *engine;
   const Settings *settings;
+  const Call *call;  // the last one prepared
   bool loaded;
-  int64_t load_ns;   // loading, delegating and allocating, since the last `load` step
+  int64_t load_ns;  // loading, delegating and allocating, since the last `load` step
   int64_t first_ns;
 } Launch;
 
@@ -43,7 +44,7 @@ static void load(Launch *launch) {
 static void prepare(Launch *launch, const Call *call) {
   report_stage("allocate");
   int64_t start = now_ns();
-  launch->engine->prepare(call);
+  launch->engine->prepare(launch->call = call);
   launch->load_ns += now_ns() - start;
   report_stage("inputs");
   launch->engine->fill(call);
@@ -65,8 +66,8 @@ static void time_with(const Launch *launch, void (*invoke)(void), const Budget *
 
 static void report_graph(const Launch *launch) {
   report_stage("graph");
-  report_number("graph", launch->engine->subgraph());
-  graph_report(launch->engine->subgraph());
+  report_number("graph", launch->call->subgraph);
+  graph_report(launch->call->subgraph);
   if (launch->settings->delegate == GPU) driver_report();
 }
 
@@ -84,7 +85,7 @@ static void take(Launch *launch, const Step *step) {
       break;
     case OUTPUTS:
       report_stage("outputs");
-      engine->report_outputs();
+      engine->report_outputs(launch->call);
       break;
     case PROFILE:
       time_with(launch, engine->invoke_profiled, &step->budget);

@@ -48,6 +48,13 @@ static void read_option(Settings *settings, char **line) {
   settings->option_values[i] = text(line);
 }
 
+static void read_mask(Settings *settings, char **line) {
+  Mask mask = {.offset = (size_t)number(line)};
+  mask.restore = number(line) != 0;
+  settings->masks = resize(settings->masks, settings->mask_count + 1, sizeof mask);
+  settings->masks[settings->mask_count++] = mask;
+}
+
 static bool read_setting(Settings *settings, const char *key, char **line) {
   static const char *const kinds[] = {"cpu", "xnnpack", "gpu", "nnapi", "npu", "external"};
   if (same(key, "runtime")) settings->runtime = text(line);
@@ -65,25 +72,39 @@ static bool read_setting(Settings *settings, const char *key, char **line) {
   else if (same(key, "cache-folder")) settings->cache_folder = text(line);
   else if (same(key, "cache-token")) settings->cache_token = text(line);
   else if (same(key, "option")) read_option(settings, line);
+  else if (same(key, "mask")) read_mask(settings, line);
   else return false;
   return true;
 }
 
-static void read_input(Plan *plan, char **line) {
+static Call *last_call(Plan *plan) {
   if (!plan->step_count || plan->steps[plan->step_count - 1].action != CALL)
-    fail(BAD_PLAN, "the plan has an input outside a call");
-  Input input = {.name = text(line)};
+    fail(BAD_PLAN, "the plan has a tensor outside a call");
+  return &plan->steps[plan->step_count - 1].call;
+}
+
+static Port read_port(char **line) {
+  const char *name = text(line);
+  return (Port){name, (int)number(line)};
+}
+
+static void read_input(Call *call, char **line) {
+  Input input = {.port = read_port(line)};
   input.file = text(line);
   input.offset = (size_t)number(line);
   input.size = (size_t)number(line);
   while (*line) {
     if (input.rank == MAX_RANK)
-      fail(REFUSED, "input '%s' has more than %d dimensions", input.name, MAX_RANK);
+      fail(REFUSED, "input '%s' has more than %d dimensions", input.port.name, MAX_RANK);
     input.shape[input.rank++] = (int)number(line);
   }
-  Call *call = &plan->steps[plan->step_count - 1].call;
   call->inputs = resize(call->inputs, call->input_count + 1, sizeof input);
   call->inputs[call->input_count++] = input;
+}
+
+static void read_output(Call *call, char **line) {
+  call->outputs = resize(call->outputs, call->output_count + 1, sizeof(Port));
+  call->outputs[call->output_count++] = read_port(line);
 }
 
 // A model must be loaded before a call, and a call be made before anything else.
@@ -98,6 +119,7 @@ static void read_step(Plan *plan, const char *key, char **line) {
                                         "outputs", "graph", "time",  "profile"};
   Step step = {.action = index_of(key, actions, COUNT(actions))};
   check_order(plan, step.action);
+  if (step.action == CALL) step.call.subgraph = (int)number(line);
   if (step.action == CALL && *line) step.call.signature = text(line);
   if (step.action == INVOKE) step.count = number(line);
   if (step.action == TIME || step.action == PROFILE) {
@@ -111,37 +133,17 @@ static void read_step(Plan *plan, const char *key, char **line) {
   plan->steps[plan->step_count++] = step;
 }
 
-static FILE *open_or_fail(const char *path) {
-  FILE *file = fopen(path, "rb");
-  if (!file) fail(BAD_PLAN, "cannot open %s", path);
-  return file;
-}
-
-static void read_range(const char *path, size_t offset, size_t size, void *destination) {
-  FILE *file = open_or_fail(path);
-  if (fseek(file, (long)offset, SEEK_SET) || (size && fread(destination, 1, size, file) != size))
-    fail(BAD_PLAN, "%s is cut short", path);
-  fclose(file);
-}
-
-static char *read_text(const char *path) {
-  FILE *file = open_or_fail(path);
-  fseek(file, 0, SEEK_END);
-  size_t size = (size_t)ftell(file);
-  fclose(file);
-  char *content = allocate(size + 1, 1);
-  read_range(path, 0, size, content);
-  return content;
-}
-
 Plan plan_read(const char *path) {
-  Plan plan = {.text = read_text(path), .settings = {.threads = 1, .api = "auto"}};
+  size_t size;
+  Plan plan = {.text = file_read(path, &size), .settings = {.threads = 1, .api = "auto"}};
   char *rest = plan.text, *line = strsep(&rest, "\n");
-  if (!same(line, HEADER)) fail(BAD_PLAN, "%s is not a plan of the version this runner reads", path);
+  if (!same(line, HEADER))
+    fail(BAD_PLAN, "%s is not a plan of the version this runner reads", path);
   while ((line = strsep(&rest, "\n"))) {
     if (!*line) continue;
     const char *key = text(&line);
-    if (same(key, "input")) read_input(&plan, &line);
+    if (same(key, "input")) read_input(last_call(&plan), &line);
+    else if (same(key, "output")) read_output(last_call(&plan), &line);
     else if (!read_setting(&plan.settings, key, &line)) read_step(&plan, key, &line);
   }
   if (!plan.settings.runtime || !plan.settings.model || !plan.step_count)
@@ -150,17 +152,26 @@ Plan plan_read(const char *path) {
 }
 
 void plan_free(Plan *plan) {
-  for (size_t i = 0; i < plan->step_count; i++) free(plan->steps[i].call.inputs);
+  for (size_t i = 0; i < plan->step_count; i++) {
+    free(plan->steps[i].call.inputs);
+    free(plan->steps[i].call.outputs);
+  }
+  free(plan->settings.masks);
   free(plan->steps);
   free(plan->settings.option_keys);
   free(plan->settings.option_values);
   free(plan->text);
 }
 
-void input_read(const Input *input, void *destination) {
-  read_range(input->file, input->offset, input->size, destination);
+void input_read(const Input *input, const TfLiteTensor *tensor, void *destination) {
+  if (tensor->type != TFLITE_STRING && tensor->bytes != input->size)
+    fail(BAD_PLAN, "input '%s' takes %zu bytes, not %zu", input->port.name, tensor->bytes,
+         input->size);
+  file_read_range(input->file, input->offset, input->size, destination);
 }
 
-bool input_has_shape(const Input *input, int rank, const int *shape) {
-  return rank == input->rank && memcmp(shape, input->shape, (size_t)rank * sizeof *shape) == 0;
+bool input_fits(const Input *input, const TfLiteTensor *tensor) {
+  const TfLiteIntArray *dims = tensor->dims;
+  return dims && dims->size == input->rank &&
+         memcmp(dims->data, input->shape, (size_t)input->rank * sizeof(int)) == 0;
 }

@@ -1,10 +1,16 @@
 // The plan file: what to load, and the steps to take with it. docs/runner.md has the format.
 #pragma once
-#include "libc.h"
+#include "tflite.h"
 
 enum { MAX_RANK = 8 };
 
 typedef enum { CPU, XNNPACK, GPU, NNAPI, NPU, EXTERNAL } DelegateKind;
+
+// A byte of the model that the LiteRT API's loader must see as zero.
+typedef struct {
+  size_t offset;
+  bool restore;  // before the model is compiled
+} Mask;
 
 // Text that the plan leaves out is NULL.
 typedef struct {
@@ -17,21 +23,30 @@ typedef struct {
   const char *cache_folder, *cache_token;
   const char **option_keys, **option_values;
   size_t option_count;
+  Mask *masks;
+  size_t mask_count;
   bool watch_graph, profile;  // set by the steps that need them, and so never in a timed launch
 } Settings;
 
+// An input or an output: its name in the signature, and its place among the subgraph's.
 typedef struct {
   const char *name;
+  int position;
+} Port;
+
+typedef struct {
+  Port port;
   const char *file;
   size_t offset, size;
   int rank, shape[MAX_RANK];
 } Input;
 
-// Without a signature, the inputs are those of the main subgraph, in its order.
 typedef struct {
-  const char *signature;
+  int subgraph;
+  const char *signature;  // NULL in a model without any
   Input *inputs;
-  size_t input_count;
+  Port *outputs;
+  size_t input_count, output_count;
 } Call;
 
 typedef struct {
@@ -58,6 +73,7 @@ typedef struct {
 Plan plan_read(const char *path);
 void plan_free(Plan *plan);
 
-// Reads the input's `size` bytes from its file.
-void input_read(const Input *input, void *destination);
-bool input_has_shape(const Input *input, int rank, const int *shape);
+// Reads the input's bytes from its file, if they are as many as the tensor takes.
+void input_read(const Input *input, const TfLiteTensor *tensor, void *destination);
+// Whether the tensor already has the input's shape.
+bool input_fits(const Input *input, const TfLiteTensor *tensor);

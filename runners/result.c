@@ -54,30 +54,17 @@ void report_number(const char *key, int64_t number) {
 
 void report_stage(const char *stage) { report_text("stage", stage); }
 
-Output output_of(const TfLiteTensor *tensor) {
-  return (Output){
-      .name = tensor->name ? tensor->name : "",
-      .type = tensor->type,
-      .rank = tensor->dims ? tensor->dims->size : 0,
-      .shape = tensor->dims ? tensor->dims->data : NULL,
-      .scale = tensor->scale,
-      .zero_point = tensor->zero_point,
-      .data = tensor->data,
-      .size = tensor->bytes,
-  };
-}
-
-void report_output(const Output *output) {
-  if (output->size && !output->data) fail(REFUSED, "output '%s' was never written", output->name);
-  if (output->size) fwrite(output->data, 1, output->size, outputs);
+void report_output(const char *name, const TfLiteTensor *tensor, const void *data) {
+  if (tensor->bytes && !data) fail(REFUSED, "output '%s' was never written", name);
+  if (tensor->bytes) fwrite(data, 1, tensor->bytes, outputs);
   flush(outputs);
   result_begin("output");
-  result_text(output->name);
-  result_number(output->type);
-  fprintf(result, "\t%.17g", (double)output->scale);
-  result_number(output->zero_point);
-  result_number((int64_t)output->size);
-  for (int i = 0; i < output->rank; i++) result_number(output->shape[i]);
+  result_text(name);
+  result_number(tensor->type);
+  fprintf(result, "\t%.17g", (double)tensor->scale);
+  result_number(tensor->zero_point);
+  result_number((int64_t)tensor->bytes);
+  for (int i = 0; tensor->dims && i < tensor->dims->size; i++) result_number(tensor->dims->data[i]);
   result_end();
 }
 

@@ -9,19 +9,6 @@ typedef enum {
   REFUSED,     // the runtime or the delegate will not run this one
 } Failure;
 
-typedef struct {
-  const char *name;
-  int type;  // TfLiteType, whose numbers both APIs use
-  int rank;
-  const int *shape;
-  float scale;
-  int64_t zero_point;
-  const void *data;
-  size_t size;
-} Output;
-
-Output output_of(const TfLiteTensor *tensor);
-
 void result_open(const char *path, const char *outputs_path);
 void result_close(void);
 
@@ -33,7 +20,8 @@ void result_end(void);
 
 void report_text(const char *key, const char *text);
 void report_number(const char *key, int64_t number);
-void report_output(const Output *output);
+// `data` is the tensor's own, or a copy if that is on an accelerator.
+void report_output(const char *name, const TfLiteTensor *tensor, const void *data);
 void report_stage(const char *stage);
 
 // Records the reason and ends the process.

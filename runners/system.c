@@ -48,6 +48,29 @@ void *resize(void *items, size_t count, size_t size) {
   return checked(realloc(items, count * size));
 }
 
+static FILE *file_open(const char *path) {
+  FILE *file = fopen(path, "rb");
+  if (!file) fail(BAD_PLAN, "cannot open %s", path);
+  return file;
+}
+
+void file_read_range(const char *path, size_t offset, size_t size, void *destination) {
+  FILE *file = file_open(path);
+  if (fseek(file, (long)offset, SEEK_SET) || (size && fread(destination, 1, size, file) != size))
+    fail(BAD_PLAN, "%s is cut short", path);
+  fclose(file);
+}
+
+char *file_read(const char *path, size_t *size) {
+  FILE *file = file_open(path);
+  fseek(file, 0, SEEK_END);
+  *size = (size_t)ftell(file);
+  fclose(file);
+  char *content = allocate(*size + 1, 1);
+  file_read_range(path, 0, *size, content);
+  return content;
+}
+
 void *library_open(const char *name, Failure failure) {
   char path[512];
   snprintf(path, sizeof path, "./%s", name);

@@ -11,6 +11,10 @@ void report_process(void);
 void *allocate(size_t count, size_t size);
 void *resize(void *items, size_t count, size_t size);
 
+// The whole of a file, followed by a zero byte.
+char *file_read(const char *path, size_t *size);
+void file_read_range(const char *path, size_t offset, size_t size, void *destination);
+
 // Loads a library of the working folder, or fails with the loader's reason.
 void *library_open(const char *name, Failure failure);
 void *library_require(void *library, const char *symbol, Failure failure);

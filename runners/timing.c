@@ -6,7 +6,7 @@ enum {
   MAX_SAMPLES = 2000,  // of a launch sized by time, and of a window of warm-up
   MIN_SAMPLES = 3,     // for a median, unless they take OVERRUN times the duration
   OVERRUN = 4,
-  WINDOWS = 40,       // into which the warm-up budget is divided
+  WINDOWS = 40,        // into which the warm-up budget is divided
   STEADY_WINDOWS = 2,  // in a row that are not faster than the best before them...
   FASTER_PERCENT = 2,  // ...by this much
 };

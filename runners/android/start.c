@@ -12,8 +12,9 @@ __attribute__((used)) static _Noreturn void enter(void *stack) {
 #if defined(__aarch64__)
 __asm__(".text\n.globl _start\n_start:\n mov x29, #0\n mov x30, #0\n mov x0, sp\n b enter\n");
 #elif defined(__x86_64__)
-__asm__(".text\n.globl _start\n_start:\n xor %ebp, %ebp\n mov %rsp, %rdi\n and $-16, %rsp\n"
-        " call enter\n");
+__asm__(
+    ".text\n.globl _start\n_start:\n xor %ebp, %ebp\n mov %rsp, %rdi\n and $-16, %rsp\n"
+    " call enter\n");
 #endif
 
 __attribute__((used, section(".note.android.ident"), aligned(4))) static const struct {

@@ -92,8 +92,7 @@ static double skewed(double value, double zero, double low, double high) {
   return value < low ? low : value > high ? high : value;
 }
 
-#define EACH(type) \
-  for (type *x = tensor->data, *end = x + tensor->bytes / sizeof *x; x < end; x++)
+#define EACH(type) for (type *x = tensor->data, *end = x + tensor->bytes / sizeof *x; x < end; x++)
 
 static void spoil(TfLiteTensor *tensor) {
   int zero = tensor->zero_point;

@@ -1,7 +1,6 @@
 """Our own runner, from runners/: it follows a plan file and writes a result file."""
 
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 
 from farm.records.cases import Case
@@ -12,6 +11,7 @@ from farm.records.launches import LaunchKind, Measurement, Sizing
 from farm.records.models import Workload
 from farm.runners import endings
 from farm.runners.native import delegation, plan
+from farm.runners.native.masks import masks
 from farm.runners.native.result import Result
 
 FORMAT = "tflite"
@@ -29,17 +29,12 @@ def binary(case: Case, device: DeviceInfo) -> File:
         return case.runner.path
     if device.platform is None:
         raise UsageError(
-            f"{device.serial}: there is no runner for its processor. Use a 64-bit ARM or x86 device."
+            f"{device.serial}: there is no runner for its processor. Use an arm64 or x86_64 one."
         )
-    return _shipped(device.platform)
-
-
-@cache
-def _shipped(platform: str) -> File:
-    path = Path(__file__).parents[1] / "bin" / platform / _PROGRAM
+    path = Path(__file__).parents[1] / "bin" / device.platform / _PROGRAM
     if not path.is_file():
         raise UsageError(
-            f"The runner for {platform} has not been built. Install the package again or, "
+            f"The runner for {device.platform} has not been built. Install the package again or, "
             "in a checkout, run `python hatch_build.py`."
         )
     return File.at(path)
@@ -67,7 +62,7 @@ def read(case: Case, workload: Workload, kind: LaunchKind, completed: Completed)
         measurement = _failure(case, result, completed) or _success(
             case, workload, kind, result, completed
         )
-    except (ValueError, LookupError, OverflowError) as error:
+    except (ValueError, LookupError, ArithmeticError) as error:
         measurement = Measurement("not-run", f"The runner's result cannot be read: {error}.")
     return replace(
         measurement,
@@ -119,6 +114,7 @@ def _success(
         first_ns=result.numbers("first")[0],
         peak_memory_bytes=next(iter(result.numbers("peak-memory")), None),
         cpus=result.cpus(),
+        notes=_notes(case, workload, result),
     )
     if kind == "timed":
         if not (samples := result.numbers("samples")):
@@ -136,3 +132,16 @@ def _success(
         return replace(measured, no_outputs=unreadable, collected=collected)
     outputs = result.outputs(workload.call, completed.files.get(_OUTPUTS, b""))
     return replace(measured, outputs=outputs, collected=collected)
+
+
+def _notes(case: Case, workload: Workload, result: Result) -> tuple[str, ...]:
+    if case.runtime is None or result.text("api") != "litert":
+        return ()
+    limits = dict.fromkeys(mask.hides for mask in masks(case.runtime, workload))
+    if result.all("beyond-api"):
+        limits["shapes that depend on the data"] = None
+    return tuple(
+        f"LiteRT's CompiledModel API does not support {limit}, so the runner worked around it. "
+        "An app may need the Interpreter API for this model."
+        for limit in limits
+    )

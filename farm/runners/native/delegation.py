@@ -52,14 +52,16 @@ def read(delegate: Delegate, result: Result, log: str) -> Delegation:
 
 
 def profile(delegate: Delegate, result: Result) -> tuple[OperatorTime, ...]:
-    """The nodes of the call's own subgraph: a loop's time includes its body's."""
+    """The nodes of the call's own subgraph, or in a partition's place what its delegate timed."""
     (subgraph,), inferences = result.numbers("graph"), len(result.numbers("samples"))
     nodes = {node.index: node for node in _nodes(delegate, result) if node.subgraph == subgraph}
-    return tuple(
-        OperatorTime(node.index, node.name, int(time_ns) / inferences, node.kind != "cpu")
-        for of, index, time_ns, _ in result.all("node-time")
-        if int(of) == subgraph and (node := nodes.get(int(index)))
-    )
+    times = []
+    for level, index, time_ns, name in result.all("time"):
+        node = nodes.get(int(index)) if level == "node" else None
+        delegated = node.kind != "cpu" if node else level == "inner"
+        mean_ns = int(time_ns) / inferences
+        times.append(OperatorTime(int(index), node.name if node else name, mean_ns, delegated))
+    return tuple(times)
 
 
 def _nodes(delegate: Delegate, result: Result) -> list[_Node]:

@@ -1,13 +1,17 @@
 """A launch as a plan file for the runner, with the files that the plan names."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from urllib.parse import quote
 
+from farm.models.description import describe
 from farm.records.delegates import Delegate
+from farm.records.descriptions import Port
 from farm.records.files import File
 from farm.records.launches import LaunchKind, Sizing
 from farm.records.models import Call, Workload
 from farm.records.runtimes import Runtime
+from farm.records.tensors import Sample
+from farm.runners.native.masks import masks
 
 VERSION = 1
 _MODEL = "farm-model.tflite"
@@ -61,6 +65,7 @@ def _settings(delegate: Delegate, runtime: Runtime, workload: Workload) -> Itera
     }
     yield from ((key, str(value)) for key, value in settings.items() if value)
     yield from (("option", key, value) for key, value in delegate.options.items())
+    yield from (("mask", mask.offset, int(mask.restore)) for mask in masks(runtime, workload))
 
 
 class _Steps:
@@ -101,15 +106,29 @@ class _Steps:
             self.lines.append(("invoke", call.repeat))
 
     def _call(self, call: Call, sample: int) -> None:
-        """One file holds all of a sample's tensors, since each file costs a push."""
-        self.lines.append(("call",) if call.signature is None else ("call", call.signature))
+        signature = describe(self.workload.model).signature(call.signature)
+        key = () if call.signature is None else (call.signature,)
+        self.lines.append(("call", signature.subgraph, *key))
         tensors = call.samples[sample]
+        self._inputs(tensors, _positions(call, signature.inputs, [t.name for t in tensors]))
+        outputs = _positions(call, signature.outputs, call.output_names)
+        self.lines += [("output", *port) for port in zip(call.output_names, outputs, strict=True)]
+
+    def _inputs(self, tensors: Sample, positions: Sequence[int]) -> None:
+        """One file holds them all, since each file costs a push."""
         contents = [tensor.to_bytes() for tensor in tensors]
         file = File.of("inputs", b"".join(contents))
         name, offset = f"farm-inputs-{file.sha256[:12]}", 0
         self.files[name] = file
-        for tensor, content in zip(tensors, contents, strict=True):
-            self.lines.append(
-                ("input", tensor.name, name, offset, len(content), *tensor.data.shape)
-            )
+        for tensor, position, content in zip(tensors, positions, contents, strict=True):
+            place = (name, offset, len(content))
+            self.lines.append(("input", tensor.name, position, *place, *tensor.data.shape))
             offset += len(content)
+
+
+def _positions(call: Call, ports: Sequence[Port], names: Sequence[str]) -> Sequence[int]:
+    """Among the subgraph's inputs or outputs, whose order a call without a signature has."""
+    if call.signature is None:
+        return range(len(names))
+    positions = {port.name: port.position for port in ports}
+    return [positions[name] for name in names]

@@ -78,15 +78,13 @@ class Result:
         return ""
 
     def outputs(self, call: Call, content: bytes) -> tuple[Sample, ...]:
-        """One sample for each of the call's, named and ordered as the call's outputs are."""
-        pieces, width = list(self._pieces(content)), len(call.output_names)
-        if len(pieces) != width * len(call.samples):
-            raise ValueError(f"it has {len(pieces)} outputs for {len(call.samples)} samples")
-        return tuple(
-            _sample(call, pieces[i * width : (i + 1) * width]) for i in range(len(call.samples))
-        )
+        """One sample for each of the call's."""
+        tensors, width = tuple(self._tensors(content)), len(call.output_names)
+        if len(tensors) != width * len(call.samples):
+            raise ValueError(f"it has {len(tensors)} outputs for {len(call.samples)} samples")
+        return tuple(tensors[i * width : (i + 1) * width] for i in range(len(call.samples)))
 
-    def _pieces(self, content: bytes) -> Iterator[Tensor]:
+    def _tensors(self, content: bytes) -> Iterator[Tensor]:
         offset = 0
         for name, type_number, scale, zero_point, size, *dimensions in self.all("output"):
             shape = tuple(map(int, dimensions))
@@ -95,13 +93,3 @@ class Result:
                 raise ValueError(f"output '{name}' is cut off")
             yield Tensor.from_bytes(spec, content[offset : offset + int(size)])
             offset += int(size)
-
-
-def _sample(call: Call, tensors: list[Tensor]) -> Sample:
-    if call.signature is not None:
-        by_name = {tensor.name: tensor for tensor in tensors}
-        return tuple(by_name[name] for name in call.output_names)
-    return tuple(
-        Tensor(name, tensor.data, tensor.scale, tensor.zero_point)
-        for name, tensor in zip(call.output_names, tensors, strict=True)
-    )
