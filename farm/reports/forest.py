@@ -21,11 +21,14 @@ class Row:
     @property
     def states(self) -> list[str]:
         """Those that need saying beside the verdict on speed."""
-        return [state for state in labels.states(self.head) if state not in ("slower", "match")]
+        implied = ("slower", "speed-unclear", "match")
+        return [state for state in labels.states(self.head) if state not in implied]
 
     @property
     def filters(self) -> list[str]:
-        return labels.states(self.head) + ([self.head.speed.verdict] if self.head.speed else [])
+        speed = self.head.speed
+        good = [speed.verdict] if speed and speed.verdict in ("same", "faster") else []
+        return [*labels.states(self.head), *good]
 
 
 @dataclass(frozen=True)

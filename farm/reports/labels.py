@@ -15,6 +15,7 @@ TONES = {
     "slower": "bad",
     "regressed": "bad",
     "not-run": "warn",
+    "speed-unclear": "unsure",
     "fallback": "warn",
     "unsupported": "quiet",
     "inconclusive": "unsure",
@@ -47,6 +48,8 @@ def states(result: Result) -> list[str]:
         found.append("unverified")
     if result.speed and result.speed.verdict == "slower":
         found.append("slower")
+    if result.speed and result.speed.verdict == "inconclusive":
+        found.append("speed-unclear")
     if result.regressions:
         found.append("regressed")
     return sorted(found, key=_SEVERITY.__getitem__)

@@ -32,7 +32,7 @@ class Summary:
     findings: Groups  # those that no incident tells of
     excused: Groups
     not_run: Groups
-    remarks: Groups  # fallbacks, refusals and outputs that could not be judged
+    remarks: Groups  # fallbacks, refusals, and outputs or speeds that could not be judged
 
 
 def verdict(outcome: Outcome) -> Verdict:
@@ -87,7 +87,7 @@ _FINDINGS = {
     "crash": "crashed",
     "delegation": "regressed",
 }
-_REMARKS = ("fallback", "unsupported", "inconclusive")
+_REMARKS = ("speed-unclear", "fallback", "unsupported", "inconclusive")
 
 
 def _rest(reason: str) -> str:

@@ -65,7 +65,7 @@ class SeriesReader:
     def __init__(self, store: Store, length: int) -> None:
         self._store = store
         with store.reading() as connection:
-            kin = {one: ids for ids in series._members(connection).values() for one in ids}
+            kin = {one: ids for ids in series.members(connection).values() for one in ids}
             self._case_ids = {key: kin[one] for key, one in cases.known(connection).items()}
         trouble = case(
             (_results.status != "ok", _results.status),

@@ -1,0 +1,81 @@
+"""Builds the demonstration report: `python -m examples.demo [FOLDER]`, from a checkout.
+
+Everything on `host` is real: two nights and a PR check, between which one model grows and another
+meets a planted fault in the tests' external delegate. The phones are simulated, and labelled so.
+"""
+
+import subprocess
+import sys
+from pathlib import Path
+
+from examples import demo_phones, make_models
+from examples.make_models import Net
+from farm.store import Store, runs
+from tests import plugin
+
+SUITE = """\
+name = "demo"
+models = ["{folder}/*.tflite"]
+delegates = ["cpu", "xnnpack", "gpu", "vendor"]
+explain = true
+
+[variants.vendor]
+kind = "external"
+plugin = "{plugin}"
+options = {{ fault = "wrong", tensor = "decoder/refine", gain = "0.6", offset = "0.4" }}
+
+[measure]
+launch_s = 0.1
+warmup_s = 0.1
+
+[gate]
+budget_s = 180
+"""
+
+
+def segmenter(refined: bool) -> bytes:
+    """The refined one has the layer that the vendor's delegate gets wrong."""
+    net = Net(seed=3)
+    features = net.conv(net.conv(net.image(96), 8, kernel=3), 8, kernel=3)
+    if refined:
+        net.tensors[features].name = "decoder/refine"
+    net.output("mask", net.sigmoid(net.conv(features, 1, relu=False)))
+    return make_models.build(net)
+
+
+def write_suite(folder: Path, name: str, retrained: bool) -> str:
+    models = {
+        "classifier": make_models.classifier(Net(), width=24 if retrained else 16),
+        "classifier_int8": make_models.classifier(Net(int8=True)),
+        "segmenter": segmenter(refined=retrained),
+    }
+    (folder / name).mkdir()
+    for model, content in models.items():
+        (folder / name / f"{model}.tflite").write_bytes(content)
+    (folder / f"{name}.toml").write_text(SUITE.format(folder=name, plugin=plugin.library()))
+    return f"{name}.toml"
+
+
+def main(folder: Path) -> None:
+    def farm(*arguments: str) -> None:
+        command = [sys.executable, "-m", "farm", *arguments, "--db", ".farm/farm.db"]
+        if subprocess.run(command, cwd=folder).returncode == 2:
+            sys.exit(2)
+
+    if folder.exists():
+        sys.exit(f"{folder} exists. Remove it, or name another folder.")
+    folder.mkdir(parents=True)
+    before, after = write_suite(folder, "before", False), write_suite(folder, "after", True)
+    with Store.open(str(folder / ".farm" / "farm.db")) as store:
+        demo_phones.add_history(store)
+        farm("run", before, "--device", "host", "--commit", "4be1c07d92aa")
+        farm("check", before, after, "--device", "host", "--label", "branch=retrain")
+        farm("run", after, "--device", "host", "--commit", "9f3a6e215c48")
+        tonight = runs.newest_first(store, ["nightly"])[0]
+        demo_phones.add_tonight(store, tonight)
+    farm("report", "--site", "--last", "10")
+    print(f"Tonight's report: {folder.absolute()}/.farm/reports/runs/{tonight.id}/index.html")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1] if sys.argv[1:] else ".farm/demo"))

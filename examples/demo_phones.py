@@ -1,0 +1,155 @@
+"""The demonstration's phones. No number here was measured, and each phone is marked `simulated`.
+
+The results and the answers to suspicions are made up. The incidents come from the product's own
+review of them.
+"""
+
+import math
+import random
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from itertools import product
+
+from farm.records.accuracy import Accuracy
+from farm.records.cases import Case, CaseKey
+from farm.records.delegates import BUILT_IN, Delegation
+from farm.records.devices import DeviceInfo, Health
+from farm.records.files import File
+from farm.records.gate import Speed
+from farm.records.incidents import Confirmation
+from farm.records.launches import Launch, Measurement, OperatorTime
+from farm.records.models import InputSet, Model
+from farm.records.results import Result
+from farm.records.runs import Run
+from farm.records.runtimes import Runner
+from farm.records.suites import Suite
+from farm.store import Store, devices, incidents, launches, results, runs
+from farm.timing.summary import latency
+from farm.workflows import history
+
+# The nights of the story.
+RUNTIME_UPDATE, SYSTEM_UPDATE, TONIGHT = 22, 51, 60
+SUITE = Suite("demo", ())
+MODELS_MS = {"classifier": 9.0, "classifier_int8": 5.0, "segmenter": 14.0}
+# Each phone's time with each delegate, as a share of the model's. None falls back.
+SPEEDS = {
+    "flagship": {"cpu": 1.0, "xnnpack": 0.36, "gpu": 0.22, "vendor": 0.12},
+    "midrange": {"cpu": 1.9, "xnnpack": 0.71, "gpu": 0.64, "vendor": 0.41},
+    "budget": {"cpu": 4.2, "xnnpack": 1.7, "gpu": 2.4, "vendor": None},
+}
+PHONES = {
+    name: DeviceInfo(name, name, "android-arm64", android=android, simulated=True)
+    for name, android in zip(SPEEDS, ("16", "15", "13"), strict=True)
+}
+PROFILE = {"CONV_2D": 0.62, "DEPTHWISE_CONV_2D": 0.27, "ADD": 0.07, "MEAN": 0.04}
+ANSWERS = {
+    RUNTIME_UPDATE: ("runtime", "litert:1.4.1"),
+    SYSTEM_UPDATE: ("device", ""),
+    TONIGHT: ("model", "classifier"),
+}
+
+
+def add_history(store: Store) -> None:
+    devices.seen(store, PHONES.values())
+    for night in range(TONIGHT):
+        started = datetime.now(UTC) - timedelta(days=TONIGHT - night)
+        commit = random.Random(night).randbytes(6).hex()
+        run = Run("nightly", "demo", started, finished_at=started, commit=commit)
+        _add_night(store, runs.start(store, run)[0], night)
+    for incident in incidents.listed(store):
+        if incident.cause == "runtime":
+            incidents.set_state(store, incident.id, "accepted", "The upgrade mends a crash.")
+
+
+def add_tonight(store: Store, run: Run) -> None:
+    _add_night(store, run, TONIGHT)
+
+
+def _add_night(store: Store, run: Run, night: int) -> None:
+    keys = [
+        CaseKey(model, phone, delegate)
+        for model, phone in product(MODELS_MS, PHONES)
+        for delegate in SPEEDS[phone]
+    ]
+    model = Model("simulated", File.of("simulated.tflite", b""))
+    plan = [Case(key, model, InputSet(), BUILT_IN["cpu"], Runner(), None) for key in keys]
+    planned = runs.plan(store, run.id, [(case, "head") for case in plan])
+    results.save(store, *(_measure(store, result, run, night) for result in planned))
+    if night in ANSWERS:
+        _review(store, run, night)
+
+
+def _slowdown(key: CaseKey, night: int) -> float:
+    events = (
+        (1.12, RUNTIME_UPDATE, key.delegate == "xnnpack" and key.model == "classifier_int8"),
+        (1.24, SYSTEM_UPDATE, key.delegate == "gpu" and key.device == "midrange"),
+        (1.7, TONIGHT, key.model == "classifier"),
+    )
+    return math.prod(factor for factor, since, hit in events if hit and night >= since)
+
+
+def _measure(store: Store, planned: Result, run: Run, night: int) -> Result:
+    key, worn = planned.key, planned.key.device == "budget"
+    if worn and night % 4 == 0 and key.model == "segmenter":
+        return replace(planned, message="Its battery stayed at 14% for 10 minutes. Charge it.")
+    dice, speed = random.Random(f"{key} {night}"), SPEEDS[key.device][key.delegate]
+    true_ms = MODELS_MS[key.model] * (speed or SPEEDS[key.device]["cpu"]) * _slowdown(key, night)
+    medians_ms = [true_ms * dice.lognormvariate(0, 0.06 if worn else 0.015) for _ in range(5)]
+    if night == TONIGHT:
+        _add_launches(store, planned, medians_ms, dice, worn)
+    middle, low, high = latency(medians_ms)
+    updated = night >= SYSTEM_UPDATE and key.device == "midrange"
+    runtime = "litert:1.4.1" if night >= RUNTIME_UPDATE else "litert:1.4.0"
+    return replace(
+        planned,
+        status="ok" if speed else "fallback",
+        message="" if speed else "The delegate took no operator.",
+        measured_at=run.started_at + timedelta(seconds=1),
+        launches=len(medians_ms),
+        latency_ms=middle,
+        latency_low_ms=low,
+        latency_high_ms=high,
+        load_ms=dice.lognormvariate(0, 0.04) * (180 if key.delegate in ("gpu", "vendor") else 6),
+        first_ms=middle * 1.8,
+        peak_memory_bytes=round(dice.gauss(61 if key.delegate == "gpu" else 24, 0.1) * 1e6),
+        accuracy=Accuracy("match"),
+        delegation=Delegation(key.delegate if speed else "cpu", bool(speed), 28 * bool(speed), 28),
+        profile=tuple(
+            OperatorTime(index, name, share * middle * 1e6)
+            for index, (name, share) in enumerate(PROFILE.items())
+        ),
+        model_sha256="b7e2a9c4" if night == TONIGHT and key.model == "classifier" else "51d0f3e8",
+        runtime_sha256=File.of(runtime, runtime.encode()).sha256,
+        runtime_name=runtime,
+        build=f"simulated/{'BP2' if updated else 'BP1'}",
+    )
+
+
+def _add_launches(
+    store: Store, result: Result, medians_ms: list[float], dice: random.Random, worn: bool
+) -> None:
+    throttled = [1.5 * medians_ms[0]] * worn
+    for number, median_ms in enumerate(medians_ms + throttled):
+        samples = tuple(round(median_ms * 1e6 * dice.lognormvariate(0, 0.012)) for _ in range(40))
+        launch = Launch(
+            "timed",
+            datetime.now(UTC),
+            0.3,
+            Measurement("ok", samples_ns=samples),
+            after=Health(temperature_c=(40 if worn else 31) + number + dice.random()),
+            discarded="thermal status 2" if number >= len(medians_ms) else "",
+        )
+        launches.add(store, result.id, number, launch)
+
+
+def _review(store: Store, run: Run, night: int) -> None:
+    for phone in PHONES.values():
+        for suspicion in history.suspects(store, run.id, SUITE, phone):
+            key = suspicion.standing.key
+            percent = 100 * (_slowdown(key, night) / _slowdown(key, night - 1) - 1)
+            answer = Confirmation("latency", "cleared", "Simulated.", speed=Speed("same"))
+            if percent:
+                speed = Speed("slower", percent, percent - 2, percent + 2, 5)
+                answer = Confirmation("latency", "confirmed", "Simulated.", *ANSWERS[night], speed)
+            incidents.save_confirmations(store, suspicion.standing.tonight.result_id, (answer,))
+    history.conclude(store, run.id, SUITE)
