@@ -68,16 +68,31 @@ bool graph_may_grow(int subgraph, int wanted) {
   return false;
 }
 
+// `runs_in` is the node that does the operator's work: itself, or a delegate's partition.
+static void report_operator(int subgraph, int index, int runs_in, const char *delegate) {
+  TfLiteRegistration *kernel;
+  node_at(subgraph, index, &kernel);
+  result_begin("operator");
+  result_number(subgraph);
+  result_number(index);
+  result_number(kernel->builtin_code);
+  result_text(kernel->custom_name);
+  result_number(runs_in);
+  result_text(delegate);
+  result_end();
+}
+
 static void report_node(int subgraph, int index) {
   TfLiteRegistration *kernel;
   const TfLiteNode *node = node_at(subgraph, index, &kernel);
-  const TfLiteDelegateParams *partition = node->delegate ? node->builtin_data : NULL;
-  result_begin(partition ? "partition" : "operator");
-  result_number(subgraph);
-  result_number(index);
-  result_number(partition ? partition->nodes_to_replace->size : kernel->builtin_code);
-  result_text(kernel->custom_name);
-  result_end();
+  if (node->delegate) {
+    const TfLiteIntArray *taken = ((TfLiteDelegateParams *)node->builtin_data)->nodes_to_replace;
+    const char *name =
+        kernel->custom_name && *kernel->custom_name ? kernel->custom_name : "DELEGATE";
+    for (int i = 0; i < taken->size; i++) report_operator(subgraph, taken->data[i], index, name);
+    return;
+  }
+  report_operator(subgraph, index, index, "");
   if (kernel->builtin_code == OP_IF || kernel->builtin_code == OP_WHILE) {
     const int *callees = node->builtin_data;  // then and else, or condition and body
     graph_report(callees[0]);

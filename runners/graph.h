@@ -13,5 +13,5 @@ TfLiteContext *graph_subgraph(int index);
 // Whether a tensor gets its shape only during the inference: it is dynamic, or comes after one.
 bool graph_may_grow(int subgraph, int tensor);
 
-// Reports each node of a subgraph, and of those that its loops and branches run.
+// Reports each operator of a subgraph, and of those that its loops and branches run.
 void graph_report(int subgraph);

@@ -26,7 +26,9 @@ _HEAD_LINES, _TAIL_LINES, _LINE_CHARACTERS = 20, 60, 1000
 _REASON_LINES, _REASON_CHARACTERS = 4, 700
 
 _ERROR = re.compile(r"^(?:ERROR: ?|E\d{4} .*?\] )(.*)", re.MULTILINE)
-_WARNING = re.compile(r"^(?:WARNING: ?|Warning: |W\d{4} .*?\] )(.*)", re.MULTILINE)
+_WARNING = re.compile(
+    r"^(?:WARNING: ?(?! ?Logging before)|Warning: |W\d{4} .*?\] )(.*)", re.MULTILINE
+)
 _SOURCE_LOCATION = re.compile(r"(?:ERROR: )?\[[\w./-]+:\d+\] ?|└")
 
 

@@ -102,6 +102,10 @@ def _refusal(case: Case, said: str, log: str) -> str:
             " The runtime has no Flex library: add libtensorflowlite_flex_jni.so, from the "
             "tensorflow-lite-select-tf-ops AAR, to it."
         )
+    if "Couldn't load Vulkan" in log:
+        message += " Install the Vulkan loader (Debian's libvulkan1)."
+    elif "No adapters found" in log:
+        message += " Without a GPU, set VK_ICD_FILENAMES to a software Vulkan driver."
     return message
 
 
@@ -114,13 +118,14 @@ def _success(
         first_ns=result.numbers("first")[0],
         peak_memory_bytes=next(iter(result.numbers("peak-memory")), None),
         cpus=result.cpus(),
-        notes=_notes(case, workload, result),
     )
     if kind == "timed":
         if not (samples := result.numbers("samples")):
             raise ValueError("it has no times")
         return replace(measured, warmup_ns=result.numbers("warmup"), samples_ns=samples)
-    measured = replace(measured, delegation=delegation.read(case.delegate, result, completed.log))
+    ran = delegation.read(case.delegate, result, completed.log)
+    notes = (*_workarounds(case, workload, result), *delegation.surprises(case.delegate, ran))
+    measured = replace(measured, delegation=ran, notes=notes)
     if kind == "profiled":
         return replace(measured, profile=delegation.profile(case.delegate, result))
     collected = {
@@ -134,7 +139,7 @@ def _success(
     return replace(measured, outputs=outputs, collected=collected)
 
 
-def _notes(case: Case, workload: Workload, result: Result) -> tuple[str, ...]:
+def _workarounds(case: Case, workload: Workload, result: Result) -> tuple[str, ...]:
     if case.runtime is None or result.text("api") != "litert":
         return ()
     limits = dict.fromkeys(mask.hides for mask in masks(case.runtime, workload))

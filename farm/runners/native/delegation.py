@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 
@@ -10,77 +11,85 @@ from farm.records.launches import OperatorTime
 from farm.runners import endings
 from farm.runners.native.result import Result
 
-# What a delegate calls its partitions. Flex is no accelerator: its operators run on the CPU.
-_KINDS = {"xnnpack": "xnnpack", "ynnpack": "xnnpack", "flex": "cpu", "dispatch": "npu"}
+# The partitions that a runtime makes besides those of the delegate asked for. Flex is no
+# accelerator: its operators run on the CPU.
+_UNASKED = {
+    "TfLiteXNNPackDelegate": "xnnpack",
+    "YNNPackDelegate": "xnnpack",
+    "TfLiteFlexDelegate": "cpu",
+}
 _BACKEND = re.compile(r"Initialized (OpenCL|OpenGL)-based API")
 _WEBGPU_ADAPTER = re.compile(r"Selected adapter: (.*)")
 
 
 @dataclass(frozen=True)
-class _Node:
-    """One operator on the CPU's plain kernels, or a partition that a delegate took."""
-
+class _Operator:
     subgraph: int
-    index: int
-    name: str
-    kind: str = "cpu"
-    operators: int = 1
+    type: str
+    node: int  # what does its work: itself, or a delegate's partition
+    partition: str  # that partition's name
+    kind: str
 
 
 def read(delegate: Delegate, result: Result, log: str) -> Delegation:
-    nodes = _nodes(delegate, result)
-    operators = Counter[str]()
-    for node in nodes:
-        operators[node.kind] += node.operators
-    busiest = max(operators, key=operators.__getitem__, default="cpu")
-    total = operators.total()
+    operators = _operators(delegate, result)
+    counts = Counter(operator.kind for operator in operators)
+    busiest = max(counts, key=lambda kind: (counts[kind], kind == delegate.kind), default="cpu")
     if delegate.kind == "cpu":
-        return Delegation(busiest, True, total - operators["cpu"], total)
-    taken = [node for node in nodes if node.kind == delegate.kind]
+        return Delegation(busiest, True, total=len(operators))
+    taken = [operator for operator in operators if operator.kind == delegate.kind]
     backend, driver = _gpu(result, log) if taken and delegate.kind == "gpu" else ("", "")
     return Delegation(
         delegate=busiest,
         took_any=bool(taken),
-        delegated=operators[delegate.kind],
-        total=total,
-        partitions=len(taken),
-        cpu_operators=tuple(node.name for node in nodes if node.kind == "cpu"),
+        delegated=len(taken),
+        total=len(operators),
+        partitions=len({(operator.subgraph, operator.node) for operator in taken}),
+        cpu_operators=tuple(op.type for op in operators if op.kind != delegate.kind),
         backend=backend,
         driver=driver,
         reason="" if taken else _why_nothing(delegate, busiest, log),
     )
 
 
+def surprises(delegate: Delegate, delegation: Delegation) -> Iterator[str]:
+    """Where what ran is not quite what was asked for, though it is no fallback."""
+    if delegate.kind == "cpu" and delegation.delegate != "cpu":
+        yield f"This runtime applies {delegation.delegate} by itself: `cpu` is not plain kernels."
+    if delegation.backend and delegate.backend not in ("auto", delegation.backend.lower()):
+        yield f"The runtime ignored the back end {delegate.backend} and used {delegation.backend}."
+
+
 def profile(delegate: Delegate, result: Result) -> tuple[OperatorTime, ...]:
     """The nodes of the call's own subgraph, or in a partition's place what its delegate timed."""
     (subgraph,), inferences = result.numbers("graph"), len(result.numbers("samples"))
-    nodes = {node.index: node for node in _nodes(delegate, result) if node.subgraph == subgraph}
+    nodes = {op.node: op for op in _operators(delegate, result) if op.subgraph == subgraph}
     times = []
     for level, index, time_ns, name in result.all("time"):
-        node = nodes.get(int(index)) if level == "node" else None
-        delegated = node.kind != "cpu" if node else level == "inner"
-        mean_ns = int(time_ns) / inferences
-        times.append(OperatorTime(int(index), node.name if node else name, mean_ns, delegated))
+        delegated = level == "inner"
+        if not delegated and (operator := nodes.get(int(index))):
+            name, delegated = operator.partition or operator.type, operator.kind != "cpu"
+        times.append(OperatorTime(int(index), name, int(time_ns) / inferences, delegated))
     return tuple(times)
 
 
-def _nodes(delegate: Delegate, result: Result) -> list[_Node]:
-    operators = [
-        _Node(int(subgraph), int(index), custom_name or _builtin_names().get(int(code), code))
-        for subgraph, index, code, custom_name in result.all("operator")
+def _operators(delegate: Delegate, result: Result) -> list[_Operator]:
+    return [
+        _Operator(
+            int(subgraph),
+            custom_name or _builtin_names().get(int(code), code),
+            int(node),
+            partition,
+            _kind(delegate, partition),
+        )
+        for subgraph, _, code, custom_name, node, partition in result.all("operator")
     ]
-    partitions = [
-        _Node(int(subgraph), int(index), name, _kind(delegate, name), int(count))
-        for subgraph, index, count, name in result.all("partition")
-    ]
-    return operators + partitions
 
 
 def _kind(delegate: Delegate, partition: str) -> str:
-    """Runtimes add only the delegates in _KINDS unasked, so any other is the one asked for."""
-    if delegate.kind == "nnapi" and delegate.accelerator == "nnapi-reference":
+    if not partition or delegate.accelerator == "nnapi-reference":
         return "cpu"
-    return next((k for word, k in _KINDS.items() if word in partition.lower()), delegate.kind)
+    return _UNASKED.get(partition, delegate.kind)
 
 
 @cache
