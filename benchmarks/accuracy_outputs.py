@@ -1,4 +1,4 @@
-"""Real outputs of healthy kernels, for the accuracy benchmark. They are slow to get, so are kept."""
+"""Real outputs of healthy kernels, for the accuracy benchmark. Slow to get, so kept."""
 
 import pickle
 from contextlib import contextmanager
@@ -72,8 +72,8 @@ def collect(paths, folder, source):
                 key = CaseKey(model.name, serial, delegate.name)
                 case = Case(key, model, InputSet(), delegate, Runner(), runtime)
                 launch = bench.launch(case, workload, "accuracy")
-                _keep(_path(folder, model, source.name), launch.measurement)
-                status = launch.measurement.status
+                if (status := launch.measurement.status) != "not-run":
+                    _keep(_path(folder, model, source.name), launch.measurement)
                 print(
                     f"{source.name}: {model.name} {status}, {launch.duration_s:.0f} s", flush=True
                 )
@@ -84,7 +84,7 @@ def collect(paths, folder, source):
 
 @contextmanager
 def _place(name):
-    """Gives a function that calls another with the device's serial, where the device can be seen."""
+    """Gives a function that calls another with the device's serial, inside the lab if need be."""
     if not name.startswith("cortex"):
         yield lambda function: function("host")
         return

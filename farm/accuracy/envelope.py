@@ -8,7 +8,16 @@ from numpy.typing import NDArray
 
 from farm.accuracy import figures
 from farm.accuracy.tasks import is_distribution
-from farm.accuracy.values import PIECE, comparable, dot, finite_pieces, is_discrete, length, real
+from farm.accuracy.values import (
+    PIECE,
+    Values,
+    comparable,
+    dot,
+    finite_pieces,
+    is_discrete,
+    length,
+    real,
+)
 from farm.records.tensors import Tensor
 
 # The least noise that is assumed, as a share of a value's size. The desktop cannot show another
@@ -48,6 +57,11 @@ class Envelope:
     total: float | None = None  # the deviation of its sum, if that is a softmax's
     flips: int = 0  # the most labels that one healthy run changed
     steady_shape: bool = True
+
+    @property
+    def energy(self) -> float:
+        """The sum of the squared errors of a typical healthy run."""
+        return float(np.einsum("i,i", self.deviation, self.deviation, dtype=float)) * self.stride
 
     def deviations(self, part: slice) -> NDArray[np.float32]:
         if self.stride == 1:
@@ -145,9 +159,7 @@ class Survey:
         return level.reshape(-1).clip(_QUIETEST**2 * overall)
 
     def _softmax_level(self, squares: NDArray[np.floating]) -> NDArray[np.floating]:
-        """A probability near 0 or 1 moves far less than one in between."""
-        chance = real(self._reference).clip(0, 1)
-        weights = chance * (1 - chance) + max(self._nature.step, 1e-3)
+        weights = softmax_weights(real(self._reference), self._nature.step)
         return weights * (squares.sum() / weights.sum())
 
     def _cells(self, part: slice) -> slice:
@@ -157,6 +169,11 @@ class Survey:
         if self._stride == 1:
             return values
         return np.maximum.reduceat(values, np.arange(0, values.size, self._stride))
+
+
+def softmax_weights(chances: Values, step: float) -> Values:
+    """The noise of each, in proportion: near 0 or 1 it is far less than in between."""
+    return (chances * (1 - chances)).clip(0) + max(step, 1e-3)
 
 
 def _rms(values: list[float]) -> float:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from farm.accuracy.envelope import Envelope
-from farm.accuracy.values import dot, finite_pieces, is_discrete, length
+from farm.accuracy.envelope import Envelope, softmax_weights
+from farm.accuracy.values import Values, dot, finite_pieces, is_discrete, length
 from farm.records.accuracy import OutputRule
 from farm.records.tensors import Tensor
 
@@ -19,6 +19,7 @@ _BIAS = 4.0  # of the whole output's scale, and of a softmax's sum
 
 _LEAST_GAIN = 0.01  # a smaller change of scale is left to the other limits
 _JUMPED = 0.2  # the share of a jumpy output that may land anywhere
+_NARROWEST = 0.4
 _MOST_POOLED = 3
 _FEW_STEPS = 3  # this many quantisation steps are never too many
 
@@ -105,6 +106,13 @@ def _biases(sums: "_Sums", envelope: Envelope, margin: float) -> dict[str, float
     return {limit: score / _BIAS for limit, score in scores.items()}
 
 
+def _along_softmax(deviation: Values, wanted: Values, error: Values, step: float) -> Values:
+    """The way to 0 or 1 is short in probability but long in logits, where the noise is."""
+    start, end = (softmax_weights(chance, step) for chance in (wanted, wanted + error))
+    narrowed: Values = np.maximum(deviation * np.sqrt(end / start).clip(_NARROWEST, 1), step)
+    return narrowed
+
+
 @dataclass
 class _Sums:
     """One pass over an output. A score is an error in standard deviations."""
@@ -128,9 +136,10 @@ class _Sums:
     ) -> "_Sums":
         sums = cls()
         for part, wanted, error in finite_pieces(expected, actual):
-            deviation = (
-                envelope.deviations(part).astype(np.float64) * margin + actual.resolution / 2
-            )
+            deviation = envelope.deviations(part).astype(np.float64) * margin
+            if envelope.total is not None:
+                deviation = _along_softmax(deviation, wanted, error, envelope.nature.step)
+            deviation += actual.resolution / 2
             scores = np.abs(error) / deviation
             index = int(scores.argmax())
             if scores[index] > sums.peak or not part.start:

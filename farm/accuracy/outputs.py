@@ -98,7 +98,9 @@ def _measured(pair: Pair, found: excess.Excess, own_rule: bool) -> Judged:
         return Judged(broken)
     wrong = found.ratio > (1.0 if own_rule else SURELY_WRONG)
     provable = bool(step) and not own_rule
-    suspect = suspects.best(expected, actual, pair.suspects) if wrong or provable else None
+    suspect = (
+        suspects.best(expected, actual, pair.envelope, pair.suspects) if wrong or provable else None
+    )
     if wrong:
         kind = suspect.kind if suspect else _plain_kind(expected, actual)
         message = f"{suspect.cause if suspect else 'is wrong'}: {_error(output, expected, actual)}."

@@ -6,16 +6,18 @@ prove one inside a wide tolerance, since rounding does not land on a prediction 
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import permutations
+from itertools import chain, permutations
 
 import numpy as np
 
 from farm.accuracy import figures
+from farm.accuracy.envelope import Envelope
 from farm.accuracy.values import comparable, finite_pieces, is_discrete, squared_error
 from farm.records.accuracy import MismatchKind
 from farm.records.tensors import Tensor
 
 _CLOSE = 0.2  # a prediction fits if it leaves this share of the error
+_NAMING_BITS = 10.0
 _MAX_REQUANTISED = 1 << 12  # elements
 _MAX_REORDERED = 1 << 22  # elements; trying other orders copies the output
 
@@ -27,26 +29,29 @@ class Suspect:
     predicted: Tensor
 
 
-def best(expected: Tensor, actual: Tensor, others: Sequence[Suspect]) -> Suspect | None:
+def best(
+    expected: Tensor, actual: Tensor, envelope: Envelope, others: Sequence[Suspect]
+) -> Suspect | None:
     """The first that fits: zeros, then `others`, then another order, then another scale."""
-    error = _distance(expected, actual)
+    error, step = _distance(expected, actual), envelope.nature.step
     if not error:
         return None
-    sources = (
-        _zeroed(expected, actual),
-        others,
-        _reordered(expected, actual),
-        _scaled(expected, actual),
-    )
-    fitting = (
-        suspect
-        for source in sources
-        for suspect in source
-        if suspect.predicted.data.shape == actual.data.shape
-        and is_discrete(suspect.predicted) == is_discrete(actual)
-        and _distance(suspect.predicted, actual) <= _CLOSE**2 * error
-    )
-    return next(fitting, None)
+    # A prediction must leave only a small part of the error, and no more than noise explains.
+    allowed = min(_CLOSE**2 * error, max(4 * envelope.energy, 1e-6 * error))
+
+    def fits(suspect: Suspect) -> bool:
+        predicted = suspect.predicted
+        if predicted.data.shape != actual.data.shape or is_discrete(predicted) != is_discrete(
+            actual
+        ):
+            return False
+        if (left := _distance(predicted, actual)) > allowed:
+            return False
+        by_chance = left and step and suspect.kind in ("stale", "permuted")
+        return not by_chance or evidence_bits(expected, actual, predicted, step) >= _NAMING_BITS
+
+    own = chain(_reordered(expected, actual), _scaled(expected, actual))
+    return next(filter(fits, chain(_zeroed(expected, actual), others, own)), None)
 
 
 def evidence_bits(expected: Tensor, actual: Tensor, predicted: Tensor, step: float) -> float:

@@ -49,7 +49,7 @@ def _is_weight(model: Any, tensor: Any) -> bool:
 
 
 def _dequantised(model: Any, tensor: Any) -> Any:
-    """As bytes. Hybrid kernels take their weights as signed and symmetric, whatever the type says."""
+    """As bytes. Hybrid kernels take weights as signed and symmetric, whatever their type."""
     values = np.asarray(flatbuffer.constant(model, tensor)).view(np.int8)
     scales = np.asarray(tensor.quantization.scale, np.float32)
     axis = tensor.quantization.quantizedDimension

@@ -62,7 +62,8 @@ def judge(dump: Dump) -> Diff:
     signature, inputs = _read_inputs(file, dump)
     workload = workloads.of_samples(file, signature.key, inputs)
     outputs = _read_outputs(dump, signature, workload)
-    rules = dict.fromkeys(workload.call.output_names, OutputRule(dump.atol, dump.rtol))
+    names = [] if (dump.atol, dump.rtol) == (None, None) else [t.name for t in outputs[0]]
+    rules = dict.fromkeys(names, OutputRule(dump.atol, dump.rtol))
     terms = replace(judging.terms_of(delegate, workload), task=dump.task, rules=rules)
     judgement = judging.judge_outputs(workload, terms, outputs)
     advice = _advice(dump, workload, terms, outputs, judgement.accuracy)
@@ -130,18 +131,19 @@ def _read_inputs(file: File, dump: Dump) -> tuple[Signature, tuple[Sample, ...]]
 
 
 def _read_outputs(dump: Dump, signature: Signature, workload: Workload) -> tuple[Sample, ...]:
-    groups, count = _groups(dump.outputs, signature.outputs), len(workload.call.samples)
-    expected = next(calibration.references(workload, judging.Terms().kernels), None)
-    samples = []
-    for index, group in enumerate(groups[:count]):
-        ports = _as_invoked(signature, expected.outputs[index] if expected else None)
-        samples.append(tensor_files.read_sample(group, ports, "output"))
+    count = len(workload.call.samples)
+    reference = next(calibration.references(workload, judging.Terms().kernels), None)
+    expected = reference.outputs if reference else (None,) * count
+    ports = [_as_invoked(signature, sample) for sample in expected]
+    groups = _groups(dump.outputs, ports[0])
+    pairs = zip(groups, ports, strict=False)
+    samples = tuple(tensor_files.read_sample(group, wanted, "output") for group, wanted in pairs)
     if len(groups) != count:
         raise UsageError(
             f"There are inputs for {count} and outputs for {len(groups)} inferences. "
             "Give one --outputs for each --inputs, in the same order."
         )
-    return tuple(samples)
+    return samples
 
 
 def _groups(paths: Sequence[Path], ports: Sequence[Port]) -> list[Sequence[Path]]:
@@ -156,10 +158,13 @@ def _as_invoked(signature: Signature, expected: Sample | None) -> Sequence[Port]
     if expected is None:
         return signature.outputs
     open_ended = _SIZED_BY_DATA.intersection(signature.operators)
-    return [
-        Port(tensor.spec, port.tensor_name, port.position, (0,) if open_ended else ())
-        for port, tensor in zip(signature.outputs, expected, strict=True)
-    ]
+    declared, ports = {port.name: port for port in signature.outputs}, []
+    for index, tensor in enumerate(expected):
+        # A PyTorch model can return leaves that its file does not declare.
+        port = declared.get(tensor.name) or Port(tensor.spec, position=index)
+        axes = (0,) if open_ended else ()
+        ports.append(Port(tensor.spec, port.tensor_name, port.position, axes))
+    return ports
 
 
 def _advice(

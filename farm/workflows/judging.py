@@ -18,7 +18,7 @@ from farm.records.references import Kernels, Reference
 from farm.records.tensors import Sample
 
 # The desktop has no twin of a vendor's kernels, which may round more often than its own do.
-_FOREIGN_MARGIN = 1.5
+_FOREIGN_MARGIN = 1.25
 
 
 @dataclass(frozen=True, eq=False)
