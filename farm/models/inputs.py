@@ -148,7 +148,7 @@ def _from_settings(
         if setting.value is not None:
             found[port.name] = _tensor(port, _filled(port, setting.value))
         elif port.name not in read:
-            if port.any_shape:
+            if port.any_shape and not port.spec.shape:
                 raise UsageError(
                     f"The model does not declare the shape of input {port.name!r}. In a suite, "
                     "give it a `shape`, or a file."

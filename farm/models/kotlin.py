@@ -99,8 +99,8 @@ def _resizing(inspection: Inspection) -> Iterator[str]:
         return
     yield ""
     if inspection.signature.subgraph:
-        yield "    // Java resizes this signature's inputs only from nested arrays: pass those for"
-        yield f"    // {', '.join(_quoted(seen.port.name) for seen in resized)} in place of buffers."
+        yield "    // Java resizes this signature only from nested arrays: pass those for"
+        yield f"    // {', '.join(_quoted(seen.port.name) for seen in resized)}, not buffers."
         return
     yield "    init {"
     for seen in resized:

@@ -8,6 +8,7 @@ from farm.records.tensors import TensorSpec
 
 MAX_TENSOR_BYTES = 1 << 30
 MAX_INPUT_BYTES = 4 << 30  # of all the samples of one case
+MAX_SAMPLES = 10_000
 MAX_RANK = 32
 # Generated strings are short sentences.
 _STRING_BYTES = 64
@@ -28,6 +29,11 @@ def check_tensor(subject: str, spec: TensorSpec) -> None:
 
 
 def check_inputs(subject: str, specs: list[TensorSpec], samples: int) -> None:
+    if samples > MAX_SAMPLES:
+        raise UsageError(
+            f"{subject}: it has {samples:,} samples, and the limit is {MAX_SAMPLES:,}. "
+            "Use fewer samples."
+        )
     for spec in specs:
         check_tensor(subject, spec)
     if (size := samples * sum(map(_bytes, specs))) > MAX_INPUT_BYTES:

@@ -16,6 +16,7 @@ Floats = NDArray[np.float32]
 _LEAVES = 120
 # Beyond this many values a signal repeats, which bounds the time and memory that it takes.
 _MAX_FRESH_VALUES = 1 << 20
+_FEWEST_TO_CENTRE = 4
 _SKIN = ((0.87, 0.68, 0.57), (0.72, 0.52, 0.40), (0.50, 0.34, 0.25))
 
 
@@ -30,6 +31,9 @@ def signal(random: RandomState, shape: tuple[int, ...]) -> Floats:
         return np.zeros(shape, np.float32)
     for period, weight in ((1, 0.45), (3, 0.75), (9, 0.75), (27, 0.55)):
         total += weight * _smooth_noise(random, fresh, period)
+    if total.size >= _FEWEST_TO_CENTRE:
+        # The slow waves would leave a small tensor all on one side of zero.
+        total -= round(0.75 * float(total.mean(dtype=np.float64)), 3)
     if tuple(fresh) == shape:
         return total
     return np.pad(total, [(0, n - m) for n, m in zip(shape, fresh, strict=True)], "wrap")

@@ -30,7 +30,7 @@ def write(
     device: DeviceInfo,
     sizing: Sizing,
 ) -> Explanation:
-    """Returns the explanation with its bundle and command. An earlier one for the case is replaced."""
+    """Adds the bundle and its command to `found`. The case's earlier bundle is replaced."""
     folder = out_dir.absolute() / _folder_name(original)
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
@@ -135,7 +135,7 @@ To reproduce it, in this folder:
 |---|---|
 | `model.tflite` | The operators that fail, with their weights. |
 | `inputs_N.npz` | Its inputs, by tensor name: what the desktop computes up to there. |
-| `expected_N.npz`, `actual_N.npz` | Its outputs on the desktop and on the device, if it ran to the end. |
+| `expected_N.npz`, `actual_N.npz` | The desktop's outputs and the device's; none after a crash. |
 | `log.txt` | What the runtime logged. |
 | `suite.toml` | The delegate's options and the runtime. |
 """
