@@ -59,7 +59,7 @@ static void load(void) {
   delegate = delegate_create(runtime, settings);
   void *options = TfLiteInterpreterOptionsCreate();
   TfLiteInterpreterOptionsSetNumThreads(options, settings->threads);
-  if (settings->watch_graph) TfLiteInterpreterOptionsAddDelegate(options, graph_observer());
+  TfLiteInterpreterOptionsAddDelegate(options, graph_observer(delegate.handle));
   if (flex.handle) TfLiteInterpreterOptionsAddDelegate(options, flex.handle);
   if (delegate.handle) TfLiteInterpreterOptionsAddDelegate(options, delegate.handle);
   if (settings->profile && TfLiteInterpreterOptionsSetTelemetryProfiler)

@@ -12,6 +12,7 @@ typedef struct {
 
 static Subgraph *subgraphs;
 static int subgraph_count;
+static const TfLiteDelegate *asked_delegate;
 
 // Called for each subgraph in order, and again whenever a resize makes the runtime delegate anew.
 static int observe(TfLiteContext *context, TfLiteDelegate *observer) {
@@ -24,9 +25,10 @@ static int observe(TfLiteContext *context, TfLiteDelegate *observer) {
   return TFLITE_OK;
 }
 
-TfLiteDelegate *graph_observer(void) {
+TfLiteDelegate *graph_observer(const TfLiteDelegate *asked) {
   static TfLiteDelegate observer = {.Prepare = observe, .flags = DELEGATE_ALLOWS_DYNAMIC_TENSORS};
   subgraph_count = 0;
+  asked_delegate = asked;
   return &observer;
 }
 
@@ -69,16 +71,17 @@ bool graph_may_grow(int subgraph, int wanted) {
 }
 
 // `runs_in` is the node that does the operator's work: itself, or a delegate's partition.
-static void report_operator(int subgraph, int index, int runs_in, const char *delegate) {
-  TfLiteRegistration *kernel;
+static void report_operator(int subgraph, int index, int runs_in) {
+  TfLiteRegistration *kernel, *worker;
   node_at(subgraph, index, &kernel);
+  const TfLiteDelegate *delegate = node_at(subgraph, runs_in, &worker)->delegate;
   result_begin("operator");
   result_number(subgraph);
-  result_number(index);
   result_number(kernel->builtin_code);
   result_text(kernel->custom_name);
   result_number(runs_in);
-  result_text(delegate);
+  result_text(!delegate ? "cpu" : delegate == asked_delegate ? "asked" : "other");
+  result_text(delegate ? worker->custom_name : "");
   result_end();
 }
 
@@ -87,12 +90,10 @@ static void report_node(int subgraph, int index) {
   const TfLiteNode *node = node_at(subgraph, index, &kernel);
   if (node->delegate) {
     const TfLiteIntArray *taken = ((TfLiteDelegateParams *)node->builtin_data)->nodes_to_replace;
-    const char *name =
-        kernel->custom_name && *kernel->custom_name ? kernel->custom_name : "DELEGATE";
-    for (int i = 0; i < taken->size; i++) report_operator(subgraph, taken->data[i], index, name);
+    for (int i = 0; i < taken->size; i++) report_operator(subgraph, taken->data[i], index);
     return;
   }
-  report_operator(subgraph, index, index, "");
+  report_operator(subgraph, index, index);
   if (kernel->builtin_code == OP_IF || kernel->builtin_code == OP_WHILE) {
     const int *callees = node->builtin_data;  // then and else, or condition and body
     graph_report(callees[0]);

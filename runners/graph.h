@@ -6,8 +6,8 @@
 #pragma once
 #include "tflite.h"
 
-// The observer, for a new interpreter.
-TfLiteDelegate *graph_observer(void);
+// The observer, for a new interpreter. `asked` is the delegate under test, if the runner made it.
+TfLiteDelegate *graph_observer(const TfLiteDelegate *asked);
 
 TfLiteContext *graph_subgraph(int index);
 // Whether a tensor gets its shape only during the inference: it is dynamic, or comes after one.

@@ -221,7 +221,7 @@ LiteRtSession litert_open(const Settings *settings) {
   added_count = 0;
   add_delegate(session.environment, flex.handle);
   add_delegate(session.environment, external.handle);
-  add_delegate(session.environment, graph_observer());
+  add_delegate(session.environment, graph_observer(external.handle));
   int status = settings->mask_count ? read_masked_model(&session, settings)
                                     : LiteRtCreateModelFromFile(session.environment,
                                                                 settings->model, &session.model);

@@ -65,6 +65,7 @@ static void time_with(const Launch *launch, void (*invoke)(void), const Budget *
 }
 
 static void report_graph(const Launch *launch) {
+  report_process();  // before the questions to the driver add to it
   report_stage("graph");
   report_number("graph", launch->call->subgraph);
   graph_report(launch->call->subgraph);
@@ -110,7 +111,6 @@ int main(int argc, char **argv) {
   launch.engine->attach(library, &plan.settings);
 
   for (size_t i = 0; i < plan.step_count; i++) take(&launch, &plan.steps[i]);
-  report_process();
   unload(&launch);
   plan_free(&plan);
   result_close();

@@ -127,7 +127,6 @@ static void read_step(Plan *plan, const char *key, char **line) {
     step.budget.duration_ns = number(line);
     step.budget.iterations = (size_t)number(line);
   }
-  plan->settings.watch_graph |= step.action == GRAPH;
   plan->settings.profile |= step.action == PROFILE;
   plan->steps = resize(plan->steps, plan->step_count + 1, sizeof step);
   plan->steps[plan->step_count++] = step;

@@ -25,7 +25,7 @@ typedef struct {
   size_t option_count;
   Mask *masks;
   size_t mask_count;
-  bool watch_graph, profile;  // set by the steps that need them, and so never in a timed launch
+  bool profile;  // set by the step that needs it, and so never in a timed launch
 } Settings;
 
 // An input or an output: its name in the signature, and its place among the subgraph's.

@@ -119,11 +119,14 @@ def _success(
         peak_memory_bytes=next(iter(result.numbers("peak-memory")), None),
         cpus=result.cpus(),
     )
+    ran = delegation.read(case.delegate, result, completed.log)
     if kind == "timed":
         if not (samples := result.numbers("samples")):
             raise ValueError("it has no times")
-        return replace(measured, warmup_ns=result.numbers("warmup"), samples_ns=samples)
-    ran = delegation.read(case.delegate, result, completed.log)
+        # The accuracy launch has the details. Here it matters only if a driver gave up since.
+        fallback = None if ran.took_any else ran
+        warmup = result.numbers("warmup")
+        return replace(measured, warmup_ns=warmup, samples_ns=samples, delegation=fallback)
     notes = (*_workarounds(case, workload, result), *delegation.surprises(case.delegate, ran))
     measured = replace(measured, delegation=ran, notes=notes)
     if kind == "profiled":

@@ -18,6 +18,12 @@ _UNASKED = {
     "YNNPackDelegate": "xnnpack",
     "TfLiteFlexDelegate": "cpu",
 }
+_NO_OPERATOR = "It supports none of the model's operators with these types."
+_USUAL_CAUSES = {
+    "nnapi": "The phone has no NNAPI driver, or none that supports the model's operators.",
+    "gpu": "The runtime has no GPU accelerator, or it supports none of the model's operators.",
+    "npu": "The model is not compiled for this NPU, and no compiler plug-in took it.",
+}
 _BACKEND = re.compile(r"Initialized (OpenCL|OpenGL)-based API")
 _WEBGPU_ADAPTER = re.compile(r"Selected adapter: (.*)")
 
@@ -48,7 +54,7 @@ def read(delegate: Delegate, result: Result, log: str) -> Delegation:
         cpu_operators=tuple(op.type for op in operators if op.kind != delegate.kind),
         backend=backend,
         driver=driver,
-        reason="" if taken else _why_nothing(delegate, busiest, log),
+        reason="" if taken else _why_nothing(delegate, log),
     )
 
 
@@ -80,16 +86,17 @@ def _operators(delegate: Delegate, result: Result) -> list[_Operator]:
             custom_name or _builtin_names().get(int(code), code),
             int(node),
             partition,
-            _kind(delegate, partition),
+            _kind(delegate, owner, partition),
         )
-        for subgraph, _, code, custom_name, node, partition in result.all("operator")
+        for subgraph, code, custom_name, node, owner, partition in result.all("operator")
     ]
 
 
-def _kind(delegate: Delegate, partition: str) -> str:
-    if not partition or delegate.accelerator == "nnapi-reference":
+def _kind(delegate: Delegate, owner: str, partition: str) -> str:
+    if owner == "cpu" or delegate.accelerator == "nnapi-reference":
         return "cpu"
-    return _UNASKED.get(partition, delegate.kind)
+    # The LiteRT API makes its own delegates, so there only the partition's name can tell.
+    return delegate.kind if owner == "asked" else _UNASKED.get(partition, delegate.kind)
 
 
 @cache
@@ -108,9 +115,7 @@ def _gpu(result: Result, log: str) -> tuple[str, str]:
     return backend, drivers.get(backend, "")
 
 
-def _why_nothing(delegate: Delegate, busiest: str, log: str) -> str:
+def _why_nothing(delegate: Delegate, log: str) -> str:
     if delegate.accelerator == "nnapi-reference":
         return "nnapi-reference is NNAPI's own CPU code, not an accelerator."
-    ran = "the CPU's plain kernels" if busiest == "cpu" else busiest
-    said = endings.logged_reason(log)
-    return f"{delegate.name} took no operator, and {ran} ran the model. {said}".strip()
+    return endings.logged_reason(log) or _USUAL_CAUSES.get(delegate.kind, _NO_OPERATOR)

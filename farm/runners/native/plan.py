@@ -30,7 +30,8 @@ def write(
         steps.accuracy()
     else:
         steps.timing(kind, sizing)
-    lines = [("farm-plan", VERSION), *_settings(delegate, runtime, workload), *steps.lines]
+    settings = _settings(delegate, runtime, workload)
+    lines = [("farm-plan", VERSION), *settings, *steps.lines, ("graph",)]
     text = "".join("\t".join(quote(str(f), safe=" /:") for f in line) + "\n" for line in lines)
     libraries = {file.name: file for file in _libraries(delegate, runtime, workload) if file}
     return text, {**libraries, _MODEL: workload.model, **steps.files}
@@ -85,7 +86,6 @@ class _Steps:
             else:
                 self.lines.append(("invoke", call.repeat))
             self.lines.append(("outputs",))
-        self.lines.append(("graph",))
 
     def timing(self, kind: LaunchKind, sizing: Sizing) -> None:
         self._load()
@@ -97,7 +97,7 @@ class _Steps:
             self.lines.append(("time", warmup_ns, duration_ns, iterations))
         else:
             iterations = min(iterations, _PROFILED_ITERATIONS)
-            self.lines += [("profile", warmup_ns, duration_ns, iterations), ("graph",)]
+            self.lines.append(("profile", warmup_ns, duration_ns, iterations))
 
     def _load(self) -> None:
         self.lines.append(("load",))
