@@ -168,8 +168,6 @@ def command(
     if head is None and not (noise or sides.differ):
         raise click.UsageError("HEAD is missing. Name it, or add --noise or --head-runtime.")
     before, after = check_sides.load(base, head or base, overrides, sides)
-    if noise and not after.models:
-        raise click.UsageError(f"There is no model in {head}.")
     with live() as progress:
         request = Request(commit, labels, strict)
         run_id = check_run.run_check(

@@ -11,7 +11,7 @@ from farm.records.suites import Suite
 from farm.suite import Overrides
 from farm.suite.shorthand import runtime_source
 from farm.workflows.bisect_git import BuildFailed, Commit, Repository
-from farm.workflows.check_sides import is_model
+from farm.workflows.check_sides import is_model, require_use_of_runtime
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,9 @@ class Subject:
     def load(self, name: str) -> Made:
         if self.model:
             overrides = replace(self.overrides, runtimes=(name,))
-            return Made(suites.load([self.model], overrides), lone_model=False)
+            suite = suites.load([self.model], overrides)
+            require_use_of_runtime(suite)
+            return Made(suite, lone_model=False)
         return Made(suites.load([name], self.overrides), is_model(Path(name)))
 
 

@@ -2,9 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from datetime import UTC, datetime
 
-from farm.records.runs import Outcome, Run, RunKind
+from farm.records.runs import Outcome, RunKind
 from farm.records.suites import Suite
 from farm.store import Store, devices, results, runs
 from farm.workflows import check, check_plan, check_rules, crew
@@ -44,16 +43,7 @@ def carry_out(
 ) -> int:
     """Store the plan as a run, measure it on all devices at once, and return the run's id."""
     devices.seen(store, [device.info for device in chosen.devices.values()])
-    run = Run(
-        kind,
-        planned.suite.name,
-        datetime.now(UTC),
-        commit=request.commit,
-        labels=request.labels,
-        strict=request.strict,
-        notes=tuple(chosen.notes),
-    )
-    run, jobs = check_plan.start(store, planned, run)
+    run, jobs = check_plan.start(store, planned, request.run(kind, planned.suite, chosen.notes))
     by_device = defaultdict(list)
     for job in jobs:
         by_device[job.device].append(job)

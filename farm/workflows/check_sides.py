@@ -6,6 +6,7 @@ from pathlib import Path
 from farm import suite as suites
 from farm.records.errors import UsageError
 from farm.records.suites import Suite
+from farm.runners import adapter
 from farm.suite import Overrides
 
 
@@ -25,19 +26,27 @@ class Sides:
 
 
 def load(base: Path, head: Path, overrides: Overrides, sides: Sides) -> tuple[Suite, Suite]:
-    """Each path is a suite, a folder or a model. One of them may hold no model."""
-    before, after = (
-        suites.load([path], _for_side(overrides, runtime, runners), allow_empty=True)
-        for path, runtime, runners in (
-            (base, sides.base_runtime, sides.base_runners),
-            (head, sides.head_runtime, sides.head_runners),
-        )
-    )
-    if not (before.models or after.models):
-        raise UsageError(f"There is no model in {base} or in {head}. Check the paths.")
+    """Each path is a suite, a folder or a model.
+
+    The base may be empty. An empty head would pass, and is likelier a build that made nothing.
+    """
+    for_base = _for_side(overrides, sides.base_runtime, sides.base_runners)
+    before = suites.load([base], for_base, allow_empty=True)
+    after = suites.load([head], _for_side(overrides, sides.head_runtime, sides.head_runners))
+    if sides.base_runtime or sides.head_runtime:
+        require_use_of_runtime(after)
     if is_model(base) or is_model(head):
         before = named_alike(before, after)
     return before, after
+
+
+def require_use_of_runtime(suite: Suite) -> None:
+    """Otherwise two runtimes would look identical, and pass without a launch."""
+    if suite.runners and not any(adapter(runner.kind).NEEDS_RUNTIME for runner in suite.runners):
+        raise UsageError(
+            f"{suite.runners[0].kind} has its runtime built in, so it cannot compare runtimes. "
+            "Use farm's own runner, or check two builds with --base-runner and --head-runner."
+        )
 
 
 def is_model(path: Path) -> bool:
