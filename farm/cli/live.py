@@ -10,7 +10,7 @@ from rich.table import Column
 
 from farm.records.devices import DeviceInfo
 from farm.records.results import Result
-from farm.reports import units
+from farm.reports import units, verdicts
 from farm.workflows.progress import Progress
 
 
@@ -33,10 +33,9 @@ class _Terminal(Progress):
     def done(self, device: DeviceInfo, result: Result) -> None:
         self.display.advance(self._task(device))
         if self.display.disable or result.fails:
-            words = dict.fromkeys([result.status, *result.findings])
             latency = f", {units.duration(result.latency_ms)}" if result.latency_ms else ""
             case = f"{result.key.title} on {result.key.delegate}"
-            self.note(f"{device.serial}: {case}: {', '.join(words)}{latency}")
+            self.note(f"{device.serial}: {case}: {verdicts.word(result)}{latency}")
 
     def note(self, text: str) -> None:
         self.display.console.print(text, soft_wrap=True)

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from farm.records.results import Result
 from farm.records.runs import Outcome
-from farm.reports import units
+from farm.reports import units, verdicts
 from farm.reports.ranking import rank
 
 # Beyond this, the terminal shows only what needs attention; the report has everything.
@@ -69,15 +69,15 @@ def _results(outcome: Outcome, shown: list[Result]) -> Table:
         "Status": ["skipped" if result.skipped else result.status for result in shown],
         "Accuracy": [result.accuracy.verdict if result.accuracy else "" for result in shown],
         "Speed": [result.speed.verdict if result.speed else "" for result in shown],
-        "Change": [_change(result) for result in shown],
+        "Change": [verdicts.change(result.speed) for result in shown],
         "Latency": [_latency(result) for result in shown],
         "Delegated": [_delegated(result) for result in shown],
     }
     columns = {header: cells for header, cells in columns.items() if any(cells)}
     made = table(*columns, numeric=len(columns.keys() & {"Change", "Latency", "Delegated"}))
-    verdicts = [header in ("Status", "Accuracy", "Speed") for header in columns]
+    is_verdict = [header in ("Status", "Accuracy", "Speed") for header in columns]
     for row in zip(*columns.values(), strict=True):
-        cells = zip(row, verdicts, strict=True)
+        cells = zip(row, is_verdict, strict=True)
         made.add_row(
             *(Text(cell, _STYLES.get(cell, "") if styled else "") for cell, styled in cells)
         )
@@ -88,16 +88,6 @@ def _latency(result: Result) -> str:
     if result.latency_ms is None:
         return ""
     return units.duration(result.latency_ms) + " (mean)" * result.mean_only
-
-
-def _change(result: Result) -> str:
-    speed = result.speed
-    if speed is None or speed.change_percent is None:
-        return ""
-    if speed.low_percent is None:
-        return units.change(speed.change_percent)
-    interval = f"{units.change(speed.low_percent)} to {units.change(speed.high_percent)}"
-    return f"{units.change(speed.change_percent)} ({interval})"
 
 
 def _delegated(result: Result) -> str:

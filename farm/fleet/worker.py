@@ -12,7 +12,8 @@ from typing import Any
 
 from dbos import DBOS
 
-from farm.devices import Cancelled, Device, Watcher
+from farm.devices import Cancelled, Device
+from farm.devices.watcher import Watcher
 from farm.fleet import closing, jobs
 from farm.fleet.queues import WORKFLOW, Job, Queues
 from farm.records.devices import Service
@@ -49,7 +50,7 @@ class Worker:
         # New at each start, so that a restart needs no recovery but that of any dead worker.
         self.name = f"{socket.gethostname()}-{secrets.token_hex(3)}"
         self._store, self._queues, self._progress = store, queues, progress
-        self._watcher = Watcher(names)
+        self._watchers = [Watcher(names)] if names else [Watcher(()), Watcher(["host"])]
         self._attached: dict[str, Device] = {}
         self._posts: dict[str, _Post] = {}
         self._lanes = [f"{self.name}/{number}" for number in range(_MOST_DEVICES)]
@@ -90,7 +91,7 @@ class Worker:
             time.sleep(period_s)
 
     def _scan(self) -> None:
-        self._attached = self._watcher.scan()
+        self._attached = {name: one for each in self._watchers for name, one in each.scan().items()}
 
     def _beat(self) -> None:
         store, attached = self._store, dict(self._attached)

@@ -32,6 +32,10 @@ class DeviceLost(DeviceError):
     """The device vanished, froze or rebooted during an operation."""
 
 
+class DeviceFroze(DeviceLost):
+    """The device stayed attached, and stopped answering."""
+
+
 class DeviceBusy(FarmError):
     """Another controller holds the device."""
 

@@ -71,6 +71,7 @@ class Launch:
     after: Health = Health()
     pinned: bool | None = None
     discarded: str = ""  # why it is kept but left out of all statistics, such as throttling
+    lost_in: str = ""  # the boot of the device, if the device was lost before the launch ended
 
     @property
     def valid(self) -> bool:

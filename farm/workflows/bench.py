@@ -1,17 +1,19 @@
 """A device that is ours for now: it makes launches, and rides out the farm's own faults."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from datetime import UTC, datetime
+from itertools import takewhile
 from typing import Self, TypeVar
+from weakref import WeakKeyDictionary
 
 from farm.devices import Device
 from farm.devices.health import throttled
 from farm.records.cases import Case
 from farm.records.devices import Command, Completed, DeviceInfo
-from farm.records.errors import DeviceError, DeviceLost, FarmError, Unsteady
+from farm.records.errors import DeviceError, DeviceFroze, DeviceLost, FarmError, Unsteady
 from farm.records.launches import Launch, LaunchKind, Measurement
 from farm.records.models import Workload
 from farm.records.suites import Suite
@@ -19,6 +21,13 @@ from farm.runners import adapter
 from farm.workflows.progress import Progress
 
 T = TypeVar("T")
+_Commands = dict[LaunchKind, tuple[Case, Command | Measurement]]
+
+_TOOK_IT_DOWN = Measurement("crashed", "The device froze or rebooted twice while it ran this case.")
+_CUT_OFF = Measurement("not-run")
+_LOST = "the device was lost meanwhile"
+# A person, or a phone that shuts down, ends a process so. The model is blamed only the second time.
+_FROM_OUTSIDE = ("SIGKILL", "SIGTERM", "SIGHUP", "SIGINT")
 
 
 class DeviceGone(FarmError):
@@ -38,6 +47,7 @@ class Bench:
         self.progress = progress or Progress()
         self.gone: DeviceGone | None = None
         self._held = ExitStack()
+        self._commands: WeakKeyDictionary[Workload, _Commands] = WeakKeyDictionary()
         self._waited_in_vain = False
 
     @property
@@ -52,34 +62,57 @@ class Bench:
     def __exit__(self, *exception: object) -> None:
         self._held.close()
 
-    def launch(self, case: Case, workload: Workload, kind: LaunchKind) -> Launch:
+    def launch(
+        self,
+        case: Case,
+        workload: Workload,
+        kind: LaunchKind,
+        earlier: Sequence[Launch] = (),
+        keep: Callable[[Launch], None] = lambda launch: None,
+    ) -> Launch:
         """One process of the case's runner. A timed one waits for a steady device first.
 
         What the model does wrong is in the launch. What the farm does wrong is tried again, and
-        in the end raises a FarmError: DeviceGone, DeviceFull or Unsteady.
+        in the end raises a FarmError: DeviceGone, DeviceFull or Unsteady. A try that was cut off
+        goes to `keep`; passed back among the case's `earlier` launches, it counts against it.
         """
-        program = adapter(case.runner.kind)
-        command = program.command(case, workload, kind, self.suite.measure, self.info)
+        command = self._command(case, workload, kind)
         if isinstance(command, Measurement):
             return Launch(kind, datetime.now(UTC), 0.0, command)
-        takedowns = 0
+        alike = (launch for launch in reversed(earlier) if launch.kind == kind)
+        lost_in = {launch.lost_in for launch in takewhile(lambda launch: launch.lost_in, alike)}
 
         def attempt() -> Launch:
-            nonlocal takedowns
             ready = self._ready(command, case, kind)
-            started_at, start = datetime.now(UTC), time.monotonic()
+            launch, start = Launch(kind, datetime.now(UTC), 0.0, _TOOK_IT_DOWN), time.monotonic()
+            # A device that is still in the same boot did not go down: only its cable did.
+            if len(lost_in - {self.device.boot}) >= 2:
+                return launch
             try:
                 completed = self.device.execute(ready)
-            except DeviceLost:
-                takedowns += 1
-                if takedowns < 2:
-                    raise
-                return Launch(kind, started_at, time.monotonic() - start, _TOOK_IT_DOWN)
-            duration_s = time.monotonic() - start
-            measurement = program.read(case, workload, kind, completed)
-            return self._vetted(Launch(kind, started_at, duration_s, measurement), ready, completed)
+            except DeviceLost as error:
+                froze = isinstance(error, DeviceFroze)
+                boot = f"frozen at {launch.started_at}" if froze else self.device.boot
+                lost_in.add(boot)
+                keep(replace(launch, measurement=_CUT_OFF, discarded=_LOST, lost_in=boot))
+                raise
+            launch = replace(launch, duration_s=time.monotonic() - start)
+            found = adapter(case.runner.kind).read(case, workload, kind, completed)
+            return self._vetted(replace(launch, measurement=found), ready, completed)
 
-        return self._persist(attempt)
+        launch = self._persist(attempt)
+        if launch.measurement.signal in _FROM_OUTSIDE and launch.measurement.status == "crashed":
+            keep(replace(launch, discarded=f"something sent it {launch.measurement.signal}"))
+            return self._persist(attempt)
+        return launch
+
+    def _command(self, case: Case, workload: Workload, kind: LaunchKind) -> Command | Measurement:
+        """Made once for all of a case's launches, since making it hashes the inputs."""
+        made = self._commands.setdefault(workload, {})
+        if kind not in made or made[kind][0] is not case:
+            program = adapter(case.runner.kind)
+            made[kind] = case, program.command(case, workload, kind, self.suite.measure, self.info)
+        return made[kind][1]
 
     def _ready(self, command: Command, case: Case, kind: LaunchKind) -> Command:
         self.device.stage([*command.files.values(), *command.copies.values()])
@@ -149,6 +182,3 @@ class Bench:
                 failing=False,
             )
             raise self.gone
-
-
-_TOOK_IT_DOWN = Measurement("crashed", "The device went down twice while it ran this case.")

@@ -35,7 +35,9 @@ class Trial:
         self._planned = Result(result.key, side=result.side, id=result.id, run=result.run)
         self._device = bench.info
         self.launches = launches.of_result(store, result.id)
+        self.timed = [launch for launch in self.launches if launch.valid]
         self._workload: Workload | None = None
+        self._on_device: Workload | None = None
         self._accuracy: Measurement | None = None
         self._profiled: Measurement | None = None
         self._failure: Measurement | None = None
@@ -44,11 +46,6 @@ class Trial:
     @property
     def alive(self) -> bool:
         return not (self.case.problem or self._failure or self.fault)
-
-    @property
-    def timed(self) -> list[Launch]:
-        """The valid ones."""
-        return [launch for launch in self.launches if launch.valid]
 
     @property
     def outputs(self) -> tuple[Sample, ...]:
@@ -98,23 +95,28 @@ class Trial:
             self._device, f"{self.case.key.title} on {self.case.key.delegate}"
         )
         try:
-            if self._workload is None:
+            if self._on_device is None:
                 files.restore(self.store, self.case)
                 self._workload = planning.workload(self.case)
-            on_device = replace(self._workload, model=self.case.model.path)
-            launch = self.bench.launch(self.case, on_device, kind)
+                self._on_device = replace(self._workload, model=self.case.model.path)
+            launch = self.bench.launch(self.case, self._on_device, kind, self.launches, self._keep)
         except (StoreError, Cancelled):
             raise
         except FarmError as error:
             self.fault = error
             return None
-        launches.add(self.store, self._planned.id, len(self.launches), launch)
-        self.launches.append(launch)
+        self._keep(launch)
         # Nobody ships the profiler, so what goes wrong only under it is not a finding.
         if launch.measurement.status != "ok" and kind != "profiled":
             self._failure = launch.measurement
             return None
         return launch
+
+    def _keep(self, launch: Launch) -> None:
+        launches.add(self.store, self._planned.id, len(self.launches), launch)
+        self.launches.append(launch)
+        if launch.valid:
+            self.timed.append(launch)
 
     def _summed_up(self) -> Result:
         result = replace(self._planned, launches=len(self.timed), notes=self._notes())
@@ -135,6 +137,8 @@ class Trial:
             log=(self._failure or sources[0]).log if sources else "",
         )
         if failure := self._failure:
+            if failure.status == "not-run":
+                result = replace(result, measured_at=None)
             details = {name: getattr(failure, name) for name in ("message", "stage", "signal")}
             return replace(result, status=failure.status, **details)
         if not found:

@@ -35,7 +35,7 @@ outputs.Scores = { atol = 0.1 }
 [[models]]
 path = "b.tflite"
 name = "trainer"
-steps = [{ signature = "restore", tensors.path.value = "ckpt" }, { signature = "train", repeat = 5 }]
+steps = [{ signature = "restore", tensors.path.value = "ckpt" }, { signature = "fit", repeat = 5 }]
 
 [[expect]]
 delegate = "fast"
@@ -164,7 +164,8 @@ def test_a_value_of_any_type_is_read_or_refused(suite, data):
     lines = FULL.splitlines()
     number = data.draw(st.sampled_from([n for n, line in enumerate(lines) if " = " in line]))
     lines[number] = f"{lines[number].split(' = ')[0]} = {data.draw(st.sampled_from(VALUES))}"
-    top = f"{data.draw(st.sampled_from(list(Suite.__annotations__)))} = {data.draw(st.sampled_from(VALUES))}"
+    key = data.draw(st.sampled_from(list(Suite.__annotations__)))
+    top = f"{key} = {data.draw(st.sampled_from(VALUES))}"
     for text in ("\n".join(lines), top):
         with contextlib.suppress(UsageError):
             assert suite(text).models
