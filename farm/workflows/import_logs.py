@@ -33,28 +33,49 @@ def is_log(text: str) -> bool:
 
 
 def read(path: Path, *, model: str | None, device: str, delegate: str | None) -> tuple[Result, ...]:
-    """One undated result for each run in the file that ended, well or badly.
+    return results(
+        path.read_text(errors="replace"), path, model=model, device=device, delegate=delegate
+    )
+
+
+def results(
+    text: str, path: Path, *, model: str | None, device: str, delegate: str | None
+) -> tuple[Result, ...]:
+    """One undated result for each case whose run, in the log at `path`, ended well or badly.
 
     The model and the delegate default to what the log says. Raises UsageError if no run ended.
     """
-    try:
-        with path.open("rb") as stream:
-            content = stream.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise UsageError(f"{path}: {error.strerror}. Check the path.") from error
-    if len(content) > MAX_BYTES:
+    if len(text) > MAX_BYTES:
         raise UsageError(
             f"{path} is over {MAX_BYTES >> 20} MiB, the limit for a log. Keep only "
             "benchmark_model's lines, as `adb logcat -s tflite` does."
         )
-    runs = log.runs(content.decode("utf-8-sig", errors="replace"))
-    ended = [run for run in runs if run.failure or run.timings.timed.avg_us]
-    if not ended:
+    by_case: dict[CaseKey, dict[str, list[Result]]] = {}
+    for run in log.runs(text):
+        if run.failure or run.timings.timed.avg_us:
+            result = _result(run, model or _model(run, path), device, delegate)
+            by_case.setdefault(result.key, {}).setdefault(repr(run.parameters), []).append(result)
+    if not by_case:
         raise UsageError(
             f"{path} holds no timings of benchmark_model: it is cut off before them, or is another "
             "program's log. Save the whole output, both standard output and standard error."
         )
-    return tuple(_result(run, model or _model(run, path), device, delegate) for run in ended)
+    return tuple(
+        _typical(repeats, variant)
+        for by_flags in by_case.values()
+        for variant, repeats in enumerate(by_flags.values(), 1)
+    )
+
+
+def _typical(repeats: list[Result], variant: int) -> Result:
+    """The median of a command's repeats. The same case with other flags is another series."""
+    timed = sorted((one for one in repeats if one.latency_ms), key=lambda one: one.latency_ms or 0)
+    result = timed[(len(timed) - 1) // 2] if timed else repeats[-1]
+    if len(repeats) > 1:
+        note = f"The log has {len(repeats)} runs of it, {len(timed)} with timings."
+        result = replace(result, notes=(*result.notes, note))
+    suffix = f"#{variant}" if variant > 1 else ""
+    return replace(result, key=replace(result.key, delegate=f"{result.key.delegate}{suffix}"))
 
 
 def _model(run: Log, path: Path) -> str:
@@ -121,7 +142,7 @@ def _other_figures(run: Log) -> list[str]:
         "95th percentile": times.timed.p95_us,
         "maximum": times.timed.max_us,
         "standard deviation": times.timed.std_us,
-        "warm-up mean": times.warmup.avg_us,
+        "warm-up mean": times.warmup_avg_us,
     }
     figures = [f"{times.timed.count} iterations"] * bool(times.timed.count)
     figures += [f"{name} {us / 1000:.10g} ms" for name, us in milliseconds.items() if us]

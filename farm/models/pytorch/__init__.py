@@ -1,6 +1,7 @@
 """ExecuTorch (.pte) and PyTorch Mobile (.ptl) models. Only child processes import torch."""
 
 import hashlib
+import re
 from dataclasses import replace
 from functools import cache
 from importlib import metadata
@@ -22,6 +23,11 @@ _EXTRAS = {"pte": "executorch", "ptl": "torch"}  # each is also its distribution
 _NAMES = {"pte": "an ExecuTorch", "ptl": "a PyTorch Mobile"}
 _RUNNERS = {"pte": "executor_runner", "ptl": "speed_benchmark_torch"}
 _TIMEOUT_S = 120.0
+_SAVE_AGAIN = "Save it again with _save_for_lite_interpreter, or install the torch that saved it."
+_NO_XNNPACK = (
+    "It went through optimize_for_mobile, and needs a torch that is built with XNNPACK "
+    "(torch.backends.xnnpack.enabled), such as the one that saved it."
+)
 
 
 def describe(file: File, kind: Format) -> Description:
@@ -38,10 +44,9 @@ def describe(file: File, kind: Format) -> Description:
     try:
         signature = children.call(f"{__name__}.ptl_child", "describe", file.path, _TIMEOUT_S)
     except children.ChildFailed as error:
-        raise ModelError(
-            f"{identity(kind)} cannot load {file.name}: {_brief(error)} Save it again with "
-            "_save_for_lite_interpreter."
-        ) from error
+        advice = _NO_XNNPACK if re.search("xnnpack|prepacked", str(error), re.I) else _SAVE_AGAIN
+        message = f"{identity(kind)} cannot load {file.name}: {_brief(error)} {advice}"
+        raise ModelError(message) from error
     return Description(kind, (signature,))
 
 

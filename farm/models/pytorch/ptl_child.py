@@ -134,7 +134,7 @@ def _own(scripted: Any) -> Iterator[list[Any]]:
     stored = (
         scripted.get_all_bundled_inputs() if hasattr(scripted, "get_all_bundled_inputs") else []
     )
-    traced = scripted._c._retrieve_traced_inputs().get("forward")
+    traced = dict(scripted._c._retrieve_traced_inputs().items()).get("forward")
     for arguments in (*stored[:1], *([traced] if traced else [])):
         pairs = zip(scripted.forward.schema.arguments[1:], arguments, strict=False)
         needed = [value for parameter, value in pairs if not parameter.has_default_value()]
@@ -191,8 +191,10 @@ def _tensor(name: str, value: Any) -> Tensor:
 
 
 def _ports(names: Sequence[str], seen: dict[str, TensorSpec]) -> tuple[Port, ...]:
-    specs = (seen.get(name, TensorSpec(name, "float32", ())) for name in names)
-    return tuple(
-        Port(spec, spec.name, position, any_shape=True, any_type=True)
-        for position, spec in enumerate(specs)
-    )
+    """What was seen is only an example, except that a scalar stays one."""
+    ports = []
+    for position, name in enumerate(names):
+        spec = seen.get(name, TensorSpec(name, "float32", ()))
+        is_open = bool(spec.shape) or name not in seen
+        ports.append(Port(spec, name, position, any_shape=is_open, any_type=True))
+    return tuple(ports)

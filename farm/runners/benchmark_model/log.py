@@ -56,7 +56,7 @@ class Log:
     @property
     def stage(self) -> str:
         """The last one reached; none if the program never spoke."""
-        if self.timings.warmup.count is not None or self.timings.timed.avg_us:
+        if self.timings.warmup_count is not None or self.timings.timed.avg_us:
             return "timed"
         if self.timings.init_us is not None:
             return "warm-up"

@@ -38,7 +38,8 @@ class Phase:
 class Timings:
     init_us: float | None
     first_us: float | None
-    warmup: Phase
+    warmup_count: int | None
+    warmup_avg_us: float | None
     timed: Phase
     memory_init_mb: float | None  # both are growth since the program started, in MiB
     memory_overall_mb: float | None
@@ -46,7 +47,7 @@ class Timings:
 
 
 def read(text: str) -> Timings:
-    """Where a figure is printed twice, the less rounded one counts."""
+    """The lines in microseconds count before those in rounded milliseconds."""
     found = re.search(r"nference timings in us:.*", text)
     summary = found[0] if found else ""
     warmup, timed = _phases(text, summary)
@@ -55,7 +56,8 @@ def read(text: str) -> Timings:
         or _milliseconds(r"Initialized session in #ms", text)
         or _milliseconds(r"Model initialization: +# ms", text),
         first_us=_figure(r"First inference: #,", summary) or warmup.first_us,
-        warmup=warmup,
+        warmup_count=warmup.count,
+        warmup_avg_us=_summarised(summary)[0].avg_us or warmup.avg_us,
         timed=timed,
         memory_init_mb=_figure(r"(?:\(MB\): init=|Init footprint: +)# ", text),
         memory_overall_mb=_figure(r"(?: overall=|Overall footprint: +)#", text),
