@@ -9,6 +9,7 @@ from typing import Any
 from farm.records.accuracy import OutputVerdict
 from farm.records.cases import CaseKey
 from farm.records.incidents import Change, Incident
+from farm.records.launches import OperatorTime
 from farm.records.results import Result
 from farm.records.runs import Outcome
 from farm.records.tensors import TensorSpec
@@ -20,6 +21,8 @@ from farm.store.overview import Series, SeriesReader, Spread
 
 NIGHTS = 90
 _OUTPUTS = 20
+# Looking for steps doubles the cost of a page. The rest show the changes of their incidents.
+_SEARCHED_FOR_STEPS = 1000
 _STOPPED = ("crashed", "timeout", "unsupported")
 # With these, a night on which everything breaks still makes a file that can be mailed.
 _LOG_CHARACTERS_IN_ALL = 3_000_000
@@ -27,10 +30,21 @@ _LOG_CHARACTERS = range(500, 20_000)
 
 
 @dataclass(frozen=True)
+class Baseline:
+    """The base side, or else the last good result before any open change."""
+
+    name: str
+    result_id: int
+    latency_ms: float | None
+    load_ms: float | None
+    peak_memory_bytes: int | None
+
+
+@dataclass(frozen=True)
 class CasePage:
     result: Result
     states: list[str]
-    baseline: Result | None  # the base side, or the last good result before any open change
+    baseline: Baseline | None
     incidents: Sequence[Incident]
     charts: dict[str, Any]
     pictures: Pictures | None
@@ -81,75 +95,73 @@ class CasePages:
         self.runs = {run.id: run for run in runs.newest_first(store)}
         self.runs_shown: set[int] = set()
         self._store, self._spreads = store, spreads
+        heads = sorted(outcome.heads, key=labels.severity)
         self._series = SeriesReader(store, NIGHTS)
         self._started_at = outcome.run.started_at
+        self._starts_s = {key: int(run.started_at.timestamp()) for key, run in self.runs.items()}
+        self._searched = {head.id for head in heads[:_SEARCHED_FOR_STEPS]}
         self._bases = {result.key: result for result in outcome.results if result.side == "base"}
-        self._pictured = _varied(outcome.heads, most_pictures)
+        self._pictured = _varied(heads, most_pictures)
         self._changes: defaultdict[CaseKey, list[tuple[Incident, Change]]] = defaultdict(list)
         self._current = {incident.id for incident in outcome.incidents}
         for incident in incidents.listed(store):
             for change in incident.changes:
                 self._changes[change.key].append((incident, change))
-        share = _LOG_CHARACTERS_IN_ALL // max(1, len(outcome.heads))
+        share = _LOG_CHARACTERS_IN_ALL // max(1, len(heads))
         self._log_characters = min(max(share, _LOG_CHARACTERS.start), _LOG_CHARACTERS.stop)
 
     def read(self, heads: Sequence[Result]) -> list[CasePage]:
         series = self._series.read(heads, self._started_at)
-        times = {key: charts.times_s(one, self.runs) for key, one in series.items()}
-        wanted = {
-            head.id: self._last_good(head, series[head.id], times[head.id])
-            for head in heads
-            if head.key not in self._bases
-        }
-        earlier = overview.by_id(self._store, set(wanted.values()))
-        return [
-            self._page(
-                head,
-                self._bases.get(head.key) or earlier.get(wanted[head.id]),
-                series[head.id],
-                times[head.id],
-            )
-            for head in heads
-        ]
+        baselines = {head.id: self._baseline(head, series[head.id]) for head in heads}
+        earlier = [baseline.result_id for baseline in baselines.values() if baseline]
+        profiles = overview.profiles(self._store, [*baselines, *earlier])
+        return [self._page(head, baselines[head.id], series[head.id], profiles) for head in heads]
 
-    def _last_good(self, head: Result, series: Series, times: Sequence[int]) -> int:
-        """A result's id, or 0."""
+    def _baseline(self, head: Result, series: Series) -> Baseline | None:
+        if base := self._bases.get(head.key):
+            return Baseline("base", base.id, base.latency_ms, base.load_ms, base.peak_memory_bytes)
         steps = [
-            charts.place(change, times)
+            charts.place(change, charts.times_s(series, self._starts_s))
             for incident, change in self._changes.get(head.key, ())
             if incident.id in self._current and incident.state == "open"
         ]
-        for index in reversed(range(min(steps, default=len(times)))):
-            if not series.trouble[index] and series.result[index] != head.id:
-                return series.result[index]
-        return 0
+        for at in reversed(range(min(steps, default=len(series.result)))):
+            if not series.trouble[at] and series.result[at] != head.id:
+                figures = series.latency_ms[at], series.load_ms[at], series.peak_memory_bytes[at]
+                return Baseline(f"run {series.run[at]}", series.result[at], *figures)
+        return None
 
     def _page(
-        self, head: Result, baseline: Result | None, series: Series, times: Sequence[int]
+        self,
+        head: Result,
+        baseline: Baseline | None,
+        series: Series,
+        profiles: Mapping[int, Sequence[OperatorTime]],
     ) -> CasePage:
-        changes = self._changes.get(head.key, ())
-        until_s = (head.measured_at or self._started_at).timestamp()
-        self.runs_shown.update(series.run)
-        sides = {"head": head, "base": self._bases.get(head.key)}
+        before = profiles.get(baseline.result_id, ()) if baseline else ()
         data = {
-            "history": charts.history(
-                series,
-                times,
-                [change for _, change in changes if change.date.timestamp() <= until_s],
-            ),
-            "profile": charts.profile(head.profile, baseline.profile if baseline else ()),
+            "history": self._history(head, series),
+            "profile": charts.profile(profiles.get(head.id, ()), before),
             "launches": {
                 side: charts.launches(self._spreads[result.id])
-                for side, result in sides.items()
+                for side, result in (("head", head), ("base", self._bases.get(head.key)))
                 if result and result.id in self._spreads
             },
         }
         drawn = None
         if head.accuracy and head.id in self._pictured:
             drawn = pictures.draw(self._store, head.id, head.accuracy)
+        changes = self._changes.get(head.key, ())
         current = {one.id: one for one, _ in changes if one.id in self._current}
         log = _tail(head.log, _LOG_CHARACTERS.stop if drawn else self._log_characters)
         return CasePage(head, labels.states(head), baseline, [*current.values()], data, drawn, log)
+
+    def _history(self, head: Result, series: Series) -> dict[str, Any]:
+        self.runs_shown.update(series.run)
+        until = head.measured_at or self._started_at
+        changes = [change for _, change in self._changes.get(head.key, ()) if change.date <= until]
+        times = charts.times_s(series, self._starts_s)
+        return charts.history(series, times, changes, find_steps=head.id in self._searched)
 
 
 def database_option(store: Store) -> str:
@@ -163,7 +175,7 @@ def _varied(heads: Sequence[Result], most: int) -> set[int]:
     """The first device of every wrong model and delegate, then the second of each, and so on."""
     seen: Counter[tuple[str, str]] = Counter()
     turns = {}
-    for head in sorted(heads, key=labels.severity):
+    for head in heads:
         if "mismatch" in head.findings:
             seen[head.key.title, head.key.delegate] += 1
             turns[head.id] = seen[head.key.title, head.key.delegate]

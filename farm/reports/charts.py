@@ -1,42 +1,48 @@
 """The numbers behind a case's charts, in the compact form that `reports/js/` draws."""
 
 import math
+import operator
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import pairwise
+from itertools import compress, count, pairwise
 from typing import Any
 
 import numpy as np
 
 from farm.records.incidents import Change
 from farm.records.launches import OperatorTime
-from farm.records.runs import Run
 from farm.reports import units
 from farm.store.overview import Series, Spread
 from farm.timing.changes import steps
 
+Event = tuple[int, str, str]  # the index of its point, its kind, and its text
+
+_TINY, _HUGE = 1e-4, 1e11  # no time or size lies outside, and their ratio fits 64 bits
 _OPERATOR_TYPES = 10
 _SLOWEST_OPERATORS = 3
 _HASH_DIGITS = 8
 _SAME_STEP_NIGHTS = 2
 
 
-def times_s(series: Series, runs: Mapping[int, Run]) -> list[int]:
+def times_s(series: Series, starts_s: Mapping[int, int]) -> list[int]:
     """A measured result stands at its run's start, so that the cases of one night line up."""
-    return [
-        int(imported or runs[run].started_at.timestamp())
-        for run, imported in zip(series.run, series.imported_at_s, strict=True)
-    ]
+    pairs = zip(series.run, series.imported_at_s, strict=True)
+    return [int(imported) if imported else starts_s[run] for run, imported in pairs]
 
 
-def history(series: Series, times: Sequence[int], changes: Sequence[Change]) -> dict[str, Any]:
+def history(
+    series: Series, times: Sequence[int], changes: Sequence[Change], find_steps: bool
+) -> dict[str, Any]:
     """`trouble` and `events` name a point by its index."""
+    tracked = [(index, change) for change in changes if (index := place(change, times)) >= 0]
     events = [
         *_updates("model", series.model_sha256, ()),
         *_updates("runtime", series.runtime_sha256, series.runtime_name),
         *_updates("system", series.build, series.build),
-        *_changes(series, times, changes),
+        *(_change(at, one.kind, one.change_percent, one.confirmed) for at, one in tracked),
     ]
+    if find_steps:
+        events += _steps(series, [index for index, change in tracked if change.kind == "latency"])
     return {
         "times": times,
         "runs": series.run,
@@ -83,7 +89,7 @@ def profile(now: Sequence[OperatorTime], before: Sequence[OperatorTime]) -> dict
     def total_ms(times_ns: Mapping[str, float], members: list[str]) -> float | None:
         return _short(sum([times_ns.get(name, 0) for name in members]) / 1e6) if times_ns else None
 
-    slowest = sorted(now, key=lambda operator: -operator.time_ns)[:_SLOWEST_OPERATORS]
+    slowest = sorted(now, key=lambda one: -one.time_ns)[:_SLOWEST_OPERATORS]
     return {
         "types": [
             [name, total_ms(totals, of), total_ms(earlier, of)] for name, of in groups.items()
@@ -94,18 +100,16 @@ def profile(now: Sequence[OperatorTime], before: Sequence[OperatorTime]) -> dict
 
 def _by_type(operators: Iterable[OperatorTime]) -> dict[str, float]:
     totals: dict[str, float] = {}
-    for operator in operators:
-        totals[operator.type] = totals.get(operator.type, 0) + operator.time_ns
+    for one in operators:
+        totals[one.type] = totals.get(one.type, 0) + one.time_ns
     return totals
 
 
-def _updates(kind: str, values: Sequence[str], names: Sequence[str]) -> list[tuple[int, str, str]]:
+def _updates(kind: str, values: Sequence[str], names: Sequence[str]) -> list[Event]:
     """Where a value differs from the last one known. Imported results have none."""
-    if len(set(values)) < 2:
-        return []
-    known = [index for index, value in enumerate(values) if value]
+    starts = compress(count(), map(operator.ne, values, (None, *values)))
     found = []
-    for last, index in pairwise(known):
+    for last, index in pairwise(start for start in starts if values[start]):
         if values[last] != values[index]:
             named = bool(names) and names[last] != names[index]
             old, new = (names[at] if named else values[at][:_HASH_DIGITS] for at in (last, index))
@@ -113,35 +117,31 @@ def _updates(kind: str, values: Sequence[str], names: Sequence[str]) -> list[tup
     return found
 
 
-def _changes(
-    series: Series, times: Sequence[int], tracked: Sequence[Change]
-) -> list[tuple[int, str, str]]:
-    """Those of incidents, and any other step in latency that `farm changes` would list."""
-    found, explained = [], []
-    for change in tracked:
-        if (index := place(change, times)) >= 0:
-            size = (
-                "" if change.change_percent is None else f" {units.change(change.change_percent)}"
-            )
-            sure = "confirmed" if change.confirmed else "not confirmed"
-            found.append((index, "change", f"{change.kind}{size}, {sure}"))
-            explained += [index] * (change.kind == "latency")
+def _steps(series: Series, tracked_at: Sequence[int]) -> list[Event]:
+    """The steps in latency that `farm changes` would list, and that no incident tracks."""
     sound = [None if bad else ms for ms, bad in zip(series.latency_ms, series.trouble, strict=True)]
-    for step in steps(np.array(sound, float)):
-        if all(abs(step.index - index) > _SAME_STEP_NIGHTS for index in explained):
-            text = f"latency {units.change(step.change_percent)}, not confirmed"
-            found.append((step.index, "change", text))
-    return found
+    return [
+        _change(step.index, "latency", step.change_percent, confirmed=False)
+        for step in steps(np.array(sound, float))
+        if all(abs(step.index - index) > _SAME_STEP_NIGHTS for index in tracked_at)
+    ]
+
+
+def _change(index: int, kind: str, percent: float | None, confirmed: bool) -> Event:
+    size = "" if percent is None else f" {units.change(percent)}"
+    return index, "change", f"{kind}{size}, {'confirmed' if confirmed else 'not confirmed'}"
 
 
 def _scaled(values: Sequence[float | None], per_unit: float) -> dict[str, Any] | None:
-    """Whole multiples of a `step`, which take a third of the room of floats."""
-    usable = [value for value in values if value and 0 < value < math.inf]
-    if not usable:
+    """Whole multiples of a `step`, which take a third of the room of floats. 0 is a gap."""
+    numbers = np.array([value or 0.0 for value in values], float)
+    usable = (numbers > _TINY) & (numbers < _HUGE)
+    least = numbers.min(where=usable, initial=math.inf)
+    if least == math.inf:
         return None
-    step = 10.0 ** math.floor(math.log10(min(usable) / 200))
-    steps = [round(value / step) if value and 0 < value < math.inf else None for value in values]
-    return {"step": step / per_unit, "values": steps}
+    step = 10.0 ** math.floor(math.log10(least / 200))
+    multiples = np.rint(np.where(usable, numbers, 0) / step).astype(np.int64)
+    return {"step": step / per_unit, "values": multiples.tolist()}
 
 
 def _short(value: float) -> float | None:

@@ -31,7 +31,7 @@ class _Entry:
 
 def write_run(store: Store, run_id: int, out_dir: Path, pictures: int = PICTURES) -> Path:
     """Write `runs/ID/index.html`, which is returned, and the same as the folder's `index.html`."""
-    outcome = runs.outcome(store, run_id)
+    outcome = runs.outcome(store, run_id, profiles=False)
     html = _report(store, outcome, summary.verdict(outcome), pictures)
     write(out_dir / "index.html", html)
     return write(_place(out_dir, run_id), html)
@@ -45,7 +45,7 @@ def write_comparison(
     threshold_percent: float = Gate().threshold_percent,
 ) -> Path:
     """The second run against the first, in `compare/BASE-HEAD/` and as `index.html`."""
-    base, head = (runs.outcome(store, run_id) for run_id in run_ids)
+    base, head = (runs.outcome(store, run_id, profiles=False) for run_id in run_ids)
     compared = comparison.compare(base, head, threshold_percent)
     html = _report(store, compared, comparison.verdict(compared), pictures, base_run=base.run)
     write(out_dir / "index.html", html)
@@ -60,7 +60,7 @@ def write_site(
     site = frozenset(run.id for run in listed)
     entries = []
     for run in listed:
-        outcome = runs.outcome(store, run.id)
+        outcome = runs.outcome(store, run.id, profiles=False)
         verdict = summary.verdict(outcome)
         write(_place(out_dir, run.id), _report(store, outcome, verdict, pictures, site=site))
         entries.append(_Entry(run, verdict, len(outcome.heads), summary.counts(outcome)))

@@ -1,18 +1,20 @@
 """Bulk reads for the reports, which show thousands of cases at once."""
 
+import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from sqlalchemy import bindparam, case, extract, func, select
+from sqlalchemy import Connection, bindparam, case, extract, func, select
 
+from farm.records.launches import OperatorTime
 from farm.records.results import Result
 from farm.records.runs import Run
 from farm.records.tensors import Tensor, TensorSpec
-from farm.store import cases, files, results, series, tables
+from farm.store import cases, files, series, tables
 from farm.store.database import Store
 from farm.store.encoding import decode
 from farm.store.tensors import Origin
@@ -66,7 +68,7 @@ class SeriesReader:
         self._store = store
         with store.reading() as connection:
             kin = {one: ids for ids in series.members(connection).values() for one in ids}
-            self._case_ids = {key: kin[one] for key, one in cases.known(connection).items()}
+            self._case_ids = {key: kin[own] for key, own in cases.known(connection).items()}
         trouble = case(
             (_results.status != "ok", _results.status),
             (_results.accuracy == "mismatch", "mismatch"),
@@ -82,28 +84,41 @@ class SeriesReader:
             .select_from(tables.results.join(tables.runs))
             .where(
                 series.IN_SERIES,
-                _results.case_id.in_(bindparam("cases", expanding=True)),
                 _results.measured_at <= bindparam("until"),
             )
             .order_by(_results.measured_at.desc())
             .limit(length)
         )
+        self._one = self._query.where(_results.case_id == bindparam("case"))
 
     def read(self, ends: Iterable[Result], unmeasured_until: datetime) -> dict[int, Series]:
         """By the id of each of `ends`."""
         found = {}
         with self._store.reading() as connection:
             for end in ends:
-                until = end.measured_at or unmeasured_until
-                rows = connection.execute(
-                    self._query, {"cases": self._case_ids[end.key], "until": until}
-                ).all()
+                until, case_ids = end.measured_at or unmeasured_until, self._case_ids[end.key]
+                rows = self._rows(connection, case_ids, until)
                 found[end.id] = Series(*zip(*reversed(rows), strict=True))
         return found
 
+    def _rows(self, connection: Connection, case_ids: list[int], until: datetime) -> Sequence[Any]:
+        """Newest first. Nearly every series is one case, whose query needs no sorting."""
+        if len(case_ids) == 1:
+            return connection.execute(self._one, {"case": case_ids[0], "until": until}).all()
+        query = self._query.where(_results.case_id.in_(case_ids))
+        return connection.execute(query, {"until": until}).all()
 
-def by_id(store: Store, result_ids: Iterable[int]) -> dict[int, Result]:
-    return {result.id: result for result in results.where(store, _results.id.in_(result_ids))}
+
+def profiles(store: Store, result_ids: Iterable[int]) -> dict[int, tuple[OperatorTime, ...]]:
+    """By result id, for those that have one."""
+    details = tables.result_details.c
+    query = select(details.result_id, details.profile).where(details.result_id.in_(result_ids))
+    with store.reading() as connection:
+        return {
+            result_id: decode(tuple[OperatorTime, ...], zlib.decompress(content))
+            for result_id, content in connection.execute(query)
+            if content
+        }
 
 
 def spreads(store: Store, run_ids: Iterable[int]) -> dict[int, list[Spread]]:

@@ -55,7 +55,7 @@ function drawHistory(card, series) {
 
 function metricValues(series, metric) {
   const { step, values } = series[metric];
-  return values.map((value) => value && value * step);
+  return values.map((value) => (value ? value * step : null));
 }
 
 function chartOptions(series, metric, width, readOut) {
