@@ -31,6 +31,7 @@ class Device(ABC):
     def __init__(self, info: DeviceInfo) -> None:
         self.info = info
         self.pushed_bytes = 0
+        self.boot = ""  # changes when a phone, or its adbd, restarts
         self._cancelled = threading.Event()
         self._last_reading: tuple[float, Health] | None = None
 

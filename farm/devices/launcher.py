@@ -53,7 +53,7 @@ class Launcher:
         slot = self._slot_for(command)
         self._shell.send(
             f"{self._pinning.script(command.cpus)} launch $FARM/work/{slot} run_{slot}",
-            f"report_{slot}; health",
+            f"report_{slot}",
             then=f"tidy $FARM/work/{slot}",
         )
         self.running = True
@@ -61,20 +61,19 @@ class Launcher:
         sections = self._shell.receive()
         self.running = False
 
-        if sections[0].strip() != b"room":
+        if sections[-1].strip() != b"complete":
             raise OutOfRoom(f"{self._shell.transport.name}: the disk filled up during a launch.")
-        readings_at = len(sections) - self._sensors.sections
-        _, listing, *contents, log, status = sections[:readings_at]
-        stamps = parse_stamps(_text(listing))
-        self._check_files(command, dict(stamps), failed=ended.exit_code != 0)
+        stamps, listed, *contents, log, status, _ = sections
+        names = _text(listed).split("/")[:-1]
+        self._check_files(command, _text(stamps), failed=ended.exit_code != 0)
         crashed = ended.exit_code > 128 and not ended.timed_out
         return Completed(
             ended.exit_code,
             ended.timed_out,
             _text(log[-LOG_LIMIT_BYTES:]),
-            self._collected(stamps, contents),
+            dict(zip(names, contents, strict=False)),
             before,
-            self._sensors.interpret([_text(part).strip() for part in sections[readings_at:]]),
+            self._sensors.interpret([_text(part).strip() for part in contents[len(names) :]]),
             self._pinning.held(command.cpus, _text(status)),
             self._logcat(ended) if crashed else "",
         )
@@ -107,26 +106,21 @@ class Launcher:
         code, pid = _text(reply[0]).split()[-2:]
         return _Ended(int(code), pid, aborted and int(code) == _KILLED, time.monotonic() - started)
 
-    def _check_files(self, command: Command, stamps: dict[str, str], failed: bool) -> None:
+    def _check_files(self, command: Command, listing: str, failed: bool) -> None:
         """A failure is blamed on the model only after the files have been hashed again."""
-        trusted = self._staging.stamps
-        damaged = [
-            f for name, f in command.files.items() if stamps.get(name, "") != trusted[f.sha256]
-        ]
+        damaged = []
+        if listing != "same":
+            stamps, trusted = parse_stamps(listing), self._staging.stamps
+            files = command.files.items()
+            damaged = [f for name, f in files if stamps.get(name, "") != trusted[f.sha256]]
         if failed or command.copies:
-            files = [*command.copies.values(), *(command.files.values() if failed else ())]
-            damaged += self._staging.unsound(files)
+            suspects = [*command.copies.values(), *(command.files.values() if failed else ())]
+            damaged += self._staging.unsound(suspects)
         if damaged:
             raise Damaged(
                 f"{self._shell.transport.name}: the staged {damaged[0].name} keeps changing. "
                 "Check the phone's storage, and that the runner does not write to it."
             )
-
-    def _collected(self, stamps: list[tuple[str, str]], contents: list[bytes]) -> dict[str, bytes]:
-        sizes = [int(stamp.split()[0]) for _, stamp in stamps[: len(contents)]]
-        if sizes != [len(content) for content in contents]:
-            raise DeviceError(f"{self._shell.transport.name}: a launch's files came back cut off.")
-        return {name: content for (name, _), content in zip(stamps, contents, strict=False)}
 
     def _logcat(self, ended: _Ended) -> str:
         since = f"$(($(date +%s) - {round(ended.duration_s) + 2})).0"

@@ -7,8 +7,12 @@ for tool in flock stat taskset timeout sha256sum sha1sum; do
   command -v $tool >/dev/null || eval "$tool() { toybox $tool \"\$@\"; }"
 done
 
-mark() { echo; echo $MARK; }
-end() { echo; echo $MARK.; }
+NEWLINE='
+'
+mark() { echo "$NEWLINE$MARK"; }
+end() { echo "$NEWLINE$MARK."; }
+# mksh's echo reads backslashes, and its printf is a process.
+if [ -n "$KSH_VERSION" ]; then say() { print -r -- "$1"; }; else say() { printf '%s\n' "$1"; }; fi
 
 # Runs the script $1, for at most five seconds if the phone has a way to say so.
 briefly() {
@@ -27,7 +31,11 @@ claim() {
 # It is on a descriptor of this shell, which adbd ends when the controller goes. A connection can
 # also die unnoticed, so the holder shows signs of life and is ended after $2 seconds with none.
 
-beat() { read -r now rest </proc/uptime; echo ${now%.*} >$FARM/beat; }
+beat() {
+  read -r now rest </proc/uptime
+  [ "${now%.*}" = "$beaten" ] || echo ${now%.*} >$FARM/beat
+  beaten=${now%.*}
+}
 
 lock() {
   [ -d $FARM ] || { mkdir -p $FARM 2>&1 || return; }
@@ -115,41 +123,26 @@ launch() {
   beat
   (cd $1 && export FARM_LAUNCH=$ID && $2) >$1/.log 2>&1 9<&- &
   child=$!
-  echo $child >$FARM/child
   wait $child
   code=$?
   echo $code $child
   child=
 }
 
-# Ends the current launch, from another shell.
+# Ends the launch in the folder $1, from another shell.
 abort() {
-  read -r pid <$FARM/child && [ /proc/$pid/fd/1 -ef $1/.log ] && kill -9 $pid
+  for process in /proc/[0-9]*; do
+    [ $process/fd/1 -ef $1/.log ] && kill -9 ${process##*/}
+  done
   end_launches
 }
 
-# Prints, for the folder $1: whether the disk still takes data, the stamps, each of the files $3...
-# that exists, the last $2 bytes of the log, and this shell's status, which has its cores.
-report() {
-  dir=$1 limit=$2
-  shift 2
-  for file; do
-    shift
-    [ -f "$file" ] && set -- "$@" "$file"
+# Whether the files linked in the folder $1 have not been written since their stamps were read.
+untouched() {
+  [ -e $1/.stamped ] || return
+  for file in $1/*; do
+    [ ! -L "$file" ] || [ -d "$file" ] || { [ -e "$file" ] && [ $1/.stamped -nt "$file" ]; } || return
   done
-  echo "$BLOCK" >$dir/.probe && [ -s $dir/.probe ] && [ -s $dir/.mark ] && echo room
-  mark
-  stat -L -c "$STAMP" "$@" $dir/*
-  mark
-  for file; do
-    shift
-    set -- "$@" "$file" $dir/.mark
-  done
-  if [ $code = 0 ]; then
-    cat "$@" $dir/.log $dir/.mark /proc/$$/status
-  else
-    cat "$@"; tail -c $limit $dir/.log; mark; cat /proc/$$/status
-  fi
 }
 
 # More than a file system keeps in a file's own entry.
@@ -157,13 +150,43 @@ BLOCK=$MARK$MARK$MARK$MARK
 BLOCK=$BLOCK$BLOCK$BLOCK$BLOCK$BLOCK$BLOCK$BLOCK$BLOCK
 BLOCK=$BLOCK$BLOCK$BLOCK$BLOCK$BLOCK$BLOCK$BLOCK$BLOCK
 
-# Leaves only our links in the folder $1, ready for the next launch.
+# For the folder $1, prints these sections: the stamps, or `same`; the names of those of the files
+# $3... that exist; each of those; each health reading; the log, of which a failure keeps $2 bytes;
+# this shell's status, which has its cores; and `complete`, if the disk took it all.
+report() {
+  dir=$1 log_bytes=$2 names= complete=complete
+  shift 2
+  gather $dir
+  echo "$BLOCK" >$dir/.probe && [ -s $dir/.mark ] || complete=
+  if untouched $dir; then
+    stamps=same
+  else
+    true >$dir/.stamped
+    stamps=$(stat -L -c "$STAMP" $dir/*)
+  fi
+  for file; do
+    shift
+    [ -f "$file" ] && names=$names${file##*/}/ && set -- "$@" "$file" $dir/.mark
+  done
+  for file in $READINGS; do set -- "$@" $dir/$file $dir/.mark; done
+  say "$stamps$NEWLINE$MARK$NEWLINE$names$NEWLINE$MARK"
+  wait
+  if [ $code = 0 ]; then
+    cat "$@" $dir/.log $dir/.mark /proc/$$/status
+  else
+    cat "$@" && tail -c $log_bytes $dir/.log && cat $dir/.mark /proc/$$/status
+  fi || complete=
+  say "$NEWLINE$MARK$NEWLINE$complete"
+}
+
+# Leaves only our own in the folder $1, ready for the next launch.
 tidy() {
   dir=$1
   set --
   for file in $dir/* $dir/.[!.]*; do
-    case ${file##*/} in .log | .mark | .probe) continue ;; esac
+    case ${file##*/} in .mark | .stamped | .log | .probe | .reading*) continue ;; esac
     [ -L "$file" ] || [ ! -e "$file" ] || set -- "$@" "$file"
   done
-  [ $# = 0 ] || rm -rf "$@"
+  # Some file systems flush a file that is written over, so these go too when that is free.
+  [ $# = 0 ] || rm -rf "$@" $dir/.log $dir/.probe $dir/.reading*
 }

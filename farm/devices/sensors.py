@@ -67,13 +67,20 @@ def _first(*values: float | None) -> float | None:
 
 
 class Sensors:
-    """Defines the shell function `health`, which prints a section for each source."""
+    """Defines the shell function `gather`, which starts writing the files `$READINGS`."""
 
     def __init__(self, shell: Shell, build: str, steady: Steady, fixed_mode: bool) -> None:
         self._shell, self._build, self._steady, self._fixed_mode = shell, build, steady, fixed_mode
         self._sources = _useful_sources(shell)
-        body = "".join(f"mark; {SOURCES[name]}\n" for name in self._sources)
-        (saved,) = shell.ask(f"health() {{ {body} true; }}; cat $FARM/clocks")
+        files = {f".reading-{name}": SOURCES[name] for name in self._sources}
+        # Side by side, since each waits for a system service.
+        body = "".join(
+            f"{script} >$1/{file}{' &' * script.startswith('dumpsys')}\n"
+            for file, script in files.items()
+        )
+        (saved,) = shell.ask(
+            f"READINGS='{' '.join(files)}'; gather() {{ {body} true; }}; cat $FARM/clocks"
+        )
         settle_s = min(_FIXED_MODE_SETTLE_S if fixed_mode else _SETTLE_S, steady.wait_s / 2)
         self._usual = UsualClocks({} if fixed_mode else self._restore(saved), settle_s)
         self._reached_usual = False
@@ -83,7 +90,8 @@ class Sensors:
         return len(self._sources)
 
     def read(self) -> Health:
-        return self.interpret(self._shell.ask("[ -z $LOCKED ] || beat; health")[1:])
+        script = "".join(f"; mark; {SOURCES[name]}" for name in self._sources)
+        return self.interpret(self._shell.ask(f'[ -z "$LOCKED" ] || beat{script}')[1:])
 
     def interpret(self, sections: Sequence[str]) -> Health:
         replies = dict(zip(self._sources, sections, strict=True))

@@ -18,10 +18,10 @@ def path_of(file: File) -> str:
     return f"{HOME}/files/{file.sha256}"
 
 
-def parse_stamps(text: str) -> list[tuple[str, str]]:
-    """Each file's name and stamp. A stamp starts with the size, and any write changes it."""
+def parse_stamps(text: str) -> dict[str, str]:
+    """Each file's stamp, which any write changes, by the file's name."""
     rows = (line.partition("|") for line in text.splitlines())
-    return [(path.rpartition("/")[2], stamp) for stamp, _, path in rows if path]
+    return {path.rpartition("/")[2]: stamp for stamp, _, path in rows if path}
 
 
 class Staging:
@@ -55,7 +55,7 @@ class Staging:
         paths = " ".join(f"$FARM/files/{file.sha256}" for file in files)
         work_s = sum(file.size for file in files) / _HASHED_BYTES_PER_S
         stamped, hashed = self._shell.ask(f"examine {self._algorithm}sum {paths}", work_s)
-        stamps = dict(parse_stamps(stamped))
+        stamps = parse_stamps(stamped)
         digests = {name: digest for digest, name in re.findall(r"(\w+) +\S+/(\w+)", hashed)}
         for file in files:
             self.stamps.pop(file.sha256, None)

@@ -111,6 +111,7 @@ def test_files_are_pushed_once_and_again_only_if_damaged(lab):
         device.stage([*command.files.values(), *tolerant.files.values()])
     with held(phone.serial) as device:
         assert (device.execute(command).exit_code, device.pushed_bytes) == (0, 0)
+        assert device.execute(command).exit_code == 0
         damage()
         assert (device.execute(command).exit_code, device.pushed_bytes) == (0, 5)
         damage()
