@@ -10,6 +10,7 @@ import math
 import os
 import pickle
 import select
+import shutil
 import signal
 import subprocess
 import sys
@@ -63,6 +64,7 @@ class _Warm:
 
 _idle: dict[str, list[_Warm]] = defaultdict(list)
 _lock = threading.Lock()
+os.register_at_fork(after_in_child=_idle.clear)  # two processes must not share one's pipes
 
 
 def call(module: str, function: str, argument: Any, timeout_s: float) -> Any:
@@ -126,6 +128,7 @@ def _serve(module: str) -> None:
             _work(module, function, Path(folder), timeout_s)
         os.close(held_by_fork)
         if ended not in select.select([ended, sys.stdin], [], [])[0]:
+            shutil.rmtree(folder, ignore_errors=True)
             os.killpg(0, signal.SIGKILL)
         os.close(ended)
         os.write(answers, b"%d\n" % os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))

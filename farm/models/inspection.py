@@ -39,6 +39,7 @@ class Inspection:
     inputs: tuple[Seen, ...]
     outputs: tuple[Seen, ...]
     failure: str = ""  # why there are no actual outputs
+    guessed: bool = False  # neither the file nor the user gave the inputs' shapes
 
     @property
     def warnings(self) -> list[str]:
@@ -67,6 +68,11 @@ class Inspection:
             seen.port.position for seen in self.inputs
         ] != list(range(len(self.inputs))):
             found.append("Its tensors' indices are not in their names' order. Bind them by name.")
+        if self.guessed:
+            found.append(
+                "The file declares no input shapes: these are the first usual ones that it took. "
+                "Give --shape."
+            )
         if self.failure:
             found.append(f"Actual output shapes are unknown. {self.failure}")
         return found
@@ -95,7 +101,7 @@ def _inspect(model: Model, signature: Signature, inputs: InputSet) -> Inspection
     if found.outputs and not outputs:  # a format that declares none
         outputs = tuple(Port(t.spec, position=i) for i, t in enumerate(found.outputs[0]))
     seen = _seen(signature.inputs, workload.call.samples), _seen(outputs, found.outputs)
-    return Inspection(signature, *seen, found.failure)
+    return Inspection(signature, *seen, found.failure, signature.guessed and inputs == InputSet())
 
 
 def _seen(ports: tuple[Port, ...], samples: tuple[Sample, ...]) -> tuple[Seen, ...]:

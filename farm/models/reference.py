@@ -4,12 +4,16 @@ import hashlib
 import json
 import os
 import platform
+import time
 from contextlib import suppress
 from dataclasses import astuple, replace
 from functools import cache
 from importlib import import_module, metadata
 from itertools import chain
 from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
 
 from farm.models import children
 from farm.models.description import describe
@@ -28,6 +32,11 @@ _DISTRIBUTIONS = {
     "tensorflow": ("tensorflow", "tensorflow-cpu", "tensorflow-aarch64", "tf-nightly"),
 }
 _CACHE_FORMAT = 1
+# A failure may be the machine's, such as a lack of memory, so it is kept only long enough to spare
+# the run's other cases the same wait.
+_FAILURE_KEPT_S = 1800
+_failures: dict[tuple[Path, float], tuple[float, Reference]] = {}
+_GET_TENSORFLOW = "Install one that has the Flex operators: pip install 'tensorflow<2.19'."
 
 
 def run(
@@ -44,9 +53,13 @@ def run(
     path = cache_dir("references") / hashlib.sha256(key.encode()).hexdigest()
     with suppress(OSError, ValueError, KeyError, TypeError):  # not there, or damaged
         return _load(path)
+    until, failed = _failures.get((path, timeout_s), (0.0, None))
+    if failed and time.monotonic() < until:
+        return failed
     found = _compute(workload, kernels, timeout_s)
-    # A failure may be the machine's, such as a lack of memory, so it is tried again next time.
-    if not found.failure:
+    if found.failure:
+        _failures[path, timeout_s] = time.monotonic() + _FAILURE_KEPT_S, found
+    else:
         _store(path, found)
     return found
 
@@ -59,44 +72,42 @@ def identity(workload: Workload) -> str:
 
 
 def _compute(workload: Workload, kernels: Kernels, timeout_s: float) -> Reference:
+    if (kind := describe(workload.model).format) == "tflite":
+        return _interpreted(workload, kernels, timeout_s)
+    pytorch = import_module("farm.models.pytorch")
+    if kernels == "xnnpack-fp16":
+        return Reference(pytorch.identity(kind), failure="It has no fp16 mode.")
+    found: Reference = pytorch.reference(workload, kind, timeout_s)
+    return found
+
+
+def _interpreted(workload: Workload, kernels: Kernels, timeout_s: float) -> Reference:
     description = describe(workload.model)
-    if description.format != "tflite":
-        pytorch = import_module("farm.models.pytorch")
-        if kernels == "xnnpack-fp16":
-            return Reference(pytorch.identity(description.format), failure="It has no fp16 mode.")
-        found: Reference = pytorch.reference(workload, description.format, timeout_s)
-        return found
     interpreter = "litert" if kernels == "xnnpack-fp16" else _interpreter(workload)
     label = f"{_installed(interpreter) or interpreter}, {kernels}"
+    signatures = [description.signature(c.signature) for c in (*workload.prelude, workload.call)]
     if not _installed(interpreter):
-        calls = (*workload.prelude, workload.call)
-        flex = sorted({op for call in calls for op in description.signature(call.signature).flex})
-        return Reference(label, failure=_needs_tensorflow(flex))
+        flex = ", ".join(sorted({name for signature in signatures for name in signature.flex}))
+        return Reference(label, failure=f"TensorFlow is needed to run {flex}. {_GET_TENSORFLOW}")
     module = f"farm.models.interpreters.{interpreter.replace('-', '_')}"
     try:
-        arrays, collected = children.call(
+        played, collected = children.call(
             module, "compute", (_located(workload), kernels), timeout_s
         )
     except children.ChildFailed as error:
-        return Reference(
-            label, failure=f"The desktop ({label}) cannot run it: {error}".rstrip(".") + "."
-        )
-    specs = {
-        port.name: port.spec for port in description.signature(workload.call.signature).outputs
-    }
-    outputs = tuple(
-        tuple(
-            Tensor(
-                name,
-                data.astype(object) if data.dtype.kind == "S" else data,
-                specs[name].scale,
-                specs[name].zero_point,
-            )
-            for name, data in zip(workload.call.output_names, sample, strict=True)
-        )
-        for sample in arrays
-    )
+        failure = f"{label}: {str(error).rstrip('.')}."
+        if "Select TensorFlow op" in failure:
+            failure = f"{label}: it lacks a Flex operator of the model. {_GET_TENSORFLOW}"
+        return Reference(label, failure=failure)
+    specs = {port.name: port.spec for port in signatures[-1].outputs}
+    wanted = [specs[name] for name in workload.call.output_names]
+    outputs = tuple(tuple(map(_tensor, wanted, arrays)) for arrays in played)
     return Reference(label, outputs, collected=collected)
+
+
+def _tensor(spec: TensorSpec, data: NDArray[Any]) -> Tensor:
+    values = data.astype(object) if data.dtype.kind == "S" else data
+    return Tensor(spec.name, values, spec.scale, spec.zero_point)
 
 
 def _located(workload: Workload) -> Workload:
@@ -105,13 +116,6 @@ def _located(workload: Workload) -> Workload:
         replace(f, origin=f.path) for f in (workload.model, *workload.checkpoints)
     )
     return replace(workload, model=model, checkpoints=tuple(checkpoints))
-
-
-def _needs_tensorflow(flex: list[str]) -> str:
-    return (
-        f"The desktop needs TensorFlow to run {', '.join(flex)}. "
-        "Install it beside farm: pip install 'tensorflow<2.20'."
-    )
 
 
 def _interpreter(workload: Workload) -> str:

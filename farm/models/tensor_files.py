@@ -23,6 +23,8 @@ What = Literal["input", "output"]
 
 _NPY, _ZIP = b"\x93NUMPY", b"PK\x03\x04"
 _HEADER_BYTES = 1 << 16
+# What a model that declares no type may be given. float64 is more likely numpy's default.
+_OPEN_TYPES = ("float32", "float16", "int64", "int32", "int16", "int8", "uint8", "bool")
 _PICKLES = (".pkl", ".pickle", ".pt", ".pth")
 _PICKLED = (
     "holds pickled Python objects, which are refused because loading them can run code. "
@@ -179,7 +181,7 @@ def _fitted(label: str, array: NDArray[Any], port: Port, what: What) -> Tensor:
     if array.dtype.kind in "SU" and spec.dtype == "string":
         texts = [t.encode() if isinstance(t, str) else t for t in array.ravel().tolist()]
         array = np.array(texts, object).reshape(array.shape)
-    elif array.dtype.name != spec.dtype:
+    elif array.dtype.name != spec.dtype and not (port.any_type and array.dtype.name in _OPEN_TYPES):
         raise UsageError(misfits.of_type(label, array, port, what))
     if (shape := _shape_for(array.shape, port)) is None:
         raise UsageError(misfits.of_shape(label, array, port, what))

@@ -32,7 +32,7 @@ def workload(model: Model, signature: str, input_set: InputSet) -> Workload:
     _check_names(model, input_set.tensors, description.signatures)
     steps = _steps(model)
     if not steps:
-        sequence = [Step(signature)]
+        sequence = [*_saving_first(model, description, signature, input_set), Step(signature)]
     elif signature in steps:
         sequence = list(steps.values())[: list(steps).index(signature) + 1]
     else:
@@ -63,6 +63,20 @@ def _steps(model: Model) -> dict[str, Step]:
         seen[name] += 1
         named[name if seen[name] == 1 else f"{name}#{seen[name]}"] = step
     return named
+
+
+def _saving_first(model: Model, description: Description, key: str, given: InputSet) -> list[Step]:
+    """A signature that restores a checkpoint, and is given none, restores the model's own."""
+
+    def uses(signature: Signature, operator: str) -> bool:
+        takes_path = any(port.domain.role == "path" for port in signature.inputs)
+        return takes_path and any(name.startswith(operator) for name in signature.flex)
+
+    restoring = _signature(model, description, key)
+    is_given = model.checkpoints or given.tensors.keys() & _input_names([restoring])
+    if is_given or not uses(restoring, "FlexRestore"):
+        return []
+    return [Step(s.key) for s in description.signatures if s.key and uses(s, "FlexSave")][:1]
 
 
 def _signature(model: Model, description: Description, key: str) -> Signature:

@@ -123,17 +123,17 @@ def _call_name(case: Case) -> str | None:
 
 
 def _nothing(whole: Probe) -> Explanation:
-    delegate = whole.case.key.delegate
-    if whole.outcome == "match":
-        reason = "its outputs match the desktop's."
-    elif whole.outcome == "inconclusive":
+    if whole.judgement is None:
+        message = f"There is no output to explain: it is {whole.outcome}. {whole.detail}"
+        return Explanation(message.strip(), launches=1, ran=False)
+    reason = "its outputs match the desktop's."
+    if whole.outcome == "inconclusive":
         reason = f"it runs, and no output is known to be wrong. {whole.detail}"
-    else:
-        reason = f"it is {whole.outcome}. {whole.detail}"
-    if whole.judgement and whole.fell_back:
-        reason += f" Note that {delegate} ran no operator."
-    ran = whole.judgement is not None and not whole.fell_back
-    return Explanation(f"There is nothing to explain: {reason}".strip(), launches=1, ran=ran)
+    if whole.fell_back:
+        reason += f" Note that {whole.case.key.delegate} ran no operator."
+    return Explanation(
+        f"There is nothing to explain: {reason}", launches=1, ran=not whole.fell_back
+    )
 
 
 def _symptom(probe: Probe) -> str:
@@ -150,7 +150,7 @@ def _search(bench: Bench, whole: Probe, windows: Windows, out_dir: Path) -> Expl
         if (cut := windows.case(operators[first : last + 1])) is None:
             return False
         launches += 1
-        if (probe := explain_probes.run(bench, *cut)).outcome == whole.outcome:
+        if probe := explain_probes.failure(bench, *cut, whole.outcome):
             failing[first, last] = probe
         return (first, last) in failing
 

@@ -12,10 +12,13 @@ from farm.records.errors import ModelError
 from farm.records.files import File
 from farm.records.launches import Measurement
 from farm.records.models import Model, Workload
+from farm.records.references import Kernels
 from farm.records.tensors import Sample, Tensor
 from farm.workflows import judging
 from farm.workflows.bench import Bench
 from farm.workflows.judging import Judgement
+
+_KERNELS: tuple[Kernels, ...] = ("xnnpack", "builtin")
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,9 +46,29 @@ class Probe:
 
 def run(bench: Bench, case: Case, workload: Workload) -> Probe:
     on_device = replace(workload, model=case.model.path)
-    measurement = bench.launch(case, on_device, "accuracy").measurement
+    return _judged(case, workload, bench.launch(case, on_device, "accuracy").measurement)
+
+
+def failure(bench: Bench, case: Case, workload: Workload, symptom: str) -> Probe | None:
+    """A cut's probe if that is its outcome. Calibrating, which takes longest, is a last resort."""
+    measurement = bench.launch(case, workload, "accuracy").measurement
+    if measurement.status == "ok" and (symptom != "mismatch" or _is_exact(workload, measurement)):
+        return None
+    probe = _judged(case, workload, measurement)
+    return probe if probe.outcome == symptom else None
+
+
+def _judged(case: Case, workload: Workload, measurement: Measurement) -> Probe:
     judgement = judging.judge(case, workload, measurement) if measurement.status == "ok" else None
     return Probe(case, workload, measurement, judgement)
+
+
+def _is_exact(workload: Workload, measurement: Measurement) -> bool:
+    def content(samples: Sequence[Sample]) -> list[bytes]:
+        return [tensor.to_bytes() for sample in samples for tensor in sample]
+
+    runs = (reference.run(workload, kernels) for kernels in _KERNELS)
+    return any(content(run.outputs) == content(measurement.outputs) for run in runs)
 
 
 class Windows:
@@ -77,7 +100,7 @@ class Windows:
         prefix = [index for index in self.cutter.operators if index < before]
         if not prefix or (workload := self._cut(prefix, missing)) is None:
             return False
-        for kernels in ("xnnpack", "builtin"):
+        for kernels in _KERNELS:
             if outputs := reference.run(workload, kernels, keep=False).outputs:
                 self._values |= dict(zip(missing, zip(*outputs, strict=True), strict=True))
                 return True

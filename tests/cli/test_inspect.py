@@ -56,15 +56,19 @@ def test_a_model_that_crashes_is_still_described(inspect):
 
 
 def test_the_code_binds_by_name_sizes_each_buffer_and_rewinds_it(inspect):
-    code = inspect(builders.two_inputs((-1, 4)), "--code", "--shape", "a=5x4").stdout
+    code = inspect(builders.two_inputs((5, 4)), "--code").stdout
     assert code.count("allocateDirect(80)") == 4
-    assert "resizeInput(1, intArrayOf(5, 4))" in code
     before, after = code.split('interpreter.runSignature(inputs, outputs, "serving_default")')
     buffers = dict(re.findall(r'"(\w+)" to (\w+)', before))
     assert list(buffers) == ["a", "b", "difference", "total"]
     assert all(
         f"{name}.rewind()" in before and f"{name}.rewind()" in after for name in buffers.values()
     )
+
+
+def test_the_code_resizes_a_dynamic_input(inspect):
+    code = inspect(builders.two_inputs((-1, 4)), "--code", "--shape", "a=5x4").stdout
+    assert "resizeInput(1, intArrayOf(5, 4))" in code and "allocateDirect(80)" in code
 
 
 def test_the_files_that_the_code_dumps_are_what_diff_reads(inspect, farm, tmp_path):

@@ -55,6 +55,19 @@ def test_a_step_has_those_before_it_as_its_prelude():
     assert workloads.workload(fewer, "read", InputSet()).inputs_sha256 != workload.inputs_sha256
 
 
+def test_restore_comes_after_save_unless_it_is_given_a_checkpoint():
+    graphs = builders.Graph("restore"), builders.Graph("save")
+    for graph, kind in zip(graphs, ("FlexRestoreV2", "FlexSaveV2"), strict=True):
+        graph.output("status", graph.op(kind, [graph.input("path", (1,), "string")], ()))
+    model = builders.model(builders.build(*graphs))
+    workload = workloads.workload(model, "restore", InputSet())
+    (saving,) = workload.prelude
+    assert saving.signature == "save"
+    assert saving.samples[0][0].to_bytes() == workload.call.samples[0][0].to_bytes()
+    given = replace(model, checkpoints=(File.of("checkpoint", b"weights"),))
+    assert not workloads.workload(given, "restore", InputSet()).prelude
+
+
 def test_each_file_is_a_sample_and_what_is_not_given_is_generated():
     found = samples(builders.two_inputs(), a=Input(files=(npy([[1] * 4]), npy([[2] * 4]))))
     assert [sample["a"][0, 0] for sample in found] == [1, 2]
