@@ -24,6 +24,7 @@ FAULTY = ("cortex-a76 cpu", "cortex-a76 xnnpack", "cortex-a76 xnnpack-fp16", "vu
 # Real faults that this benchmark found, each confirmed apart from the verdict. They count as such.
 DEFECTS = {
     "resource_vars": ("vulkan gpu", "vulkan gpu-fp16"),  # a FULLY_CONNECTED loses its bias
+    "resnet8_int8": ("vulkan gpu", "vulkan gpu-fp16"),  # one CONV_2D alone is 108 steps off
     "conformer": ("vulkan gpu-fp16",),  # all NaN
 }
 

@@ -8,6 +8,7 @@ from farm import devices
 from farm.models import workloads
 from farm.records.cases import Case, CaseKey
 from farm.records.delegates import BUILT_IN
+from farm.records.errors import FarmError
 from farm.records.files import File, write_atomically
 from farm.records.launches import Sizing
 from farm.records.models import InputSet, Model
@@ -71,12 +72,11 @@ def collect(paths, folder, source):
             for model, workload in missing:
                 key = CaseKey(model.name, serial, delegate.name)
                 case = Case(key, model, InputSet(), delegate, Runner(), runtime)
-                launch = bench.launch(case, workload, "accuracy")
-                if (status := launch.measurement.status) != "not-run":
-                    _keep(_path(folder, model, source.name), launch.measurement)
-                print(
-                    f"{source.name}: {model.name} {status}, {launch.duration_s:.0f} s", flush=True
-                )
+                found = bench.launch(case, workload, "accuracy").measurement
+                if found.status == "not-run":
+                    raise FarmError(f"{source.name}: {found.message}")
+                _keep(_path(folder, model, source.name), found)
+                print(f"{source.name}: {model.name} {found.status}", flush=True)
 
     with _place(source.place) as run:
         run(launch_all)

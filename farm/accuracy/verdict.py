@@ -1,7 +1,8 @@
 """The verdict on all outputs of a case."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 import numpy as np
 
@@ -29,8 +30,8 @@ class Calibration:
 
     centre: tuple[Sample, ...]  # the reference around which the envelopes were measured
     envelopes: tuple[Mapping[str, Envelope], ...]
-    # The outputs for inputs unlike the first sample's. None if the call has no input to vary.
-    contrasts: tuple[Sample, ...] | None
+    # Gives outputs for inputs unlike the first sample's. None if the call has no input to vary.
+    contrasts: Callable[[], Iterable[Sample]] | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,9 +165,9 @@ def _responds(standard: Standard, names: Sequence[str], exact: bool) -> bool:
     calibration = standard.calibration
     if calibration.contrasts is None:
         return True
-    trials = [(0, contrast) for contrast in calibration.contrasts]
-    trials += [(index, calibration.centre[0]) for index in range(1, len(calibration.centre))]
-    for index, contrast in trials:
+    first, *others = calibration.centre
+    held_to_first = ((0, contrast) for contrast in chain(others, calibration.contrasts()))
+    for index, contrast in chain(enumerate([first] * len(others), 1), held_to_first):
         centre = calibration.centre[index]
         ours, theirs = by_name(ssd.aligned(centre, centre)), by_name(ssd.aligned(centre, contrast))
         for name in names:

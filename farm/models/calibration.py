@@ -2,16 +2,15 @@
 
 import hashlib
 import pickle
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import islice
 
-import numpy as np
 from filelock import FileLock
 
 from farm.accuracy import ssd
 from farm.accuracy.envelope import Envelope, Nature, Survey
-from farm.accuracy.values import by_name
+from farm.accuracy.values import by_name, identical
 from farm.accuracy.verdict import Calibration
 from farm.models import (
     calibration_float,
@@ -27,7 +26,7 @@ from farm.records.models import Workload
 from farm.records.references import Kernels, Reference
 from farm.records.tensors import Sample, Tensor
 
-_VERSION = 3  # of the method; raise it when a change makes cached envelopes wrong
+_VERSION = 4  # of the method; raise it when a change makes cached envelopes wrong
 
 # The jitter of a float input, as a share of its value: about the rounding of each arithmetic.
 _FP32_JITTER = 1e-5
@@ -46,16 +45,46 @@ _MOST_MISTAKES = 12
 Envelopes = tuple[dict[str, Envelope], ...]
 
 
-def calibrate(workload: Workload, fp16: bool) -> Calibration | str:
+@dataclass(frozen=True, eq=False)
+class Desktop:
+    """A calibrated workload, and the further runs of it that a doubtful verdict calls for."""
+
+    workload: Workload
+    kernels: Kernels
+    centre: Reference
+    calibration: Calibration
+
+    def references(self, kernels: Sequence[Kernels]) -> Iterator[Reference]:
+        """One at a time, from each of these that can run it. Huge outputs get only the centre."""
+        for one in (self.kernels,) if self._is_huge else kernels:
+            yield from (self.centre,) if one == self.kernels else references(self.workload, (one,))
+
+    def mishandled(self, kernels: Sequence[Kernels]) -> dict[str, tuple[Sample, ...]]:
+        """The outputs after each usual mistake in feeding the inputs, by the words for it."""
+        samples, found = self.workload.call.samples, {}
+        if self._is_huge or len({tuple(t.spec for t in sample) for sample in samples}) > 1:
+            return {}
+        for how, mistake in islice(calibration_inputs.mishandlings(samples[0]), _MOST_MISTAKES):
+            fed = workloads.with_samples(self.workload, tuple(map(mistake, samples)))
+            if run := next(references(fed, kernels), None):
+                found[how] = run.outputs
+        return found
+
+    @property
+    def _is_huge(self) -> bool:
+        return sum(map(_bytes, self.centre.outputs)) > _BATCH_BYTES
+
+
+def calibrate(workload: Workload, fp16: bool) -> Desktop | str:
     """For fp16 or for full precision; or else why the desktop cannot run the workload."""
-    failures = []
+    failure = ""
     for kernels in kernel_sets(workload)[:2]:
         centre = reference.run(workload, kernels)
-        if not centre.failure:
+        if not (failure := centre.failure):
             envelopes = _cached_envelopes(workload, kernels, centre.outputs, fp16)
-            return Calibration(centre.outputs, envelopes, _contrasts(workload, kernels))
-        failures.append(centre.failure)
-    return failures[-1]
+            found = Calibration(centre.outputs, envelopes, _contrasts(workload, kernels))
+            return Desktop(workload, kernels, centre, found)
+    return failure
 
 
 def kernel_sets(workload: Workload) -> tuple[Kernels, ...]:
@@ -68,18 +97,6 @@ def references(workload: Workload, kernels: Sequence[Kernels]) -> Iterator[Refer
     """One at a time, from each of these that the desktop has and that can run the workload."""
     runs = (reference.run(workload, one) for one in kernels if one in kernel_sets(workload))
     return (run for run in runs if not run.failure)
-
-
-def mishandled(workload: Workload, kernels: Sequence[Kernels]) -> dict[str, tuple[Sample, ...]]:
-    """The outputs after each usual mistake in feeding the inputs, by the words for it."""
-    samples, found = workload.call.samples, {}
-    if any([t.spec for t in sample] != [t.spec for t in samples[0]] for sample in samples):
-        return {}
-    for how, mistake in islice(calibration_inputs.mishandlings(samples[0]), _MOST_MISTAKES):
-        fed = workloads.with_samples(workload, tuple(map(mistake, samples)))
-        if run := next(references(fed, kernels), None):
-            found[how] = run.outputs
-    return found
 
 
 def _cached_envelopes(
@@ -113,6 +130,7 @@ def _envelopes(
         named = by_name(ssd.aligned(centre[index], healthy))
         for name, survey in surveys[index].items():
             survey.add(named.get(name))
+        del healthy, named  # before the next run arrives, which may be huge
     return tuple({name: survey.envelope() for name, survey in one.items()} for one in surveys)
 
 
@@ -179,21 +197,21 @@ def _ports(workload: Workload) -> tuple[Port, ...]:
     return describe(workload.model).signature(workload.call.signature).inputs
 
 
-def _contrasts(workload: Workload, kernels: Kernels) -> tuple[Sample, ...] | None:
+def _contrasts(workload: Workload, kernels: Kernels) -> Callable[[], Iterator[Sample]] | None:
     """Several samples are each other's contrast. A lone one needs others made from it."""
     # A shape or a checkpoint's path has only one sensible value.
     names = [port.name for port in _ports(workload) if port.domain.role not in ("fixed", "path")]
-    if not names:
-        return None
     first, *others = workload.call.samples
-    pairs = (pair for sample in others for pair in zip(first, sample, strict=True))
-    if any(not np.array_equal(ours.data, theirs.data) for ours, theirs in pairs):
-        return ()
-    runs = (
-        reference.run(workloads.with_samples(workload, (sample,)), kernels)
-        for sample in calibration_inputs.contrasts(first, names)
-    )
-    return tuple(sample for run in runs for sample in run.outputs)
+
+    def outputs() -> Iterator[Sample]:
+        pairs = (pair for sample in others for pair in zip(first, sample, strict=True))
+        if all(identical(*pair) for pair in pairs):
+            for sample in calibration_inputs.contrasts(first, names):
+                yield from reference.run(
+                    workloads.with_samples(workload, (sample,)), kernels
+                ).outputs
+
+    return outputs if names else None
 
 
 def _bytes(sample: Sample) -> int:

@@ -39,7 +39,7 @@ def jittered(sample: Sample, names: Collection[str], share: float, seed: int) ->
     return _changed(sample, names, moved)
 
 
-def contrasts(sample: Sample, names: Collection[str]) -> tuple[Sample, ...]:
+def contrasts(sample: Sample, names: Collection[str]) -> Iterator[Sample]:
     """Other inputs, with values that stay valid as indices: these shuffled, and these halved."""
     random = np.random.default_rng(0)
 
@@ -58,7 +58,7 @@ def contrasts(sample: Sample, names: Collection[str]) -> tuple[Sample, ...]:
             return np.ones_like(data)
         return np.asarray(data / 2 if data.dtype.kind in "fc" else data // 2, data.dtype)
 
-    return _changed(sample, names, shuffled), _changed(sample, names, halved)
+    return (_changed(sample, names, change) for change in (shuffled, halved))
 
 
 def mishandlings(sample: Sample) -> Iterator[tuple[str, Callable[[Sample], Sample]]]:

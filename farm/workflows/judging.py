@@ -1,11 +1,12 @@
 """Holds a device's outputs to the desktop's, for the kernels and precision that really ran."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from farm.accuracy import tasks, verdict, written
 from farm.accuracy.outputs import SEVERITY
-from farm.accuracy.verdict import Calibration, Standard
+from farm.accuracy.verdict import Standard
 from farm.models import calibration
 from farm.models.description import describe
 from farm.records.accuracy import Accuracy, OutputRule, Task
@@ -59,7 +60,8 @@ def terms_of(delegate: Delegate, workload: Workload, ran: Delegation | None = No
 
 def prepare(case: Case, workload: Workload) -> None:
     """Do the desktop's work ahead, into the cache."""
-    calibration.calibrate(workload, terms_of(case.delegate, workload).fp16)
+    with suppress(UsageError):  # `judge` reports it
+        calibration.calibrate(workload, terms_of(case.delegate, workload).fp16)
 
 
 def judge(case: Case, workload: Workload, measurement: Measurement) -> Judgement:
@@ -85,10 +87,10 @@ def judge_outputs(
     if len(outputs) != len(workload.call.samples):
         reason = f"There are outputs for {len(outputs)} of {len(workload.call.samples)} samples."
         return Judgement(Accuracy("inconclusive", reason))
-    calibrated = calibration.calibrate(workload, terms.fp16)
-    if isinstance(calibrated, str):
-        return Judgement(Accuracy("inconclusive", f"There is no reference. {calibrated}"))
-    accuracy, chosen = _against_nearest(workload, terms, calibrated, outputs)
+    desktop = calibration.calibrate(workload, terms.fp16)
+    if isinstance(desktop, str):
+        return Judgement(Accuracy("inconclusive", f"There is no reference. {desktop}"))
+    accuracy, chosen = _against_nearest(desktop, terms, outputs)
     accuracy = _with_files(_with_chance(accuracy, workload), chosen.collected, collected or {})
     task = tasks.compare(terms.task, workload.call.samples[0], chosen.outputs, outputs)
     if task and accuracy.verdict != "match" and task.agreement < 1:
@@ -98,21 +100,23 @@ def judge_outputs(
 
 
 def _against_nearest(
-    workload: Workload, terms: Terms, calibrated: Calibration, outputs: Sequence[Sample]
+    desktop: calibration.Desktop, terms: Terms, outputs: Sequence[Sample]
 ) -> tuple[Accuracy, Reference]:
     """Like with like. Only doubt pays for the slow kernels, and for trying mishandled inputs."""
     margin = _FOREIGN_MARGIN if terms.foreign else 1.0
-    twin = next(calibration.references(workload, terms.kernels))
+    calibrated, twin = desktop.calibration, next(desktop.references(terms.kernels))
     standard = Standard(twin.outputs, calibrated, margin, terms.rules)
     accuracy = verdict.judge(standard, outputs)
     quantised = any(envelope.nature.quantised for envelope in calibrated.envelopes[0].values())
     if accuracy.error_ratio == 0 or (accuracy.verdict == "match" and not quantised):
         return accuracy, twin
     closest = min(
-        calibration.references(workload, terms.kernels),
+        desktop.references(terms.kernels),
         key=lambda run: verdict.distance(calibrated, run.outputs, outputs),
     )
-    mishandled = calibration.mishandled(workload, terms.kernels)
+    mishandled = desktop.mishandled(terms.kernels)
+    if closest is twin and not mishandled:
+        return accuracy, twin
     standard = replace(standard, reference=closest.outputs, mishandled=mishandled)
     return verdict.judge(standard, outputs), closest
 

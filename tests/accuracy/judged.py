@@ -24,7 +24,7 @@ def standard(
             noisy = np.asarray(healthy(tensor.data, random), tensor.data.dtype)
             survey.add(Tensor(tensor.name, noisy, tensor.scale, tensor.zero_point))
         envelopes.append({name: survey.envelope() for name, (_, survey) in surveys.items()})
-    contrasts = () if len(references) > 1 else None
+    contrasts = tuple if len(references) > 1 else None
     calibration = verdict.Calibration(tuple(references), tuple(envelopes), contrasts)
     return verdict.Standard(tuple(references), calibration, **settings)
 
