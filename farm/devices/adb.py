@@ -35,6 +35,10 @@ class ServerDown(DeviceError):
     """The adb server does not answer, which says nothing of its phones."""
 
 
+class Silent(DeviceError):
+    """The connection stands, but nothing comes."""
+
+
 def patience_s() -> float:
     """How long a phone or a server may stay silent when it has nothing slow to do."""
     text = os.environ.get("FARM_ADB_TIMEOUT_S") or "15"
@@ -71,7 +75,7 @@ def failing_as(subject: str) -> Iterator[None]:
     try:
         yield
     except (TimeoutError, adbutils.AdbTimeout) as error:
-        raise DeviceError(f"{subject}: no answer in time; it may be frozen.") from error
+        raise Silent(f"{subject}: no answer in time; it may be frozen.") from error
     except (OSError, EOFError, adbutils.AdbError) as error:
         raise DeviceError(f"{subject}: the connection broke ({error}).") from error
 

@@ -32,7 +32,8 @@ _EMULATED_HARDWARE = ("goldfish", "ranchu", "cutf_cvm")
 _PLACEHOLDER_SERIAL = re.compile(r"unknown|0?12345678.*|EMULATOR.*|(.)\1*|", re.IGNORECASE)
 _ID = re.compile(r"phone-[0-9a-f]{12}")
 # One call lists them all, where `getprop` can.
-_QUERY = f"""cat $FARM/id; mark; all=$(getprop); case $all in
+_QUERY = f"""cat $FARM/id; mark; read -r boot </proc/sys/kernel/random/boot_id; echo $boot; mark
+    read -r adbd </proc/$PPID/stat; echo $adbd; mark; all=$(getprop); case $all in
     *'[ro.product.cpu.abi'*) echo "$all";;
     *) for key in {" ".join(PROPERTIES)}; do echo "[$key]: [$(getprop $key)]"; done;; esac"""
 
@@ -44,13 +45,16 @@ class Identity:
     transport: Transport
     id: str
     properties: dict[str, str]
+    boot: str  # changes when the phone or its adbd restarts
 
     @classmethod
     def read(cls, shell: Shell) -> Self:
-        stored, listing = shell.ask(_QUERY)
+        stored, boot_id, adbd_stat, listing = shell.ask(_QUERY)
+        adbd_started = adbd_stat.rpartition(")")[2].split()[19:20]
         found = readings.properties(listing)
         properties = {key: found.get(key, "") for key in PROPERTIES}
-        return cls(shell.transport, stored if _ID.fullmatch(stored) else "", properties)
+        device_id = stored if _ID.fullmatch(stored) else ""
+        return cls(shell.transport, device_id, properties, " ".join([boot_id, *adbd_started]))
 
     @property
     def hardware(self) -> tuple[str, str]:

@@ -16,7 +16,8 @@ from farm.records.errors import DeviceError
 
 _PULSE_S = 5.0  # how often a phone that is running a long launch is asked whether it lives
 _KILLED = 137
-_FOLDERS_KEPT = 8
+_FOLDERS = 2  # one for each side of a check
+_STALL_S, _MOST_STALLED_S = 1.0, 60.0
 _CRASH_TAGS = re.compile(r"\b(DEBUG|libc|tflite|litert|lowmemorykiller|lmkd)\s*[:(]", re.IGNORECASE)
 _LOGCAT_LINES = 80
 
@@ -38,7 +39,7 @@ class _Ended:
 
 
 class Launcher:
-    """Keeps a folder of links for each recent command, so that repeating one is cheap."""
+    """Reuses its folders of links, so a command costs only the links by which it is new."""
 
     def __init__(
         self, shell: Shell, device_id: str, staging: Staging, sensors: Sensors, pinning: Pinning
@@ -81,9 +82,8 @@ class Launcher:
     def _slot_for(self, command: Command) -> int:
         slot = next((slot for slot, known in self._slots.items() if known == command), None)
         if slot is None:
-            free = set(range(_FOLDERS_KEPT)) - self._slots.keys()
-            slot = min(free) if free else next(iter(self._slots))
-            self._shell.send(then=_furnishing(command, slot))
+            slot = len(self._slots) if len(self._slots) < _FOLDERS else next(iter(self._slots))
+            self._shell.send(then=_furnishing(slot, command, self._slots.get(slot)))
         self._slots.pop(slot, None)
         self._slots[slot] = command
         return slot
@@ -91,14 +91,14 @@ class Launcher:
     def _wait(self, command: Command, slot: int) -> _Ended:
         started = time.monotonic()
         deadline, pulse_s = started + command.timeout_s, min(_PULSE_S, patience_s() / 3)
-        aborted = False
+        latest, aborted = deadline + _MOST_STALLED_S, False
         while not (reply := self._shell.poll(min(pulse_s, deadline - time.monotonic()))):
-            # Time in which the phone itself does not answer is not the process's.
             asked = time.monotonic()
             with Shell(self._shell.transport) as side:
                 side.ask("beat")
-                stalled_s = time.monotonic() - asked
-                deadline += stalled_s + pulse_s if stalled_s > 1 else 0
+                # Time in which the phone itself did not answer is not the process's.
+                if (stalled_s := time.monotonic() - asked) > _STALL_S:
+                    deadline = min(deadline + stalled_s + pulse_s, latest)
                 if aborted := time.monotonic() >= deadline:
                     side.ask(f"ID={self._id}; abort $FARM/work/{slot}")
                     reply = self._shell.receive()
@@ -130,23 +130,32 @@ class Launcher:
         return "\n".join(lines[-_LOGCAT_LINES:])
 
 
-def _furnishing(command: Command, slot: int) -> str:
-    """A script that makes the command's folder, and the functions that run it and report on it."""
-    folder = f"{HOME}/work/{slot}"
-    links = {"kept": f"{HOME}/kept"} | {name: path_of(f) for name, f in command.files.items()}
-    copies = [
-        f"cp {path_of(f)} ./{shlex.quote(name)} || exit;" for name, f in command.copies.items()
+def _furnishing(slot: int, command: Command, previous: Command | None) -> str:
+    """A script that readies a folder, and defines the functions that run and report there."""
+    folder, linked = f"{HOME}/work/{slot}", previous.files if previous else {}
+    if previous:
+        stale = [name for name, file in linked.items() if command.files.get(name) != file]
+        paths = " ".join(f"{folder}/{shlex.quote(name)}" for name in stale)
+        lines = [f"true >{folder}/.stamped", f"rm -f {paths}" if stale else ""]
+    else:
+        lines = [f"mkdir -p {folder}; mark >{folder}/.mark; ln -s {HOME}/kept {folder}/kept"]
+    lines += [
+        f"ln -s {path_of(file)} {folder}/{shlex.quote(name)}"
+        for name, file in command.files.items()
+        if linked.get(name) != file
     ]
-    patterns = ["*".join(map(shlex.quote, pattern.split("*"))) for pattern in command.collect]
-    return "\n".join(
-        [
-            f"rm -rf {folder}; mkdir -p {folder}; mark >{folder}/.mark",
-            *(f"ln -s {target} {folder}/{shlex.quote(name)}" for name, target in links.items()),
-            f"run_{slot}() {{ {' '.join(copies)} {exec_line(command, folder)}; }}",
-            f"report_{slot}() {{ report {folder} {LOG_LIMIT_BYTES} "
-            f"{' '.join(f'{folder}/{pattern}' for pattern in patterns)}; }}",
-        ]
+    copies = "".join(
+        f"cp {path_of(file)} ./{shlex.quote(name)} || exit; "
+        for name, file in command.copies.items()
     )
+    patterns = " ".join(
+        f"{folder}/{'*'.join(map(shlex.quote, pattern.split('*')))}" for pattern in command.collect
+    )
+    lines += [
+        f"run_{slot}() {{ {copies}{exec_line(command, folder)}; }}",
+        f"report_{slot}() {{ report {folder} {LOG_LIMIT_BYTES} {patterns}; }}",
+    ]
+    return "\n".join(lines)
 
 
 def _text(data: bytes) -> str:

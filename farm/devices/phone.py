@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
-from farm.devices.adb import Transport, patience_s
+from farm.devices.adb import Silent, Transport, patience_s
 from farm.devices.device import Device, OnWait, silently
 from farm.devices.identity import Identity
 from farm.devices.launcher import Damaged, OutOfRoom
@@ -14,7 +14,7 @@ from farm.devices.sensors import Sensors, raw_replies
 from farm.devices.session import Session, lock
 from farm.devices.shell import Shell
 from farm.records.devices import Command, Completed, Health, Steady
-from farm.records.errors import DeviceError, DeviceFull, DeviceLost, UsageError
+from farm.records.errors import DeviceError, DeviceFroze, DeviceFull, DeviceLost, UsageError
 from farm.records.files import File
 
 _REPAIRS = 2  # of damaged files or a full disk, for one command
@@ -25,7 +25,8 @@ _STRANGER_S = 3.0  # for a transport under a new name to say whether it leads to
 class Phone(Device):
     def __init__(self, identity: Identity, serials: Iterable[str] = ()) -> None:
         super().__init__(identity.info)
-        self._identity = identity
+        self._identity, self.boot = identity, identity.boot
+        self._locked_before = False
         self._serials = {identity.transport.serial, *serials}  # under which it may come back
         self._holding: tuple[Steady, OnWait] | None = None
         self._shell: Shell | None = None
@@ -43,7 +44,7 @@ class Phone(Device):
                 if self._session:
                     self._session.finish()
             self._disconnect()
-            self._holding = None
+            self._holding, self._locked_before = None, False
 
     def stage(self, files: Iterable[File]) -> None:
         with self._connected() as session:
@@ -74,8 +75,10 @@ class Phone(Device):
                 raise
             except DeviceError as error:
                 if session.launcher.running and session.server.lives():
+                    if isinstance(error, Silent):
+                        raise DeviceFroze(f"{self.info.serial} froze during a launch.") from error
                     raise DeviceLost(
-                        f"{self.info.serial} vanished, froze or rebooted during a launch."
+                        f"{self.info.serial} vanished or rebooted during a launch."
                     ) from error
                 raise
         self._remember(completed.after)
@@ -144,7 +147,14 @@ class Phone(Device):
             if not self._session:
                 steady, on_wait = self._holding
                 shell = self._shell = self._open()
-                lock(shell, steady.wait_s, on_wait, self.pause)
+                # A shell of our own that was cut off may still be tidying up.
+                lock(
+                    shell,
+                    max(steady.wait_s, patience_s() * self._locked_before),
+                    on_wait,
+                    self.pause,
+                )
+                self._locked_before = True
                 self._session = Session(shell, self.info, steady, self._count_push)
             yield self._session
         except BaseException as error:
@@ -206,7 +216,7 @@ class Phone(Device):
         if found.id != known.id or (known.booted and not found.booted):
             shell.close()
             return None
-        self._identity, self.info = found, found.info
+        self._identity, self.info, self.boot = found, found.info, found.boot
         self._serials.add(transport.serial)
         return shell
 

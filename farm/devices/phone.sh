@@ -16,7 +16,8 @@ if [ -n "$KSH_VERSION" ]; then say() { print -r -- "$1"; }; else say() { printf 
 
 # Runs the script $1, for at most five seconds if the phone has a way to say so.
 briefly() {
-  if timeout 5 true; then timeout -s KILL 5 sh -c "$1" >&1; else sh -c "$1"; fi
+  [ -n "$timed" ] || { timeout 5 true && timed=yes || timed=no; }
+  if [ $timed = yes ]; then timeout -s KILL 5 sh -c "$1"; else sh -c "$1"; fi
 }
 
 ## Identity
@@ -103,15 +104,19 @@ release() {
 
 STAMP='%s %i %z|%n'
 
-# Prints the staged files' hashes by the tool $1, then their stamps. They count as just used.
+# Prints the stamps of those of the files $2... that exist, then their hashes by the tool $1.
+# They count as just used.
 examine() {
   tool=$1
   shift
   beat
-  touch -c "$@"
-  stat -c "$STAMP" "$@"
+  for file; do
+    shift
+    [ -e $file ] && set -- "$@" $file
+  done
+  [ $# = 0 ] || { touch -c "$@"; stat -c "$STAMP" "$@"; }
   mark
-  $tool "$@"
+  [ $# = 0 ] || $tool "$@"
 }
 
 space() { stat -f -c '%S %a %b' $FARM; }
@@ -139,9 +144,11 @@ abort() {
 
 # Whether the files linked in the folder $1 have not been written since their stamps were read.
 untouched() {
-  [ -e $1/.stamped ] || return
+  [ -s $1/.stamped ] || return
   for file in $1/*; do
-    [ ! -L "$file" ] || [ -d "$file" ] || { [ -e "$file" ] && [ $1/.stamped -nt "$file" ]; } || return
+    if [ -L "$file" ] && [ ! -d "$file" ]; then
+      [ -e "$file" ] && [ $1/.stamped -nt "$file" ] || return
+    fi
   done
 }
 
@@ -161,7 +168,7 @@ report() {
   if untouched $dir; then
     stamps=same
   else
-    true >$dir/.stamped
+    echo >$dir/.stamped
     stamps=$(stat -L -c "$STAMP" $dir/*)
   fi
   for file; do

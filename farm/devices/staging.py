@@ -11,6 +11,7 @@ from farm.records.errors import DeviceError, DeviceFull
 from farm.records.files import File
 
 _HASHED_BYTES_PER_S = 5e6  # at least, on the slowest phone
+_SMALL_BYTES = 1 << 20  # so little is pushed without first asking whether it fits
 _HEADROOM_SHARE, _MOST_HEADROOM_BYTES = 0.05, 500e6  # left free for outputs, and for Android
 
 
@@ -38,10 +39,14 @@ class Staging:
         missing = self.unsound([file for file in wanted.values() if file.sha256 not in self.stamps])
         if not missing:
             return
-        self._evict([file.sha256 for file in missing])
-        self.make_room(sum(file.size for file in missing), keep=wanted)
+        if (size := sum(file.size for file in missing)) > _SMALL_BYTES:
+            self._make_room(size, keep=wanted)
         for file in missing:
-            self._shell.transport.push(self._chunks(file), path_of(file))
+            try:
+                self._shell.transport.push(self._chunks(file), path_of(file))
+            except DeviceFull:
+                self._make_room(file.size, keep=wanted)
+                self._shell.transport.push(self._chunks(file), path_of(file))
         if damaged := self.unsound(missing):
             raise DeviceError(
                 f"{self._shell.transport.name}: {damaged[0].name} arrived damaged. "
@@ -49,7 +54,7 @@ class Staging:
             )
 
     def unsound(self, files: Collection[File]) -> list[File]:
-        """Hash `files` on the phone. Returns the missing and the damaged, and trusts the rest."""
+        """Hash `files` on the phone. Trusts the sound, removes the damaged, returns the absent."""
         if not files:
             return []
         paths = " ".join(f"$FARM/files/{file.sha256}" for file in files)
@@ -61,6 +66,7 @@ class Staging:
             self.stamps.pop(file.sha256, None)
             if file.sha256 in digests and digests[file.sha256] == self._digest(file):
                 self.stamps[file.sha256] = stamps.get(file.sha256, "")
+        self._evict(stamps.keys() - self.stamps.keys())
         return [file for file in files if file.sha256 not in self.stamps]
 
     def _digest(self, file: File) -> str:
@@ -82,15 +88,18 @@ class Staging:
         if digest.hexdigest() != file.sha256:
             raise changed(file)
 
-    def make_room(self, size: int, keep: Collection[str]) -> None:
+    def _make_room(self, size: int, keep: Collection[str]) -> None:
         """Evict the least recently used files until `size` more bytes fit. Raises DeviceFull."""
-        space, listing = self._shell.ask("space; mark; stat -c '%y|%s|%n' $FARM/files/*")
+        (space,) = self._shell.ask("space")
         if not re.fullmatch(r"\d+ \d+ [1-9]\d*", space):
             return
         block, free_blocks, blocks = map(int, space.split())
         free = free_blocks * block
         headroom = min(_HEADROOM_SHARE * blocks * block, _MOST_HEADROOM_BYTES)
-        rows = sorted(re.findall(r"(?m)^(.*)\|(\d+)\|.*/([0-9a-f]{64})$", listing))
+        if free >= size + headroom:
+            return
+        (listing,) = self._shell.ask("cd $FARM/files && ls | xargs stat -c '%y|%s|%n'; cd /")
+        rows = sorted(re.findall(r"(?m)^(.*)\|(\d+)\|([0-9a-f]{64})$", listing))
         spare = [(name, int(length)) for _, length, name in rows if name not in keep]
         if (available := free + sum(length for _, length in spare)) < size:
             raise DeviceFull(

@@ -62,8 +62,9 @@ def test_every_launch_has_a_fresh_folder_but_for_kept(on_device):
         first = device.execute(command).log.split()
         assert first == ["kept", "program", "state", "clean", "1"]
         assert device.execute(command).log.split() == [*first, "1"]
-        for number in [*range(10), 0]:  # more commands than there are folders
-            assert device.execute(script("echo $1", str(number))).log == f"{number}\n"
+        for number in "12321":  # more commands than there are folders
+            files = dict.fromkeys(("a", f"b{number}"), File.of("number", number.encode()))
+            assert device.execute(script("cat a b*", files=files)).log == 2 * number
         assert device.execute(command).log.split() == [*first, "1", "1"]
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from farm import devices
 from farm.records.devices import Steady
-from farm.records.errors import DeviceBusy, DeviceError, DeviceFull, DeviceLost
+from farm.records.errors import DeviceBusy, DeviceError, DeviceFroze, DeviceFull, DeviceLost
 from farm.records.files import File
 from tests.devices.scripts import held, script
 from tests.lab import in_lab
@@ -46,7 +46,7 @@ def sleeping(phone):
 def test_a_fault_during_a_launch_is_never_a_result(lab, fault):
     phone, other = lab.add(), lab.add()
     with held(phone.serial, fixed_performance=True) as device:
-        identity = device.info.id
+        identity, boot = device.info.id, device.boot
         if fault == "freeze":
             os.environ["FARM_ADB_TIMEOUT_S"] = "1.5"
         acting = once_started(
@@ -56,6 +56,7 @@ def test_a_fault_during_a_launch_is_never_a_result(lab, fault):
             device.execute(script(HANG))
         acting.join()
         assert isinstance(caught.value, DeviceLost) == (fault != "server")
+        assert isinstance(caught.value, DeviceFroze) == (fault == "freeze")
         if fault in ("kill", "freeze"):
             assert not device.recover(0)
             {"kill": phone.start, "freeze": phone.thaw}[fault]()
@@ -64,6 +65,7 @@ def test_a_fault_during_a_launch_is_never_a_result(lab, fault):
         os.environ.pop("FARM_ADB_TIMEOUT_S", None)
         assert device.recover(60)
         assert device.execute(script("cat /data/local/tmp/*/id")).log.strip() == identity
+        assert (device.boot != boot) == (fault == "kill")
         assert phone.fixed_performance
         assert not sleeping(phone)
 
