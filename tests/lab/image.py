@@ -76,7 +76,15 @@ def _download(apt):
         "APT::Sandbox::User": getpass.getuser(),
         "Debug::NoLocking": 1,
     }
-    apt_get = ["apt-get", *(f"-o{name}={value}" for name, value in options.items())]
+    # The system's hooks would act on the system's caches.
+    hooks = ("Pre-Invoke", "Post-Invoke", "Post-Invoke-Success")
+    (apt / "apt.conf").write_text("".join(f"#clear APT::Update::{hook};\n" for hook in hooks))
+    apt_get = [
+        "apt-get",
+        "-c",
+        apt / "apt.conf",
+        *(f"-o{name}={value}" for name, value in options.items()),
+    ]
     _run(*apt_get, "update")
     _run(*apt_get, "install", "--yes", "--download-only", "--no-install-recommends", *PACKAGES)
     _run(*apt_get, "download", *WITHOUT_DEPENDENCIES, cwd=apt / "archives")
