@@ -66,13 +66,13 @@ def command(
 
 
 def read(case: Case, workload: Workload, kind: LaunchKind, completed: Completed) -> Measurement:
-    measurement = _failure(completed)
+    measurement = failure(completed)
     if measurement is None:
         method = pte.method(workload.model, workload.call.signature)
         measurement = (
             _with_outputs(case, workload, method, completed)
             if kind == "accuracy"
-            else _with_times(completed.log)
+            else timings(completed.log)
         )
         measurement = replace(measurement, delegation=_delegation(case, method))
     return replace(measurement, log=endings.trimmed_log(completed))
@@ -99,7 +99,7 @@ def _inputs(method: pte.Method, sample: Sample, number: int) -> dict[str, File]:
     return {name: File.of(name, content) for name, content in zip(names, contents, strict=True)}
 
 
-def _failure(completed: Completed) -> Measurement | None:
+def failure(completed: Completed) -> Measurement | None:
     log = completed.log
     stage = "invoke" if _LOADED.search(log) else "load" if "executorch:" in log else ""
     complaints = (match[1] for line in log.splitlines() if (match := _COMPLAINT.match(line)))
@@ -116,7 +116,7 @@ def _failure(completed: Completed) -> Measurement | None:
     return None
 
 
-def _with_times(log: str) -> Measurement:
+def timings(log: str) -> Measurement:
     loaded = _LOADED.search(log)
     found = Measurement("ok", load_ns=_nanoseconds(loaded[1]) if loaded else None)
     iterations = _ITERATION.findall(log)

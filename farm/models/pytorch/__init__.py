@@ -20,6 +20,7 @@ from farm.records.references import Reference
 __all__ = ["bundled", "code", "describe", "identity", "reference"]
 
 _EXTRAS = {"pte": "executorch", "ptl": "torch"}  # each is also its distribution's name
+_INSTALL = {"pte": "pip install executorch torch", "ptl": "pip install torch"}
 _NAMES = {"pte": "an ExecuTorch", "ptl": "a PyTorch Mobile"}
 _RUNNERS = {"pte": "executor_runner", "ptl": "speed_benchmark_torch"}
 _TIMEOUT_S = 120.0
@@ -36,7 +37,7 @@ def describe(file: File, kind: Format) -> Description:
         extra = _EXTRAS[kind]
         raise ModelError(
             f"{file.name} is {_NAMES[kind]} model, which needs the `{extra}` extra. In farm's "
-            f"checkout: pip install '.[{extra}]'. Beside an installed farm: pip install {extra}. "
+            f"checkout: pip install '.[{extra}]'. Beside an installed farm: {_INSTALL[kind]}. "
             f"Measuring it also takes --runner {_RUNNERS[kind]}=PATH, built from {extra}'s source."
         )
     if kind == "pte":

@@ -11,7 +11,7 @@ from flatbuffers.table import Table
 
 from farm.models.pytorch import structure
 from farm.models.pytorch.structure import Node
-from farm.records.descriptions import Port, Signature
+from farm.records.descriptions import Domain, Port, Signature
 from farm.records.errors import ModelError
 from farm.records.files import File
 from farm.records.tensors import TensorSpec
@@ -33,7 +33,11 @@ _DTYPES = {
     29: "uint64",
 }
 _TENSOR = 5
-_SCALARS = {2: "int64", 3: "bool", 4: "float64"}
+_SCALARS = {
+    2: ("int64", number_types.Int64Flags),
+    3: ("bool", number_types.BoolFlags),
+    4: ("float64", number_types.Float64Flags),
+}
 _KERNEL_CALL, _DELEGATE_CALL = 1, 2
 _CONTAINERS: dict[str, Literal["list", "dict"]] = {
     "builtins.list": "list",
@@ -47,9 +51,7 @@ class Method:
     signature: Signature  # whose `subgraph` is the method's index, and `position`s count all values
     input_count: int
     scalar_inputs: frozenset[str]  # numbers, rather than tensors of rank 0
-    axis_orders: dict[
-        str, tuple[int, ...]
-    ]  # of each tensor in memory, by port: channels may be last
+    axis_orders: dict[str, tuple[int, ...]]  # in memory, by port: channels may come last
     backends: tuple[str, ...]  # one for each call into a delegate
     kernels: tuple[str, ...]  # the operators that no delegate took
 
@@ -63,8 +65,8 @@ class _Fields:
     def _offset(self, field: int) -> int:
         return int(self._table.Offset(4 + 2 * field))
 
-    def number(self, field: int, flags: Any = number_types.Uint8Flags) -> int:
-        return int(self._table.GetSlot(4 + 2 * field, 0, flags))
+    def number(self, field: int, flags: Any = number_types.Uint8Flags) -> Any:
+        return self._table.GetSlot(4 + 2 * field, 0, flags)
 
     def numbers(self, field: int, flags: Any = number_types.Int32Flags) -> tuple[int, ...]:
         offset = self._offset(field)
@@ -149,17 +151,25 @@ def _method(plan: _Fields, index: int) -> Method:
 
 
 def _ports(names: list[str], values: list[_Fields], kinds: tuple[int, ...]) -> tuple[Port, ...]:
-    ports = []
-    for position, (name, value) in enumerate(zip(names, values, strict=True)):
-        if (kind := value.number(0)) not in kinds:
-            continue
-        spec, dynamic = TensorSpec(name, _SCALARS.get(kind, ""), ()), False
-        if kind == _TENSOR:
-            tensor = value.table(1)
-            spec = TensorSpec(name, _DTYPES.get(tensor.number(0), "unknown"), tensor.numbers(2))
-            dynamic = tensor.number(8) != 0  # the sizes are then upper bounds
-        ports.append(Port(spec, name, position, tuple(range(len(spec.shape) * dynamic))))
-    return tuple(ports)
+    return tuple(
+        _port(name, position, value)
+        for position, (name, value) in enumerate(zip(names, values, strict=True))
+        if value.number(0) in kinds
+    )
+
+
+def _port(name: str, position: int, value: _Fields) -> Port:
+    content = value.table(1)
+    if value.number(0) in _SCALARS:
+        # Export bakes a number in, and the runtime refuses any other.
+        dtype, flags = _SCALARS[value.number(0)]
+        domain = Domain("fixed", values=(content.number(0, flags),))
+        return Port(TensorSpec(name, dtype, ()), name, position, domain=domain)
+    spec = TensorSpec(name, _DTYPES.get(content.number(0), "unknown"), content.numbers(2))
+    # A dynamic tensor's sizes are upper bounds, and the file does not say which can vary.
+    is_dynamic = content.number(8) != 0
+    axes = tuple(axis for axis, size in enumerate(spec.shape) if is_dynamic and size > 1)
+    return Port(spec, name, position, axes)
 
 
 def _calls(plan: _Fields) -> tuple[tuple[str, ...], tuple[str, ...]]:

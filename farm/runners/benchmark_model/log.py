@@ -125,4 +125,4 @@ def _error(run: Sequence[Line]) -> str:
         reasons[_MOST_REASONS - 1 : -1] = []
     if any(map(_FLEX.search, reasons)):
         reasons.append("Use a build with Flex, such as Google's benchmark_model_plus_flex.")
-    return " ".join(reason[:300] for reason in reasons) or "Benchmarking failed."
+    return " ".join(reason[:400] for reason in reasons) or "Benchmarking failed."

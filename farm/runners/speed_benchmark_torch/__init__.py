@@ -70,17 +70,17 @@ def command(
 
 
 def read(case: Case, workload: Workload, kind: LaunchKind, completed: Completed) -> Measurement:
-    measurement = _failure(completed)
+    measurement = failure(completed)
     if measurement is None:
         is_timed = kind != "accuracy"
         measurement = (
-            _with_times(completed.log) if is_timed else _with_outputs(case, workload, completed)
+            timings(completed.log) if is_timed else _with_outputs(case, workload, completed)
         )
         measurement = replace(measurement, delegation=_delegation(case, workload))
     return replace(measurement, log=endings.trimmed_log(completed), notes=_notes(case, workload))
 
 
-def _failure(completed: Completed) -> Measurement | None:
+def failure(completed: Completed) -> Measurement | None:
     log = completed.log
     if (uncaught := _UNCAUGHT.search(log)) and not completed.timed_out:
         return Measurement("unsupported", uncaught[1][:500].strip() or "The runtime refuses it.")
@@ -94,7 +94,7 @@ def _failure(completed: Completed) -> Measurement | None:
     return None
 
 
-def _with_times(log: str) -> Measurement:
+def timings(log: str) -> Measurement:
     if not (mean := _MEAN.search(log)):
         message = "The runner exited with 0 and printed no timings. Is it speed_benchmark_torch?"
         return Measurement("not-run", message)
@@ -142,5 +142,6 @@ def _notes(case: Case, workload: Workload) -> tuple[str, ...]:
     given = case.inputs.files or any(one.shape or one.files for one in case.inputs.tensors.values())
     if given or not describe(workload.model).signature(None).guessed:
         return ()
-    shapes = ", ".join(f"{t.name} {list(t.data.shape)}" for t in workload.call.samples[0])
+    tensors = (tensor for tensor in workload.call.samples[0] if tensor.data.shape)
+    shapes = ", ".join(f"{tensor.name} {list(tensor.data.shape)}" for tensor in tensors)
     return (f"The file declares no shapes, so farm guessed {shapes}. Give the suite a `shape`.",)

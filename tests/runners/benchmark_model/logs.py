@@ -6,7 +6,8 @@ INFO: Running benchmark for at least 1 iterations and at least 0.5 seconds.
 INFO: count=9 first=3100 curr=2010 min=2000 max=3100 avg=2150.5 std=330
 
 INFO: Running benchmark for at least 50 iterations and at least 1 seconds.
-INFO: count=50 first=2050 curr=1990 min=1900 max=2400 avg=2012.25 std=70 p5=1910 median=2001 p95=2300
+INFO: count=50 first=2050 curr=1990 min=1900 max=2400 avg=2012.25 std=70 \
+p5=1910 median=2001 p95=2300
 
 """
 SUMMARY = """\

@@ -5,11 +5,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from farm.records.cases import Case, CaseKey
 from farm.records.delegates import BUILT_IN, Delegate
 from farm.records.descriptions import Port, Signature
+from farm.records.devices import DeviceInfo
+from farm.records.errors import UsageError
 from farm.records.files import File
-from farm.records.models import Step
+from farm.records.models import InputSet, Step
+from farm.records.runtimes import Runner
 from farm.records.tensors import Tensor
+from farm.runners import adapter
 from farm.runners.benchmark_model import tensors
 from farm.workflows import judging
 from tests import builders
@@ -173,3 +178,14 @@ def test_a_phone_runs_a_wrapper_script(farm, lab, tmp_path):
         ("benchmark_model", "ok", "inconclusive", 2.01225),
         ("benchmark_model", "fallback", "inconclusive", 2.01225),
     ]
+
+
+@pytest.mark.parametrize("kind", ["benchmark_model", "executor_runner", "speed_benchmark_torch"])
+def test_a_missing_or_foreign_binary_says_where_one_comes_from(kind):
+    model, phone = builders.model(builders.conv_net()), DeviceInfo("id", "P1", "android-arm64")
+    for x86 in (None, File.of("program", b"\x7fELF" + bytes(14) + b"\x3e\0")):
+        case = Case(
+            CaseKey("m", "id", "cpu"), model, InputSet(), BUILT_IN["cpu"], Runner(kind, x86), None
+        )
+        with pytest.raises(UsageError, match=r"Build .*github\.com"):
+            adapter(kind).binary(case, phone)

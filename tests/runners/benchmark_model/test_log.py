@@ -160,17 +160,42 @@ XNNPACK = logs.replacing("TfLiteXNNPackDelegate", 5, 5)
         ([XNNPACK], "cpu", "xnnpack", False),
         (["GPU acceleration is unsupported on this platform."], "gpu", "cpu", False),
         ([logs.unused("NNAPI"), XNNPACK], "nnapi", "xnnpack", False),
-        (["Created TensorFlow Lite XNNPACK delegate", logs.unused("XNNPACK")], "xnnpack", "cpu", False),
-        (["NNAPI accelerators available: [nnapi-reference]", logs.applied("NNAPI")], "nnapi", "cpu", False),
-        (["NNAPI accelerators available: [dsp,nnapi-reference]", logs.applied("NNAPI")], "nnapi", "nnapi", True),
-        ([logs.replacing("Vx Delegate", 5, 5), logs.applied("EXTERNAL")], "external", "external", True),
+        (
+            ["Created TensorFlow Lite XNNPACK delegate", logs.unused("XNNPACK")],
+            "xnnpack",
+            "cpu",
+            False,
+        ),
+        (
+            ["NNAPI accelerators available: [nnapi-reference]", logs.applied("NNAPI")],
+            "nnapi",
+            "cpu",
+            False,
+        ),
+        (
+            ["NNAPI accelerators available: [dsp,nnapi-reference]", logs.applied("NNAPI")],
+            "nnapi",
+            "nnapi",
+            True,
+        ),
+        (
+            [logs.replacing("Vx Delegate", 5, 5), logs.applied("EXTERNAL")],
+            "external",
+            "external",
+            True,
+        ),
         ([logs.replacing("LITERT_CL", 5, 5)], "gpu", "gpu", True),
         ([logs.replacing("LITERT_CL", 5, 5, subgraph=1), XNNPACK], "gpu", "xnnpack", False),
-        ([logs.replacing("LITERT_CL", 5, 5), "Restored original execution plan"], "gpu", "cpu", False),
+        (
+            [logs.replacing("LITERT_CL", 5, 5), "Restored original execution plan"],
+            "gpu",
+            "cpu",
+            False,
+        ),
         ([logs.replacing("DispatchDelegate", 1, 1)], "npu", "npu", True),
         (["NPU accelerator registered.", XNNPACK], "npu", "xnnpack", False),
     ],
-)  # fmt: skip
+)
 def test_a_delegate_counts_only_if_the_log_shows_it(lines, asked, ran, took_any):
     found = delegation.judge(only(logs.classic(*lines)).delegates, asked)
     assert (found.delegate, found.took_any) == (ran, took_any)
