@@ -96,12 +96,13 @@ def _measured(pair: Pair, found: excess.Excess, own_rule: bool) -> Judged:
     broken = _non_finite(expected, actual, output)
     if broken and broken.verdict == "mismatch":
         return Judged(broken)
-    wrong = found.ratio > (1.0 if own_rule else SURELY_WRONG)
-    provable = bool(step) and not own_rule
-    suspect = (
-        suspects.best(expected, actual, pair.envelope, pair.suspects) if wrong or provable else None
-    )
-    if wrong:
+    provable = pair.envelope.nature.quantised and not (own_rule or is_discrete(expected))
+    suspect = None
+    if found.ratio > 1 or provable:
+        suspect = suspects.best(expected, actual, pair.envelope, pair.suspects)
+    # An unusual error that a known fault explains needs no benefit of the doubt.
+    certain = own_rule or (suspect and suspects.is_convincing(suspect, actual))
+    if found.ratio > (1.0 if certain else SURELY_WRONG):
         kind = suspect.kind if suspect else _plain_kind(expected, actual)
         message = f"{suspect.cause if suspect else 'is wrong'}: {_error(output, expected, actual)}."
         if output.max_error is not None and not is_discrete(expected):
@@ -114,11 +115,11 @@ def _measured(pair: Pair, found: excess.Excess, own_rule: bool) -> Judged:
             "set its tolerance in the suite."
         )
         output = replace(output, verdict="inconclusive", message=message)
-    if suspect is None:
+    if suspect is None or not provable:
         return Judged(broken or output, found.ratio)
-    bits = suspects.evidence_bits(expected, actual, suspect.predicted, step)
+    bits = suspects.evidence_bits(expected, actual, suspect.predicted, pair.envelope)
     # Without its predicted tensor, which can be as large as the output.
-    named = replace(suspect, predicted=expected)
+    named = replace(suspect, predicted=expected, faultless=None)
     return Judged(output, found.ratio, named, bits)
 
 

@@ -4,6 +4,7 @@ A prediction that fits far better than the reference names the cause of a mismat
 prove one inside a wide tolerance, since rounding does not land on a prediction by chance.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, permutations
@@ -12,11 +13,12 @@ import numpy as np
 
 from farm.accuracy import figures
 from farm.accuracy.envelope import Envelope
-from farm.accuracy.values import comparable, finite_pieces, is_discrete, squared_error
+from farm.accuracy.values import comparable, finite_pieces, identical, is_discrete, squared_error
 from farm.records.accuracy import MismatchKind
 from farm.records.tensors import Tensor
 
 _CLOSE = 0.2  # a prediction fits if it leaves this share of the error
+_MANY = 8  # elements
 _NAMING_BITS = 10.0
 _MAX_REQUANTISED = 1 << 12  # elements
 _MAX_REORDERED = 1 << 22  # elements; trying other orders copies the output
@@ -27,6 +29,8 @@ class Suspect:
     kind: MismatchKind
     cause: str  # follows the output's name
     predicted: Tensor
+    # What the kernels that made the prediction give without the fault, if not the reference.
+    faultless: Tensor | None = None
 
 
 def best(
@@ -47,19 +51,34 @@ def best(
             return False
         if (left := _distance(predicted, actual)) > allowed:
             return False
+        faultless = suspect.faultless
+        if (
+            faultless
+            and comparable(faultless, actual)
+            and left >= _CLOSE**2 * _distance(faultless, actual)
+        ):
+            return False
         by_chance = left and step and suspect.kind in ("stale", "permuted")
-        return not by_chance or evidence_bits(expected, actual, predicted, step) >= _NAMING_BITS
+        return not by_chance or evidence_bits(expected, actual, predicted, envelope) >= _NAMING_BITS
 
     own = chain(_reordered(expected, actual), _scaled(expected, actual))
     return next(filter(fits, chain(_zeroed(expected, actual), others, own)), None)
 
 
-def evidence_bits(expected: Tensor, actual: Tensor, predicted: Tensor, step: float) -> float:
-    """About how many coin tosses it would take to predict a quantised output this much better.
+def is_convincing(suspect: Suspect, actual: Tensor) -> bool:
+    """Whether a fit means something: few values can come close to anything by chance."""
+    return actual.data.size >= _MANY or (
+        suspect.kind != "drift" and identical(suspect.predicted, actual)
+    )
+
+
+def evidence_bits(expected: Tensor, actual: Tensor, predicted: Tensor, envelope: Envelope) -> float:
+    """About how many coin tosses it would take to predict an output this much better.
 
     What rounding explains of the prediction's own error is free; so is the largest error, as one
     number is enough to fit a scale, or to fix the rest of a softmax.
     """
+    step = envelope.nature.step or math.sqrt(envelope.energy / actual.data.size) / 4
     total = largest = 0.0
     pieces = zip(finite_pieces(expected, actual), finite_pieces(predicted, actual), strict=True)
     for (_, _, error), (_, _, left) in pieces:

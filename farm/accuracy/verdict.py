@@ -35,6 +35,15 @@ class Calibration:
 
 
 @dataclass(frozen=True, eq=False)
+class Mistake:
+    """What one set of the desktop's kernels gives after a mistake in feeding the inputs."""
+
+    how: str
+    outputs: tuple[Sample, ...]
+    faultless: tuple[Sample, ...]
+
+
+@dataclass(frozen=True, eq=False)
 class Standard:
     """What outputs are held to."""
 
@@ -42,8 +51,7 @@ class Standard:
     calibration: Calibration
     margin: float = 1.0  # more for kernels that the desktop does not have
     rules: Mapping[str, OutputRule] = field(default_factory=dict)
-    # The desktop's outputs for inputs that were mishandled, by the words for how.
-    mishandled: Mapping[str, tuple[Sample, ...]] = field(default_factory=dict)
+    mistakes: Sequence[Mistake] = ()
 
     def rule(self, name: str) -> OutputRule:
         return self.rules.get(name, OutputRule())
@@ -59,7 +67,10 @@ def judge(standard: Standard, samples: Sequence[Sample]) -> Accuracy:
     names = [name for name in expected[0] if not standard.rule(name).ignore]
     if not names:
         return Accuracy("inconclusive", "There is no output to compare.")
-    mishandled = {how: standard.aligned(results) for how, results in standard.mishandled.items()}
+    mistakes = [
+        (m.how, standard.aligned(m.outputs), standard.aligned(m.faultless))
+        for m in standard.mistakes
+    ]
     judged = []
     for name in names:
         pairs = []
@@ -67,7 +78,7 @@ def judge(standard: Standard, samples: Sequence[Sample]) -> Accuracy:
             known = (
                 *_stale(name, index, expected, actual),
                 *_swapped(name, expected[index]),
-                *_mishandled(name, index, mishandled),
+                *_mishandled(name, index, mistakes),
             )
             pairs.append(
                 Pair(expected[index][name], actual[index].get(name), envelopes[name], known)
@@ -142,9 +153,13 @@ def _nearer(own: Tensor, found: Tensor, other: Tensor) -> bool:
     return squared_error(own, found) <= 4 * squared_error(own, other)
 
 
-def _mishandled(name: str, index: int, results: Mapping[str, _Named]) -> Iterator[Suspect]:
-    for how, samples in results.items():
-        yield Suspect("permuted", f"is what the model gives when {how}", samples[index][name])
+def _mishandled(
+    name: str, index: int, mistakes: Sequence[tuple[str, _Named, _Named]]
+) -> Iterator[Suspect]:
+    for how, mistaken, faultless in mistakes:
+        if name in mistaken[index]:
+            cause = f"is what the model gives when {how}"
+            yield Suspect("permuted", cause, mistaken[index][name], faultless[index].get(name))
 
 
 def _swapped(name: str, expected: Mapping[str, Tensor]) -> Iterator[Suspect]:

@@ -11,7 +11,7 @@ from filelock import FileLock
 from farm.accuracy import ssd
 from farm.accuracy.envelope import Envelope, Nature, Survey
 from farm.accuracy.values import by_name, identical
-from farm.accuracy.verdict import Calibration
+from farm.accuracy.verdict import Calibration, Mistake
 from farm.models import (
     calibration_float,
     calibration_graph,
@@ -56,23 +56,31 @@ class Desktop:
 
     def references(self, kernels: Sequence[Kernels]) -> Iterator[Reference]:
         """One at a time, from each of these that can run it. Huge outputs get only the centre."""
-        for one in (self.kernels,) if self._is_huge else kernels:
+        for one in (self.kernels,) if _is_huge(self.centre.outputs) else kernels:
             yield from (self.centre,) if one == self.kernels else references(self.workload, (one,))
 
-    def mishandled(self, kernels: Sequence[Kernels]) -> dict[str, tuple[Sample, ...]]:
-        """The outputs after each usual mistake in feeding the inputs, by the words for it."""
-        samples, found = self.workload.call.samples, {}
-        if self._is_huge or len({tuple(t.spec for t in sample) for sample in samples}) > 1:
-            return {}
-        for how, mistake in islice(calibration_inputs.mishandlings(samples[0]), _MOST_MISTAKES):
-            fed = workloads.with_samples(self.workload, tuple(map(mistake, samples)))
-            if run := next(references(fed, kernels), None):
-                found[how] = run.outputs
-        return found
+    def mistakes(self) -> Iterator[Mistake]:
+        """The outputs after each usual mistake in feeding the inputs."""
+        samples = self.workload.call.samples
+        if (
+            _is_huge(self.centre.outputs)
+            or len({tuple(t.spec for t in sample) for sample in samples}) > 1
+        ):
+            return
+        # Integer kernels differ too much for one set to predict another's outputs.
+        for kernels in kernel_sets(self.workload)[:2] if self.quantised else (self.kernels,):
+            if not (faultless := next(self.references((kernels,)), None)):
+                continue
+            for how, mishandle in islice(
+                calibration_inputs.mishandlings(samples[0]), _MOST_MISTAKES
+            ):
+                fed = workloads.with_samples(self.workload, tuple(map(mishandle, samples)))
+                for run in references(fed, (kernels,)):
+                    yield Mistake(how, run.outputs, faultless.outputs)
 
     @property
-    def _is_huge(self) -> bool:
-        return sum(map(_bytes, self.centre.outputs)) > _BATCH_BYTES
+    def quantised(self) -> bool:
+        return any(one.nature.quantised for one in self.calibration.envelopes[0].values())
 
 
 def calibrate(workload: Workload, fp16: bool) -> Desktop | str:
@@ -150,7 +158,7 @@ def _healthy_runs(
 ) -> Iterator[tuple[int, Sample]]:
     """Outputs, each with its sample's index: of the other kernels, and for jittered inputs."""
     if kernels == "xnnpack":
-        yield from enumerate(reference.run(workload, "builtin").outputs)
+        yield from enumerate(reference.run(workload, "builtin", keep=not _is_huge(centre)).outputs)
     if quantised and (twin := calibration_float.twin(workload.model)):
         yield from enumerate(
             reference.run(replace(workload, model=twin), kernels, keep=False).outputs
@@ -216,3 +224,8 @@ def _contrasts(workload: Workload, kernels: Kernels) -> Callable[[], Iterator[Sa
 
 def _bytes(sample: Sample) -> int:
     return sum(tensor.data.nbytes for tensor in sample)
+
+
+def _is_huge(samples: Sequence[Sample]) -> bool:
+    """Too large to hold several of at once."""
+    return sum(map(_bytes, samples)) > _BATCH_BYTES

@@ -107,17 +107,16 @@ def _against_nearest(
     calibrated, twin = desktop.calibration, next(desktop.references(terms.kernels))
     standard = Standard(twin.outputs, calibrated, margin, terms.rules)
     accuracy = verdict.judge(standard, outputs)
-    quantised = any(envelope.nature.quantised for envelope in calibrated.envelopes[0].values())
-    if accuracy.error_ratio == 0 or (accuracy.verdict == "match" and not quantised):
+    if accuracy.error_ratio == 0 or (accuracy.verdict == "match" and not desktop.quantised):
         return accuracy, twin
     closest = min(
         desktop.references(terms.kernels),
         key=lambda run: verdict.distance(calibrated, run.outputs, outputs),
     )
-    mishandled = desktop.mishandled(terms.kernels)
-    if closest is twin and not mishandled:
+    mistakes = tuple(desktop.mistakes())
+    if closest is twin and not mistakes:
         return accuracy, twin
-    standard = replace(standard, reference=closest.outputs, mishandled=mishandled)
+    standard = replace(standard, reference=closest.outputs, mistakes=mistakes)
     return verdict.judge(standard, outputs), closest
 
 

@@ -246,11 +246,14 @@ def test_a_known_fault_is_proved_inside_a_wide_tolerance():
     random = np.random.default_rng(0)
     expected = random.integers(60, 200, 40).astype(np.uint8)
     mishandled, unexplained = (noise(6)(expected, random).astype(np.uint8) for _ in range(2))
-    known = {"the input is transposed": (sample(mishandled, scale=STEP),)}
-    assert quantised([expected], [unexplained], noise(6), mishandled=known).verdict == "match"
-    found = quantised([expected], [mishandled], noise(6), mishandled=known)
+    wrong, right = ((sample(data, scale=STEP),) for data in (mishandled, expected))
+    known = [verdict.Mistake("the input is transposed", wrong, right)]
+    assert quantised([expected], [unexplained], noise(6), mistakes=known).verdict == "match"
+    found = quantised([expected], [mishandled], noise(6), mistakes=known)
     assert kind_of(found) == "permuted"
     assert "when the input is transposed" in found.message
+    harmless = [verdict.Mistake("an unused input is transposed", wrong, wrong)]
+    assert quantised([expected], [mishandled], noise(6), mistakes=harmless).verdict == "match"
 
 
 def test_a_large_output_is_judged_to_its_last_value_without_copies():
