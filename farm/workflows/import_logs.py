@@ -19,6 +19,7 @@ _MARKS = re.compile(
 )
 # The parameters that ask for each delegate, in the order that the program applies them.
 _ASKING = {
+    "npu": "use npu",
     "gpu": "use gpu",
     "hexagon": "use hexagon",
     "nnapi": "use nnapi",
@@ -33,9 +34,8 @@ def is_log(text: str) -> bool:
 
 
 def read(path: Path, *, model: str | None, device: str, delegate: str | None) -> tuple[Result, ...]:
-    return results(
-        path.read_text(errors="replace"), path, model=model, device=device, delegate=delegate
-    )
+    text = path.read_text(errors="replace")
+    return results(text, path, model=model, device=device, delegate=delegate)
 
 
 def results(
@@ -115,11 +115,12 @@ def _result(run: Log, model: str, device: str, delegate: str | None) -> Result:
 
 def _delegate_name(run: Log) -> str:
     """The first delegate that was asked for, or else the first that took anything."""
-    stated = {name.lower(): value for name, value in run.parameters.items()}
+    stated = run.parameters
     asked = [kind for kind, name in _ASKING.items() if stated.get(name, "0") not in ("0", "")]
     applied = [one.kind for one in run.delegates.applied if one.explicit]
-    kind = next(iter((*asked, *applied, *(one.kind for one in run.delegates.taking(0)))), "cpu")
-    forced = kind == "xnnpack" and stated.get("xnnpack_force_fp16") == "1"
+    taking = [one.kind for one in run.delegates.taking(0)]
+    kind = next(iter(asked + applied + taking), "cpu" if run.shows_delegates else "unknown")
+    forced = kind == "xnnpack" and stated.get("xnnpack force fp16") == "1"
     return "xnnpack-fp16" if forced else kind
 
 
@@ -127,7 +128,7 @@ def _delegation(run: Log, name: str) -> Delegation | None:
     """None where the log cannot tell: an excerpt, or a name that only the user understands."""
     kinds = {one.kind for one in run.delegates.applied} | _ASKING.keys()
     kind: str | None = BUILT_IN[name].kind if name in BUILT_IN else name if name in kinds else None
-    if kind is None or not (run.graph or run.delegates.applied or run.delegates.taking(0)):
+    if kind is None or not run.shows_delegates:
         return None
     return delegation.judge(run.delegates, kind)
 

@@ -31,6 +31,11 @@ def test_an_excerpt_takes_the_users_word():
     assert (result.key.model, result.status, result.delegation) == ("saved", "ok", None)
 
 
+def test_an_excerpt_is_not_taken_for_the_cpus():
+    commands = ("", "$ ./benchmark_model --graph=a.tflite --use_npu=true\n")
+    assert [imported(text + logs.BLOCK)[0].key.delegate for text in commands] == ["unknown", "npu"]
+
+
 def test_the_timings_of_a_failed_run_are_not_a_result():
     (result,) = imported(logs.classic() + "ERROR: Benchmarking failed.\n")
     assert (result.status, result.latency_ms) == ("unsupported", None)

@@ -19,7 +19,7 @@ _ARRAYS = {
 
 def mobile_accessors(root: Node) -> dict[Keys, str]:
     """The expression for each node that holds tensors, from PyTorch Mobile's IValue `output`."""
-    found = {(): f"output.{root.accessor}()"} if root.kind != "other" else {}
+    found: dict[Keys, str] = {} if root.kind == "other" else {(): f"output.{root.accessor}()"}
     for path, parent in structure.walk(root):
         for key, child in parent.children:
             step = f"[{key}]"

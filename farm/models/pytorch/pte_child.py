@@ -1,6 +1,6 @@
 """Runs in a child process: references from ExecuTorch's desktop runtime."""
 
-from contextlib import suppress
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,7 @@ from farm.models.pytorch import pte
 from farm.records.models import Workload
 from farm.records.tensors import Sample, Tensor
 
-with suppress(ImportError, OSError):  # not every platform's wheel has them
-    import executorch.kernels.quantized  # noqa: F401
+import_module("executorch.kernels.quantized")  # they register with the runtime, so only after it
 
 
 def compute(workload: Workload) -> tuple[Sample, ...]:

@@ -45,13 +45,19 @@ class Log:
     program: Literal["classic", "litert"]
     graph: str
     signature: str
-    parameters: dict[str, str]  # as the program echoes them, such as "Use gpu": "1"
+    parameters: dict[str, str]  # such as "use gpu": "1", from its echo or a saved command line
     ignored_flags: tuple[str, ...]
     timings: timings.Timings
     delegates: delegation.Delegates
     nodes: tuple[profile.Node, ...]
     error: str  # the reasons that it gives, if it says that it failed
     signal: str
+
+    @property
+    def shows_delegates(self) -> bool:
+        """False for an excerpt that leaves out the part where they are applied."""
+        loading = re.search(r"Load(ed|ing) model|Initialized session", self.text)
+        return bool(loading or self.delegates.applied or self.delegates.taking(0))
 
     @property
     def stage(self) -> str:
@@ -104,7 +110,7 @@ def _run(run: Sequence[Line]) -> Log:
         program="litert" if is_litert else "classic",
         graph=next(filter(None, graph.groups())) if graph else "",
         signature=signature[1] if signature else "",
-        parameters={m[1]: m[2] for line in texts if (m := _PARAMETER.fullmatch(line))},
+        parameters=_parameters(texts),
         ignored_flags=tuple(re.split(r" (?=-)", ignored[1])) if ignored else (),
         timings=timings.read(text),
         delegates=delegation.read(texts),
@@ -112,6 +118,17 @@ def _run(run: Sequence[Line]) -> Log:
         error=_error(run),
         signal=(crash[2] or _SIGNALS[crash[1]]) if crash else "",
     )
+
+
+def _parameters(texts: Sequence[str]) -> dict[str, str]:
+    found = {}
+    for text in texts:
+        if echoed := _PARAMETER.fullmatch(text):
+            found[echoed[1].lower().replace("_", " ")] = echoed[2]
+        elif "Unconsumed" not in text:
+            for name, value in re.findall(r"(?:^|\s)--(\w+)=([^\s\"']+)", text):
+                found[name.replace("_", " ")] = {"true": "1", "false": "0"}.get(value, value)
+    return found
 
 
 def _error(run: Sequence[Line]) -> str:
