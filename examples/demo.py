@@ -1,17 +1,23 @@
-"""Builds the demonstration report: `python -m examples.demo [FOLDER]`, from a checkout.
+"""Builds the demonstration report: `python -m examples.demo`, from a checkout.
 
 Everything on `host` is real: two nights and a PR check, between which one model grows and another
 meets a planted fault in the tests' external delegate. The phones are simulated, and labelled so.
 """
 
+import argparse
 import subprocess
 import sys
 from pathlib import Path
 
+from PIL import Image
+from playwright.sync_api import sync_playwright
+
 from examples import demo_phones, make_models
 from examples.make_models import Net
+from farm import suite
 from farm.store import Store, runs
 from tests import plugin
+from tests.reports.browser import launch_chromium
 
 SUITE = """\
 name = "demo"
@@ -29,7 +35,8 @@ launch_s = 0.1
 warmup_s = 0.1
 
 [gate]
-budget_s = 180
+budget_s = 120
+max_launches = 20
 """
 
 
@@ -56,7 +63,9 @@ def write_suite(folder: Path, name: str, retrained: bool) -> str:
     return f"{name}.toml"
 
 
-def main(folder: Path) -> None:
+def build(folder: Path) -> Path:
+    """Returns tonight's report."""
+
     def farm(*arguments: str) -> None:
         command = [sys.executable, "-m", "farm", *arguments, "--db", ".farm/farm.db"]
         if subprocess.run(command, cwd=folder).returncode == 2:
@@ -67,15 +76,32 @@ def main(folder: Path) -> None:
     folder.mkdir(parents=True)
     before, after = write_suite(folder, "before", False), write_suite(folder, "after", True)
     with Store.open(str(folder / ".farm" / "farm.db")) as store:
-        demo_phones.add_history(store)
+        demo_phones.add_history(store, suite.load([folder / before], suite.Overrides()))
         farm("run", before, "--device", "host", "--commit", "4be1c07d92aa")
         farm("check", before, after, "--device", "host", "--label", "branch=retrain")
         farm("run", after, "--device", "host", "--commit", "9f3a6e215c48")
         tonight = runs.newest_first(store, ["nightly"])[0]
         demo_phones.add_tonight(store, tonight)
     farm("report", "--site", "--last", "10")
-    print(f"Tonight's report: {folder.absolute()}/.farm/reports/runs/{tonight.id}/index.html")
+    return folder.absolute() / ".farm" / "reports" / "runs" / str(tonight.id) / "index.html"
+
+
+def photograph(report: Path, picture: Path) -> None:
+    with sync_playwright() as playwright:
+        page = launch_chromium(playwright).new_page(viewport={"width": 1280, "height": 1500})
+        page.goto(report.as_uri())
+        page.screenshot(path=picture)
+    Image.open(picture).convert("RGB").quantize(128, Image.Quantize.FASTOCTREE).save(
+        picture, optimize=True
+    )
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1] if sys.argv[1:] else ".farm/demo"))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", nargs="?", type=Path, default=Path(".farm/demo"))
+    parser.add_argument("--screenshot", type=Path, help="also save one, such as docs/report.png")
+    given = parser.parse_args()
+    report = build(given.folder)
+    if given.screenshot:
+        photograph(report, given.screenshot)
+    print(f"Tonight's report: {report}")

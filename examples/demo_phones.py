@@ -21,15 +21,14 @@ from farm.records.launches import Launch, Measurement, OperatorTime
 from farm.records.models import InputSet, Model
 from farm.records.results import Result
 from farm.records.runs import Run
-from farm.records.runtimes import Runner
+from farm.records.runtimes import Runner, Runtime
 from farm.records.suites import Suite
 from farm.store import Store, devices, incidents, launches, results, runs
 from farm.timing.summary import latency
 from farm.workflows import history
 
 # The nights of the story.
-RUNTIME_UPDATE, SYSTEM_UPDATE, TONIGHT = 22, 51, 60
-SUITE = Suite("demo", ())
+RUNTIME_UPDATE, SYSTEM_UPDATE, TONIGHT = 55, 41, 60
 MODELS_MS = {"classifier": 9.0, "classifier_int8": 5.0, "segmenter": 14.0}
 # Each phone's time with each delegate, as a share of the model's. None falls back.
 SPEEDS = {
@@ -49,13 +48,13 @@ ANSWERS = {
 }
 
 
-def add_history(store: Store) -> None:
+def add_history(store: Store, suite: Suite) -> None:
     devices.seen(store, PHONES.values())
     for night in range(TONIGHT):
         started = datetime.now(UTC) - timedelta(days=TONIGHT - night)
         commit = random.Random(night).randbytes(6).hex()
         run = Run("nightly", "demo", started, finished_at=started, commit=commit)
-        _add_night(store, runs.start(store, run)[0], night)
+        _add_night(store, runs.start(store, run, suite=suite)[0], night)
     for incident in incidents.listed(store):
         if incident.cause == "runtime":
             incidents.set_state(store, incident.id, "accepted", "The upgrade mends a crash.")
@@ -71,24 +70,33 @@ def _add_night(store: Store, run: Run, night: int) -> None:
         for model, phone in product(MODELS_MS, PHONES)
         for delegate in SPEEDS[phone]
     ]
-    model = Model("simulated", File.of("simulated.tflite", b""))
-    plan = [Case(key, model, InputSet(), BUILT_IN["cpu"], Runner(), None) for key in keys]
-    planned = runs.plan(store, run.id, [(case, "head") for case in plan])
-    results.save(store, *(_measure(store, result, run, night) for result in planned))
+    cases = [_case(key, night) for key in keys]
+    planned = runs.plan(store, run.id, [(case, "head") for case in cases])
+    results.save(
+        store, *(_measure(store, *pair, run, night) for pair in zip(planned, cases, strict=True))
+    )
     if night in ANSWERS:
         _review(store, run, night)
 
 
+def _case(key: CaseKey, night: int) -> Case:
+    retrained = night == TONIGHT and key.model == "classifier"
+    model = Model(key.model, File.of(key.model, f"{key.model} {retrained}".encode()))
+    name = "litert:1.4.1" if night >= RUNTIME_UPDATE else "litert:1.4.0"
+    runtime = Runtime(name, File.of(name, name.encode()))
+    return Case(key, model, InputSet(), BUILT_IN["cpu"], Runner(), runtime)
+
+
 def _slowdown(key: CaseKey, night: int) -> float:
     events = (
-        (1.12, RUNTIME_UPDATE, key.delegate == "xnnpack" and key.model == "classifier_int8"),
+        (1.21, RUNTIME_UPDATE, key.delegate == "xnnpack" and key.model == "classifier_int8"),
         (1.24, SYSTEM_UPDATE, key.delegate == "gpu" and key.device == "midrange"),
         (1.7, TONIGHT, key.model == "classifier"),
     )
     return math.prod(factor for factor, since, hit in events if hit and night >= since)
 
 
-def _measure(store: Store, planned: Result, run: Run, night: int) -> Result:
+def _measure(store: Store, planned: Result, case: Case, run: Run, night: int) -> Result:
     key, worn = planned.key, planned.key.device == "budget"
     if worn and night % 4 == 0 and key.model == "segmenter":
         return replace(planned, message="Its battery stayed at 14% for 10 minutes. Charge it.")
@@ -99,7 +107,7 @@ def _measure(store: Store, planned: Result, run: Run, night: int) -> Result:
         _add_launches(store, planned, medians_ms, dice, worn)
     middle, low, high = latency(medians_ms)
     updated = night >= SYSTEM_UPDATE and key.device == "midrange"
-    runtime = "litert:1.4.1" if night >= RUNTIME_UPDATE else "litert:1.4.0"
+    assert case.runtime
     return replace(
         planned,
         status="ok" if speed else "fallback",
@@ -118,9 +126,9 @@ def _measure(store: Store, planned: Result, run: Run, night: int) -> Result:
             OperatorTime(index, name, share * middle * 1e6)
             for index, (name, share) in enumerate(PROFILE.items())
         ),
-        model_sha256="b7e2a9c4" if night == TONIGHT and key.model == "classifier" else "51d0f3e8",
-        runtime_sha256=File.of(runtime, runtime.encode()).sha256,
-        runtime_name=runtime,
+        model_sha256=case.model.path.sha256,
+        runtime_sha256=case.runtime_sha256,
+        runtime_name=case.runtime.name,
         build=f"simulated/{'BP2' if updated else 'BP1'}",
     )
 
@@ -143,8 +151,10 @@ def _add_launches(
 
 
 def _review(store: Store, run: Run, night: int) -> None:
+    suite = runs.suite(store, run.id)
+    assert suite
     for phone in PHONES.values():
-        for suspicion in history.suspects(store, run.id, SUITE, phone):
+        for suspicion in history.suspects(store, run.id, suite, phone):
             key = suspicion.standing.key
             percent = 100 * (_slowdown(key, night) / _slowdown(key, night - 1) - 1)
             answer = Confirmation("latency", "cleared", "Simulated.", speed=Speed("same"))
@@ -152,4 +162,4 @@ def _review(store: Store, run: Run, night: int) -> None:
                 speed = Speed("slower", percent, percent - 2, percent + 2, 5)
                 answer = Confirmation("latency", "confirmed", "Simulated.", *ANSWERS[night], speed)
             incidents.save_confirmations(store, suspicion.standing.tonight.result_id, (answer,))
-    history.conclude(store, run.id, SUITE)
+    history.conclude(store, run.id, suite)

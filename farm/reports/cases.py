@@ -4,12 +4,12 @@ import shlex
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from farm.records.accuracy import OutputVerdict
 from farm.records.cases import CaseKey
 from farm.records.incidents import Change, Incident
-from farm.records.launches import OperatorTime
 from farm.records.results import Result
 from farm.records.runs import Outcome
 from farm.records.tensors import TensorSpec
@@ -17,7 +17,7 @@ from farm.reports import charts, labels, pictures, units
 from farm.reports.pictures import Pictures
 from farm.store import Store, incidents, overview, runs
 from farm.store.database import DEFAULT_PATH
-from farm.store.overview import Series, SeriesReader, Spread
+from farm.store.overview import Profile, Series, SeriesReader, Spread
 
 NIGHTS = 90
 _OUTPUTS = 20
@@ -50,7 +50,7 @@ class CasePage:
     pictures: Pictures | None
     log: str
 
-    @property
+    @cached_property
     def outputs(self) -> list[tuple[OutputVerdict, TensorSpec | None]]:
         """The worst ones, each with its type and shape."""
         specs = {spec.name: spec for spec in self.result.outputs}
@@ -136,7 +136,7 @@ class CasePages:
         head: Result,
         baseline: Baseline | None,
         series: Series,
-        profiles: Mapping[int, Sequence[OperatorTime]],
+        profiles: Mapping[int, Profile],
     ) -> CasePage:
         before = profiles.get(baseline.result_id, ()) if baseline else ()
         data = {

@@ -3,6 +3,7 @@
 import math
 import operator
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import compress, count, pairwise
 from typing import Any
@@ -10,9 +11,8 @@ from typing import Any
 import numpy as np
 
 from farm.records.incidents import Change
-from farm.records.launches import OperatorTime
 from farm.reports import units
-from farm.store.overview import Series, Spread
+from farm.store.overview import Profile, Series, Spread
 from farm.timing.changes import steps
 
 Event = tuple[int, str, str]  # the index of its point, its kind, and its text
@@ -75,7 +75,7 @@ def launches(spreads: Iterable[Spread]) -> list[list[Any]]:
     ]
 
 
-def profile(now: Sequence[OperatorTime], before: Sequence[OperatorTime]) -> dict[str, Any]:
+def profile(now: Profile, before: Profile) -> dict[str, Any]:
     """By operator type, since indices shift when a model is edited. Times are in milliseconds."""
     totals, earlier = _by_type(now), _by_type(before)
     names = sorted(
@@ -89,19 +89,19 @@ def profile(now: Sequence[OperatorTime], before: Sequence[OperatorTime]) -> dict
     def total_ms(times_ns: Mapping[str, float], members: list[str]) -> float | None:
         return _short(sum([times_ns.get(name, 0) for name in members]) / 1e6) if times_ns else None
 
-    slowest = sorted(now, key=lambda one: -one.time_ns)[:_SLOWEST_OPERATORS]
+    slowest = sorted(now, key=operator.itemgetter("time_ns"), reverse=True)[:_SLOWEST_OPERATORS]
     return {
         "types": [
             [name, total_ms(totals, of), total_ms(earlier, of)] for name, of in groups.items()
         ],
-        "slowest": [[one.index, one.type, _short(one.time_ns / 1e6)] for one in slowest],
+        "slowest": [[one["index"], one["type"], _short(one["time_ns"] / 1e6)] for one in slowest],
     }
 
 
-def _by_type(operators: Iterable[OperatorTime]) -> dict[str, float]:
-    totals: dict[str, float] = {}
+def _by_type(operators: Profile) -> dict[str, float]:
+    totals: defaultdict[str, float] = defaultdict(float)
     for one in operators:
-        totals[one.type] = totals.get(one.type, 0) + one.time_ns
+        totals[one["type"]] += one["time_ns"]
     return totals
 
 

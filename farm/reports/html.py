@@ -1,5 +1,8 @@
 """The HTML reports. Each is one file that needs no server and no network."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,6 +30,18 @@ class _Entry:
     verdict: Verdict
     cases: int
     counts: dict[str, int]
+
+
+@contextmanager
+def _without_collector() -> Iterator[None]:
+    """A large report makes millions of objects and no cycles; looking for them costs a fifth."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 def write_run(store: Store, run_id: int, out_dir: Path, pictures: int = PICTURES) -> Path:
@@ -71,6 +86,7 @@ def _place(out_dir: Path, run_id: int) -> Path:
     return out_dir / "runs" / str(run_id) / "index.html"
 
 
+@_without_collector()
 def _report(
     store: Store,
     outcome: Outcome,

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageOps
 
 Array = NDArray[Any]
 
@@ -51,7 +51,8 @@ def photo(pixels: Array) -> Image.Image:
     """Height by width by 1 or 3 channels, in whatever range the model takes."""
     pixels = np.nan_to_num(thin(pixels, 2 * SIDE).astype(np.float64), posinf=0, neginf=0)
     stretched = 255 * (pixels - pixels.min()) / (np.ptp(pixels) or 1)
-    return Image.fromarray(np.broadcast_to(stretched, (*pixels.shape[:2], 3)).astype(np.uint8))
+    image = Image.fromarray(np.broadcast_to(stretched, (*pixels.shape[:2], 3)).astype(np.uint8))
+    return ImageOps.contain(image, (2 * SIDE, 2 * SIDE))
 
 
 def backdrop(image: Image.Image) -> str:

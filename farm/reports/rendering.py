@@ -2,6 +2,7 @@
 
 import base64
 import gzip
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from farm.records.files import data_dir, write_atomically
 from farm.reports import labels, units
@@ -59,6 +60,11 @@ def _bytes(html: str) -> bytes:
     return html.encode(errors="replace")
 
 
+def _prose(text: str) -> Markup:
+    """Messages put the commands that they suggest in backticks."""
+    return Markup(re.sub(r"`(farm [^`]+)`", r"<code>\1</code>", escape(text)))
+
+
 def _asset(name: str) -> Markup:
     return Markup((data_dir("reports") / name).read_text(encoding="utf-8"))
 
@@ -87,5 +93,6 @@ def _environment() -> Environment:
         interval=units.interval,
         versus=units.versus,
         states=labels.states,
+        prose=_prose,
     )
     return environment

@@ -8,9 +8,9 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 import numpy as np
+from pydantic_core import from_json
 from sqlalchemy import Connection, bindparam, case, extract, func, select
 
-from farm.records.launches import OperatorTime
 from farm.records.results import Result
 from farm.records.runs import Run
 from farm.records.tensors import Tensor, TensorSpec
@@ -20,6 +20,10 @@ from farm.store.encoding import decode
 from farm.store.tensors import Origin
 
 _results, _runs, _launches = tables.results.c, tables.runs.c, tables.launches.c
+
+
+# The fields of each OperatorTime. A million records would take three times as long to make.
+Profile = Sequence[dict[str, Any]]
 
 
 class Series(NamedTuple):
@@ -109,16 +113,13 @@ class SeriesReader:
         return connection.execute(query, {"until": until}).all()
 
 
-def profiles(store: Store, result_ids: Iterable[int]) -> dict[int, tuple[OperatorTime, ...]]:
+def profiles(store: Store, result_ids: Iterable[int]) -> dict[int, Profile]:
     """By result id, for those that have one."""
     details = tables.result_details.c
     query = select(details.result_id, details.profile).where(details.result_id.in_(result_ids))
     with store.reading() as connection:
-        return {
-            result_id: decode(tuple[OperatorTime, ...], zlib.decompress(content))
-            for result_id, content in connection.execute(query)
-            if content
-        }
+        rows = connection.execute(query)
+        return {key: from_json(zlib.decompress(content)) for key, content in rows if content}
 
 
 def spreads(store: Store, run_ids: Iterable[int]) -> dict[int, list[Spread]]:

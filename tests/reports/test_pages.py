@@ -103,7 +103,7 @@ def test_a_case_shows_its_history_launches_and_profile(site, visit):
 
 def test_a_mismatch_is_shown_as_pictures(site, visit):
     case = open_case(visit(site / NIGHTLY), "alpha", "gpu")
-    expect(case).to_contain_text("Operator 7, MEAN")
+    expect(case).to_contain_text("7, MEAN")
     expect(case.locator(".box")).to_have_text(["3: 0.90"])
     expect(case.locator(".histogram")).to_contain_text("tolerance 0.0100")
     widths = case.locator("img").evaluate_all("(all) => all.map((one) => one.naturalWidth)")
