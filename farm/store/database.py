@@ -66,7 +66,7 @@ class Store:
     @property
     def name(self) -> str:
         """For messages and reports: never with a password, which a query can hold too."""
-        return str(self.path or self.url.set(query={}).render_as_string(hide_password=True))
+        return str(self.path or self.url.set(drivername="postgresql", query={}))
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
@@ -100,7 +100,7 @@ class Store:
         try:
             yield
         except (exc.OperationalError, exc.InterfaceError) as error:
-            reason = " ".join(str(error.orig).split())
+            reason = " ".join(str(error.orig).split()).rstrip(".?")
             raise StoreError(
                 f"{self.name}: {reason}. Check that the database is reachable and that its disk "
                 "has room; what was stored before is safe."

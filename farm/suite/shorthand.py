@@ -94,7 +94,7 @@ def _variant(name: str, value: Any) -> dict[str, Any]:
 
 
 def _runtimes(value: Any, folder: Path) -> Iterator[dict[str, Any]]:
-    if isinstance(value, dict) and not keys(value).keys() & {"source", "api"}:
+    if isinstance(value, dict) and not keys(value).keys() & {"source", "api", "mirror"}:
         tables = [{"label": label, **_table(one, "source")} for label, one in value.items()]
     else:
         tables = [_table(one, "source") for one in as_list(value)]
