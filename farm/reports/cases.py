@@ -98,7 +98,6 @@ class CasePages:
         heads = sorted(outcome.heads, key=labels.severity)
         self._series = SeriesReader(store, NIGHTS)
         self._started_at = outcome.run.started_at
-        self._starts_s = {key: int(run.started_at.timestamp()) for key, run in self.runs.items()}
         self._searched = {head.id for head in heads[:_SEARCHED_FOR_STEPS]}
         self._bases = {result.key: result for result in outcome.results if result.side == "base"}
         self._pictured = _varied(heads, most_pictures)
@@ -111,21 +110,32 @@ class CasePages:
         self._log_characters = min(max(share, _LOG_CHARACTERS.start), _LOG_CHARACTERS.stop)
 
     def read(self, heads: Sequence[Result]) -> list[CasePage]:
-        series = self._series.read(heads, self._started_at)
-        baselines = {head.id: self._baseline(head, series[head.id]) for head in heads}
-        earlier = [baseline.result_id for baseline in baselines.values() if baseline]
-        profiles = overview.profiles(self._store, [*baselines, *earlier])
-        return [self._page(head, baselines[head.id], series[head.id], profiles) for head in heads]
+        pasts = [
+            self._past(head, series)
+            for head, series in zip(heads, self._series.read(heads, self._started_at), strict=True)
+        ]
+        earlier = [baseline.result_id for baseline, _ in pasts if baseline]
+        profiles = overview.profiles(self._store, [*(head.id for head in heads), *earlier])
+        return [self._page(head, *past, profiles) for head, past in zip(heads, pasts, strict=True)]
 
-    def _baseline(self, head: Result, series: Series) -> Baseline | None:
+    def _past(self, head: Result, series: Series) -> tuple[Baseline | None, dict[str, Any]]:
+        """The case's baseline, and its history's chart."""
+        self.runs_shown.update(series.run)
+        tracked, good_until = [], len(series.run)
+        for incident, change in self._changes.get(head.key, ()):
+            if change.date > (head.measured_at or self._started_at):
+                continue
+            if (index := charts.place(change, series, self.runs)) >= 0:
+                tracked.append((index, change))
+            if incident.id in self._current and incident.state == "open":
+                good_until = min(good_until, index)
+        history = charts.history(series, tracked, find_steps=head.id in self._searched)
+        return self._baseline(head, series, good_until), history
+
+    def _baseline(self, head: Result, series: Series, good_until: int) -> Baseline | None:
         if base := self._bases.get(head.key):
             return Baseline("base", base.id, base.latency_ms, base.load_ms, base.peak_memory_bytes)
-        steps = [
-            charts.place(change, charts.times_s(series, self._starts_s))
-            for incident, change in self._changes.get(head.key, ())
-            if incident.id in self._current and incident.state == "open"
-        ]
-        for at in reversed(range(min(steps, default=len(series.result)))):
+        for at in reversed(range(good_until)):
             if not series.trouble[at] and series.result[at] != head.id:
                 figures = series.latency_ms[at], series.load_ms[at], series.peak_memory_bytes[at]
                 return Baseline(f"run {series.run[at]}", series.result[at], *figures)
@@ -135,12 +145,12 @@ class CasePages:
         self,
         head: Result,
         baseline: Baseline | None,
-        series: Series,
+        history: dict[str, Any],
         profiles: Mapping[int, Profile],
     ) -> CasePage:
         before = profiles.get(baseline.result_id, ()) if baseline else ()
         data = {
-            "history": self._history(head, series),
+            "history": history,
             "profile": charts.profile(profiles.get(head.id, ()), before),
             "launches": {
                 side: charts.launches(self._spreads[result.id])
@@ -155,13 +165,6 @@ class CasePages:
         current = {one.id: one for one, _ in changes if one.id in self._current}
         log = _tail(head.log, _LOG_CHARACTERS.stop if drawn else self._log_characters)
         return CasePage(head, labels.states(head), baseline, [*current.values()], data, drawn, log)
-
-    def _history(self, head: Result, series: Series) -> dict[str, Any]:
-        self.runs_shown.update(series.run)
-        until = head.measured_at or self._started_at
-        changes = [change for _, change in self._changes.get(head.key, ()) if change.date <= until]
-        times = charts.times_s(series, self._starts_s)
-        return charts.history(series, times, changes, find_steps=head.id in self._searched)
 
 
 def database_option(store: Store) -> str:

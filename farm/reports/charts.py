@@ -2,7 +2,6 @@
 
 import math
 import operator
-from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import compress, count, pairwise
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from farm.records.incidents import Change
+from farm.records.runs import Run
 from farm.reports import units
 from farm.store.overview import Profile, Series, Spread
 from farm.timing.changes import steps
@@ -24,17 +24,10 @@ _HASH_DIGITS = 8
 _SAME_STEP_NIGHTS = 2
 
 
-def times_s(series: Series, starts_s: Mapping[int, int]) -> list[int]:
-    """A measured result stands at its run's start, so that the cases of one night line up."""
-    pairs = zip(series.run, series.imported_at_s, strict=True)
-    return [int(imported) if imported else starts_s[run] for run, imported in pairs]
-
-
 def history(
-    series: Series, times: Sequence[int], changes: Sequence[Change], find_steps: bool
+    series: Series, tracked: Sequence[tuple[int, Change]], find_steps: bool
 ) -> dict[str, Any]:
-    """`trouble` and `events` name a point by its index."""
-    tracked = [(index, change) for change in changes if (index := place(change, times)) >= 0]
+    """`tracked`, and `trouble` and `events` in the answer, name a point by its index."""
     events = [
         *_updates("model", series.model_sha256, ()),
         *_updates("runtime", series.runtime_sha256, series.runtime_name),
@@ -44,22 +37,22 @@ def history(
     if find_steps:
         events += _steps(series, [index for index, change in tracked if change.kind == "latency"])
     return {
-        "times": times,
         "runs": series.run,
-        "latency": _scaled(series.latency_ms, 1),
-        "load": _scaled(series.load_ms, 1),
-        "memory": _scaled(series.peak_memory_bytes, 1e6),
+        "imported": series.imported_at_s if any(series.imported_at_s) else (),
+        **_metrics(series),
         "trouble": {index: word for index, word in enumerate(series.trouble) if word},
         "events": sorted(events),
     }
 
 
-def place(change: Change, times: Sequence[int]) -> int:
-    """The index of the first point after the step; -1 if that is not among `times`.
+def place(change: Change, series: Series, runs: Mapping[int, Run]) -> int:
+    """The index of the first point after the step; -1 if that is before the series' start.
 
-    A change is dated by its result, which is later than the start of that result's run.
+    A measured result stands at its run's start, so that the cases of one night line up.
     """
-    return bisect_right(times, change.date.timestamp()) - 1
+    points = zip(series.run, series.imported_at_s, strict=True)
+    times_s = (imported or runs[run].started_at.timestamp() for run, imported in points)
+    return sum(time_s <= change.date.timestamp() for time_s in times_s) - 1
 
 
 def launches(spreads: Iterable[Spread]) -> list[list[Any]]:
@@ -68,7 +61,7 @@ def launches(spreads: Iterable[Spread]) -> list[list[Any]]:
         [
             *map(_short, (one.latency_ms, *one.quantiles_ms)),
             one.iterations,
-            _finite(one.temperature_c),
+            one.temperature_c,
             one.discarded,
         ]
         for one in spreads
@@ -132,22 +125,22 @@ def _change(index: int, kind: str, percent: float | None, confirmed: bool) -> Ev
     return index, "change", f"{kind}{size}, {'confirmed' if confirmed else 'not confirmed'}"
 
 
-def _scaled(values: Sequence[float | None], per_unit: float) -> dict[str, Any] | None:
-    """Whole multiples of a `step`, which take a third of the room of floats. 0 is a gap."""
-    numbers = np.array([value or 0.0 for value in values], float)
-    usable = (numbers > _TINY) & (numbers < _HUGE)
-    least = numbers.min(where=usable, initial=math.inf)
-    if least == math.inf:
-        return None
-    step = 10.0 ** math.floor(math.log10(least / 200))
-    multiples = np.rint(np.where(usable, numbers, 0) / step).astype(np.int64)
-    return {"step": step / per_unit, "values": multiples.tolist()}
+def _metrics(series: Series) -> dict[str, Any]:
+    """Each as whole multiples of a `grain`, which take a third of the room of floats. 0 is a gap."""
+    table = np.array([series.latency_ms, series.load_ms, series.peak_memory_bytes], float)
+    table[2] /= 1e6
+    usable = (table > _TINY) & (table < _HUGE)
+    least = table.min(axis=1, where=usable, initial=_HUGE).tolist()
+    grains = [10.0 ** math.floor(math.log10(value / 200)) for value in least]
+    multiples = (np.where(usable, table, 0).T / grains + 0.5).T.astype(np.int64).tolist()
+    return {
+        name: {"grain": grain, "values": values}
+        for name, grain, values in zip(
+            ("latency", "load", "memory"), grains, multiples, strict=True
+        )
+        if any(values)
+    }
 
 
-def _short(value: float) -> float | None:
-    return _finite(float(f"{value:.4g}"))
-
-
-def _finite(value: float | None) -> float | None:
-    """JSON has no NaN and no infinity."""
-    return value if value is not None and math.isfinite(value) else None
+def _short(value: float) -> float:
+    return float(f"{value:.4g}")

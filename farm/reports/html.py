@@ -86,6 +86,11 @@ def _place(out_dir: Path, run_id: int) -> Path:
     return out_dir / "runs" / str(run_id) / "index.html"
 
 
+def _stamp(run: Run, site: frozenset[int]) -> dict[str, object]:
+    """What a point in a history tells of its run."""
+    return {"started": run.started_at.timestamp(), "commit": run.commit, "linked": run.id in site}
+
+
 @_without_collector()
 def _report(
     store: Store,
@@ -132,10 +137,7 @@ def _report(
         phones=phones(store, outcome, names, spreads),
         recent_nights=RECENT_NIGHTS,
         cases=cases,
-        history_runs={
-            run_id: {"commit": pages.runs[run_id].commit, "linked": run_id in site}
-            for run_id in pages.runs_shown
-        },
+        history_runs={key: _stamp(pages.runs[key], site) for key in pages.runs_shown},
         in_site=bool(site),
         **shared,
     )

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
+from pydantic_core import to_json
 
 from farm.records.files import data_dir, write_atomically
 from farm.reports import labels, units
@@ -52,12 +53,16 @@ def write(path: Path, html: str) -> Path:
 
 
 def _squeeze(html: str) -> str:
-    return base64.b64encode(gzip.compress(_bytes(html), compresslevel=6, mtime=0)).decode()
+    return base64.b64encode(gzip.compress(_bytes(html), compresslevel=5, mtime=0)).decode()
 
 
 def _bytes(html: str) -> bytes:
     # A file name that is not valid UTF-8 reaches Python with lone surrogates in it.
     return html.encode(errors="replace")
+
+
+def _json(value: object) -> str:
+    return to_json(value, inf_nan_mode="null").decode()
 
 
 def _prose(text: str) -> Markup:
@@ -79,7 +84,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    environment.policies.update({"json.dumps_function": _json, "json.dumps_kwargs": {}})
     environment.globals.update(asset=_asset, tones=labels.TONES)
     environment.filters.update(
         number=units.number,

@@ -2,14 +2,14 @@
 
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic_core import from_json
-from sqlalchemy import Connection, bindparam, case, extract, func, select
+from sqlalchemy import bindparam, case, func, or_, select
 
 from farm.records.results import Result
 from farm.records.runs import Run
@@ -31,7 +31,7 @@ class Series(NamedTuple):
 
     result: Sequence[int] = ()
     run: Sequence[int] = ()
-    imported_at_s: Sequence[float | None] = ()  # None for a measured one, which has its run's time
+    imported_at_s: Sequence[int | None] = ()  # None for a measured one, which has its run's time
     trouble: Sequence[str | None] = ()  # `mismatch`, or a status other than `ok`
     latency_ms: Sequence[float | None] = ()
     load_ms: Sequence[float | None] = ()
@@ -72,6 +72,7 @@ class SeriesReader:
         self._store = store
         with store.reading() as connection:
             kin = {one: ids for ids in series.members(connection).values() for one in ids}
+            time_s = series.time_s(connection)
             self._case_ids = {key: kin[own] for key, own in cases.known(connection).items()}
         trouble = case(
             (_results.status != "ok", _results.status),
@@ -81,13 +82,15 @@ class SeriesReader:
             select(
                 _results.id,
                 _results.run_id,
-                case((_runs.kind == "import", extract("epoch", _results.measured_at))),
+                case((_runs.kind == "import", time_s)),
                 trouble,
                 *(_results[name] for name in Series._fields[4:]),
             )
             .select_from(tables.results.join(tables.runs))
             .where(
-                series.IN_SERIES,
+                # Not IN, for which SQLAlchemy would write the statement anew for each case.
+                or_(*(_runs.kind == kind for kind in series.KINDS)),
+                _results.status != "not-run",
                 _results.measured_at <= bindparam("until"),
             )
             .order_by(_results.measured_at.desc())
@@ -95,22 +98,16 @@ class SeriesReader:
         )
         self._one = self._query.where(_results.case_id == bindparam("case"))
 
-    def read(self, ends: Iterable[Result], unmeasured_until: datetime) -> dict[int, Series]:
-        """By the id of each of `ends`."""
-        found = {}
+    def read(self, ends: Iterable[Result], unmeasured_until: datetime) -> Iterator[Series]:
+        """One for each of `ends`."""
         with self._store.reading() as connection:
             for end in ends:
-                until, case_ids = end.measured_at or unmeasured_until, self._case_ids[end.key]
-                rows = self._rows(connection, case_ids, until)
-                found[end.id] = Series(*zip(*reversed(rows), strict=True))
-        return found
-
-    def _rows(self, connection: Connection, case_ids: list[int], until: datetime) -> Sequence[Any]:
-        """Newest first. Nearly every series is one case, whose query needs no sorting."""
-        if len(case_ids) == 1:
-            return connection.execute(self._one, {"case": case_ids[0], "until": until}).all()
-        query = self._query.where(_results.case_id.in_(case_ids))
-        return connection.execute(query, {"until": until}).all()
+                first, *others = case_ids = self._case_ids[end.key]
+                query = self._query.where(_results.case_id.in_(case_ids)) if others else self._one
+                wanted = {"case": first, "until": end.measured_at or unmeasured_until}
+                # The driver's own tuples: wrapping a million in rows would double the time.
+                with connection.execute(query, wanted) as found:
+                    yield Series(*zip(*reversed(found.cursor.fetchall()), strict=True))
 
 
 def profiles(store: Store, result_ids: Iterable[int]) -> dict[int, Profile]:

@@ -14,7 +14,8 @@ const LISTED_EVENTS = 12;
 const historyRuns = JSON.parse(document.getElementById("history-runs")?.textContent ?? "{}");
 
 /** Fills `card`, and returns a function that removes the chart's listeners. */
-function drawHistory(card, series) {
+function drawHistory(card, given) {
+  const series = { ...given, times: given.runs.map((id, index) => given.imported[index] ?? historyRuns[id].started) };
   const metrics = Object.keys(METRICS).filter((name) => series[name]);
   if (series.times.length < 2 || !metrics.length) {
     card.append(emptyState("Too short to tell. Each nightly run adds a point; farm import brings in earlier history."));
@@ -54,8 +55,8 @@ function drawHistory(card, series) {
 }
 
 function metricValues(series, metric) {
-  const { step, values } = series[metric];
-  return values.map((value) => (value ? value * step : null));
+  const { grain, values } = series[metric];
+  return values.map((value) => (value ? value * grain : null));
 }
 
 function chartOptions(series, metric, width, readOut) {
