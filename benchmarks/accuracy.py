@@ -14,6 +14,7 @@ import numpy as np
 from benchmarks import accuracy_faults, accuracy_outputs
 from farm.accuracy import figures
 from farm.accuracy.values import comparable, is_discrete, real
+from farm.accuracy.verdict import NO_RESPONSE
 from farm.models import calibration, workloads
 from farm.records.delegates import BUILT_IN
 from farm.records.files import cache_dir
@@ -25,6 +26,7 @@ FAULTY = ("cortex-a76 cpu", "cortex-a76 xnnpack", "cortex-a76 xnnpack-fp16", "vu
 DEFECTS = {
     "resource_vars": ("vulkan gpu", "vulkan gpu-fp16"),  # a FULLY_CONNECTED loses its bias
     "resnet8_int8": ("vulkan gpu", "vulkan gpu-fp16"),  # one CONV_2D alone is 108 steps off
+    "resnet_large_int8": ("vulkan gpu", "vulkan gpu-fp16"),  # the same operator
     "conformer": ("vulkan gpu-fp16",),  # all NaN
 }
 
@@ -60,6 +62,8 @@ class Tally:
     def __init__(self, verbose):
         self.verbose = verbose
         self.counts = defaultdict(Counter)  # by group, row and rule
+        self.unresponsive = Counter()  # by group
+        self.closest = (0.0, "")  # the healthy result with the largest share of its tolerance
 
     def judge(self, group, row, label, workload, terms, outputs):
         judgement = judging.judge_outputs(workload, terms, outputs)
@@ -68,6 +72,9 @@ class Tally:
         for rule, verdict in verdicts.items():
             self.counts[group, row, rule][verdict] += 1
             self.counts[group, "all", rule][verdict] += 1
+        self.unresponsive[group] += accuracy.message.startswith(NO_RESPONSE)
+        if group == "healthy" and (accuracy.error_ratio or 0) > self.closest[0]:
+            self.closest = (accuracy.error_ratio, f"{label}, {row}")
         wanted = "match" if group.startswith("healthy") else "mismatch"
         ratio = accuracy.error_ratio or 0
         if self.verbose and (accuracy.verdict != wanted or (wanted == "match" and ratio > 0.6)):
@@ -142,6 +149,8 @@ def main(models, keep, collect, more, verbose):
     matched, caught = tally.share("healthy", "match"), tally.share("faults", "mismatch")
     print(f"\nFalse alarms: {alarms} (target 0)")
     print(f"Healthy results that match: {matched:.1%} (target 90%)")
+    print(f"  inconclusive because no output responds: {tally.unresponsive['healthy']}")
+    print("  nearest to its tolerance: {:.2f} of it ({})".format(*tally.closest))
     print(f"Faults that mismatch: {caught:.1%} (target 95%)")
     sys.exit(bool(alarms or matched < 0.9 or caught < 0.95))
 

@@ -25,6 +25,7 @@ from farm.records.tensors import Tensor
 FP32_NOISE = 2e-5
 FP16_NOISE = 1e-3
 QUANTISED_NOISE = 4e-3
+_NEGLIGIBLE = 1e-6  # of a probability, and where the reference is all zeros and so has no size
 _FP32_SMALLEST = 1e-30
 _FP16_SMALLEST = 6.2e-5  # GPUs flush anything less to zero
 
@@ -41,6 +42,7 @@ class Nature:
     quantised: bool = False  # some of it is computed in integers
     jumpy: bool = False  # it follows an argmax or a threshold, so rounding can move it anywhere
     step: float = 0.0  # between two neighbouring values, if it is or was quantised
+    squashed: bool = False  # it comes from a sigmoid, a tanh or a softmax
     labels: bool = False  # its numbers name classes
 
 
@@ -66,7 +68,7 @@ class Envelope:
     def deviations(self, part: slice) -> NDArray[np.float32]:
         if self.stride == 1:
             return self.deviation[part]
-        return self.deviation[np.arange(part.start, part.stop) // self.stride]
+        return np.take(self.deviation, np.arange(part.start, part.stop) // self.stride)
 
 
 class Survey:
@@ -134,10 +136,12 @@ class Survey:
         squares = np.zeros(self._squares.size)
         for part, wanted, _ in finite_pieces(self._reference, self._reference):
             squares[self._cells(part)] = self._per_cell(wanted**2)
-        share = FP16_NOISE if self._fp16 else FP32_NOISE
-        if self._nature.quantised and not self._nature.step:
+        nature, share = self._nature, FP16_NOISE if self._fp16 else FP32_NOISE
+        is_wide = self._reference.scale and self._reference.data.itemsize > 1
+        if nature.quantised and (is_wide or not nature.step):
             share = QUANTISED_NOISE
-        least = max(self._nature.step, _FP16_SMALLEST if self._fp16 else 0.0)
+        least = _NEGLIGIBLE if nature.squashed or not squares.any() else 0.0
+        least = max(least, nature.step, _FP16_SMALLEST if self._fp16 else 0.0)
         return np.maximum(share * np.sqrt(squares + self._level(squares)), least)
 
     def _level(self, squares: NDArray[np.floating]) -> NDArray[np.floating]:
@@ -156,7 +160,7 @@ class Survey:
             if count > 1 and table.size // count >= _MIN_CHANNEL:
                 others = tuple(a for a in range(table.ndim) if a != axis)
                 np.minimum(level, average(table, axis=others, keepdims=True), out=level)
-        return level.reshape(-1).clip(_QUIETEST**2 * overall)
+        return np.asarray(level.reshape(-1).clip(_QUIETEST**2 * overall))
 
     def _softmax_level(self, squares: NDArray[np.floating]) -> NDArray[np.floating]:
         weights = softmax_weights(real(self._reference), self._nature.step)
@@ -173,7 +177,7 @@ class Survey:
 
 def softmax_weights(chances: Values, step: float) -> Values:
     """The noise of each, in proportion: near 0 or 1 it is far less than in between."""
-    return (chances * (1 - chances)).clip(0) + max(step, 1e-3)
+    return np.maximum(chances * (1 - chances), 0, dtype=np.float64) + max(step, 1e-3)
 
 
 def _rms(values: list[float]) -> float:

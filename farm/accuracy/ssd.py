@@ -59,7 +59,12 @@ def aligned(reference: Sample, other: Sample) -> Sample:
     extra = sorted(set(range(len(found))) - set(partners.values()))
     partners |= dict(enumerate(extra, len(ours)))
     moved = (names.boxes, names.classes, names.scores)
-    return tuple(_reordered(t, partners) if t.name in moved else t for t in other)
+    result = tuple(_reordered(t, partners) if t.name in moved else t for t in other)
+    if len(ours) == len(found) == theirs[names.scores].data.size:
+        tied = _tied_for_last(ours[:, 5], found[[partners[row] for row in range(len(ours))], 5])
+        for name in moved:
+            by_name(result)[name].data[0, tied] = by_name(reference)[name].data[0, tied]
+    return result
 
 
 def detections(names: Layout, sample: Sample) -> tuple[Box, ...]:
@@ -74,6 +79,12 @@ def _rows(names: Layout, sample: Sample) -> Values:
         for name in (names.boxes, names.classes, names.scores, names.count)
     )
     return np.column_stack([corners.reshape(-1, 4), classes, scores])[: max(0, int(count[0]))]
+
+
+def _tied_for_last(expected: Values, actual: Values) -> list[int]:
+    """The rows of a full list that are arbitrary: a sort may keep any with the lowest score."""
+    rows: list[int] = np.flatnonzero((expected == expected[-1]) & (actual == expected)).tolist()
+    return rows if len(rows) <= len(expected) // 2 else []
 
 
 def _reordered(tensor: Tensor, sources: dict[int, int]) -> Tensor:

@@ -80,9 +80,8 @@ def judge(standard: Standard, samples: Sequence[Sample]) -> Accuracy:
                 *_swapped(name, expected[index]),
                 *_mishandled(name, index, mistakes),
             )
-            pairs.append(
-                Pair(expected[index][name], actual[index].get(name), envelopes[name], known)
-            )
+            envelope = _tightened(name, envelopes[name], expected[index], actual[index])
+            pairs.append(Pair(expected[index][name], actual[index].get(name), envelope, known))
         judged.append(outputs.judge(pairs, standard.rule(name), standard.margin))
     accuracy = _summary(judged, len(samples))
     exact = all(one.ratio == 0 for one in judged)
@@ -127,6 +126,18 @@ def _summary(judged: Sequence[Judged], samples: int) -> Accuracy:
         message += f" Also wrong: {', '.join(others[:3])}{more}."
     ratio = max((one.ratio for one in judged if one.ratio is not None), default=None)
     return Accuracy(worst.verdict, message, verdicts, error_ratio=ratio)
+
+
+def _tightened(
+    name: str, envelope: Envelope, expected: Mapping[str, Tensor], actual: Mapping[str, Tensor]
+) -> Envelope:
+    """A detector whose boxes and scores are exact has no noise that could change a class."""
+    others = (other for other in expected if other != name)
+    if envelope.nature.labels and all(
+        o in actual and identical(expected[o], actual[o]) for o in others
+    ):
+        return replace(envelope, coarse=False, flips=0)
+    return envelope
 
 
 def _stale(name: str, index: int, expected: _Named, actual: _Named) -> Iterator[Suspect]:

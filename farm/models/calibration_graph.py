@@ -17,7 +17,8 @@ _DECISIONS = frozenset(
 )
 # Operators that sum many products, and so round differently from one kernel to the next.
 _SUMS = ("CONV", "FULLY_CONNECTED", "MATMUL", "LSTM", "RNN", "SVDF", "MEAN", "SUM", "SOFTMAX")
-# These pass quantised values on as they are.
+_SQUASHES = frozenset({"LOGISTIC", "TANH", "SOFTMAX"})
+# These pass values on as they are.
 _MOVES = frozenset({"RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "STRIDED_SLICE", "SLICE"})
 _NARROW = frozenset({"int2", "int4", "int8", "uint8", "int16"})
 
@@ -30,23 +31,35 @@ def natures(workload: Workload) -> dict[str, Nature]:
     signature = description.signature(workload.call.signature)
     model = flatbuffer.load(workload.model)
     graph = model.subgraphs[signature.subgraph]
-    quantised, jumpy, steps = _traced(model, graph)
+    quantised, jumpy = _traced(model, graph)
+    makers = {index: operator for operator in graph.operators for index in operator.outputs}
     found = {}
     for port in signature.outputs:
         index = graph.outputs[port.position]
-        step = port.spec.scale or steps.get(index, 0.0)
-        found[port.name] = Nature(index in quantised, index in jumpy, step)
+        kind, source = _origin(model, makers, index)
+        step = flatbuffer.quantisation(graph.tensors[source])[0] if kind == "DEQUANTIZE" else 0.0
+        found[port.name] = Nature(
+            index in quantised, index in jumpy, port.spec.scale or step, kind in _SQUASHES
+        )
     return found
 
 
-def _traced(model: Any, graph: Any) -> tuple[set[int], set[int], dict[int, float]]:
-    """The tensors that follow quantised arithmetic, those that follow a decision on a rounded
-    number, and the step of each float tensor that only holds dequantised values.
-    """
+def _origin(model: Any, makers: dict[int, Any], index: int) -> tuple[str, int]:
+    """The type of the operator that computed a tensor's values, and that operator's first input."""
+    for _ in makers:  # a damaged graph can have a cycle
+        if index not in makers or not makers[index].inputs:
+            break
+        kind, index = flatbuffer.operator_type(model, makers[index]), makers[index].inputs[0]
+        if kind not in _MOVES:
+            return kind, index
+    return "", index
+
+
+def _traced(model: Any, graph: Any) -> tuple[set[int], set[int]]:
+    """The tensors that follow quantised arithmetic, and those that follow a noisy decision."""
     rounded: set[int] = set()
     quantised: set[int] = set()
     jumpy: set[int] = set()
-    steps: dict[int, float] = {}
     for operator in graph.operators:
         kind = flatbuffer.operator_type(model, operator)
         inputs = [index for index in operator.inputs if index >= 0]
@@ -64,11 +77,7 @@ def _traced(model: Any, graph: Any) -> tuple[set[int], set[int], dict[int, float
             rounded.update(operator.outputs)
         if jumpy.intersection(inputs) or (noisy and _decides(kind, graph, operator)):
             jumpy.update(operator.outputs)
-        if kind == "DEQUANTIZE":
-            steps[operator.outputs[0]] = flatbuffer.quantisation(used[0])[0]
-        elif kind in _MOVES and inputs[0] in steps:
-            steps[operator.outputs[0]] = steps[inputs[0]]
-    return quantised, jumpy, steps
+    return quantised, jumpy
 
 
 def _is_quantised(tensor: Any) -> bool:

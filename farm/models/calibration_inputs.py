@@ -32,6 +32,9 @@ def jittered(sample: Sample, names: Collection[str], share: float, seed: int) ->
             return np.asarray(data * factor, data.dtype)
         limits = np.iinfo(data.dtype)
         chance = random.random(data.shape, np.float32)
+        if data.itemsize > 1:  # one step of 16 bits would not move the roundings to 8 that follow
+            steps = (data - float(tensor.zero_point)) * share * (2 * chance - 1)
+            return np.asarray((data + steps.round()).clip(limits.min, limits.max), data.dtype)
         up = (chance < _MOVED_SHARE / 2) & (data < limits.max)
         down = (chance > 1 - _MOVED_SHARE / 2) & (data > limits.min)
         return np.asarray(data + up - down, data.dtype)

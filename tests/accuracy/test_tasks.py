@@ -38,6 +38,14 @@ def test_a_wrong_detection_is_a_mismatch(name, index, value):
     assert compare(detections(), actual).agreement < 1
 
 
+def test_any_candidate_with_the_lowest_score_may_end_a_full_list():
+    expected, actual = detections(junk=0, count=5), detections(junk=0, count=5)
+    actual["boxes"][0, 4], actual["classes"][0, 4] = [0.1, 0.1, 0.2, 0.2], 3
+    assert judge(expected, actual).verdict == "match"
+    actual["scores"][0, 4] = 0.3
+    assert judge(expected, actual).verdict == "mismatch"
+
+
 def yolo_v8(scale=1.0):
     """84 candidates for 64 pixels. Two overlap, and one of another class lies elsewhere."""
     raw = np.full((1, 7, 84), 0.01, np.float32)

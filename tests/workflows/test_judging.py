@@ -10,6 +10,7 @@ from farm.records.accuracy import OutputRule
 from farm.records.delegates import BUILT_IN, Delegation
 from farm.records.launches import Measurement
 from farm.records.models import InputSet
+from farm.records.tensors import Tensor
 from farm.workflows import judging
 from tests import builders, libraries
 from tests.runners.launching import case_of, launch
@@ -147,6 +148,15 @@ def test_after_prepare_a_healthy_verdict_runs_no_model(monkeypatch):
     assert judge(workload, outputs_of(workload, "builtin"), "cpu").verdict == "match"
 
 
+def test_a_sigmoids_tail_may_be_flushed_to_zero_but_other_small_values_may_not():
+    for kind, value, verdict in (("LOGISTIC", -20, "match"), ("ABS", 1e-9, "mismatch")):
+        file = builders.model(builders.chain(kind, shape=(1, 1))).path
+        samples = [(Tensor("x", np.float32([[x]])),) for x in (value, 1)]
+        workload = workloads.of_samples(file, None, samples)
+        tail, other = outputs_of(workload)
+        assert judge(workload, (*each([tail], np.zeros_like), other), "gpu").verdict == verdict
+
+
 def test_only_what_follows_a_decision_on_computed_numbers_is_jumpy():
     graph = builders.Graph()
     x, axis = graph.input("x", (1, 8)), graph.constant(1, "int32")
@@ -187,3 +197,6 @@ def test_a_real_detectors_rows_in_another_order(test_data):
     assert (found.verdict, found.task.task, found.task.agreement) == ("match", "ssd", 1)
     moved = each(outputs, lambda data: data * np.float32(0.9) if data.ndim == 3 else data)
     assert judge(workload, moved).verdict == "mismatch"
+    relabelled = each(outputs, np.copy)
+    relabelled[0][1].data[0, 0] += 1
+    assert judge(workload, relabelled).verdict == "mismatch"
