@@ -60,7 +60,7 @@ class Cutter:
     def cut(
         self, window: Sequence[int], shapes: Mapping[int, Sequence[int]], outputs: Sequence[int]
     ) -> bytes:
-        """A model without signatures. Its inputs are the keys of `shapes`, in their order."""
+        """A model without signatures. Its inputs are the keys of `shapes`, where -1 is open."""
         operators = [self._graph.operators[index] for index in self._with_preparation(window)]
         used = [t for operator in operators for t in _tensors_of(operator) if t >= 0]
         numbers = {tensor: new for new, tensor in enumerate(dict.fromkeys([*shapes, *used]))}

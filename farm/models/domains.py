@@ -9,7 +9,7 @@ import numpy as np
 
 from farm.models import flatbuffer, layouts
 from farm.models.dataflow import Dataflow, Use
-from farm.records.descriptions import Domain, Port
+from farm.records.descriptions import Domain, Port, Role
 
 _OUTPUT_SHAPES = {
     *(("RESHAPE", 1), ("BROADCAST_TO", 1), ("FILL", 0), ("TRANSPOSE_CONV", 0), ("SLICE", 2)),
@@ -26,6 +26,7 @@ _NEED_POSITIVE = {
 }
 _USUAL_SIZE = 16
 _FILE_OPERATORS = ("FlexSave", "FlexRestore", "FlexReadFile", "FlexWriteFile", "FlexMergeV2")
+_MASK_NAME = re.compile(r"mask(?!ed)")
 _POSITION_NAME = re.compile(r"(^|_)(pos|positions?)(_|$|:)")
 _LENGTH_NAME = re.compile(r"(^|_)(len|lens|lengths?)(_|$|:)")
 
@@ -40,19 +41,29 @@ def infer(flow: Dataflow, subgraph: int, tensor: int, port: Port) -> Domain:
     if port.spec.dtype in ("int32", "int64") and (values := _structure(uses, port)):
         return Domain("fixed", values=tuple(values))
     name = port.name.lower()
-    if bounds := [bound for use in uses if (bound := _index_range(flow, use))]:
-        low = max(low for low, _ in bounds)
-        high = max(low, min(high for _, high in bounds))
-        return Domain("position" if _POSITION_NAME.search(name) else "index", (low, high))
+    if indexing := _indexing(flow, uses, port):
+        return indexing
     if sizes := [size for use in uses if (size := _largest_size(use))]:
         return Domain("index", (min(2, *sizes), min(sizes)))
-    if "mask" in name:
+    if _MASK_NAME.search(name):
         return Domain("additive-mask" if _is_added(uses, port) else "mask")
     if "int" in port.spec.dtype and _POSITION_NAME.search(name):
         return Domain("position")
     if "int" in port.spec.dtype and _LENGTH_NAME.search(name):
         return Domain("length")
     return _real(flow, uses, port)
+
+
+def _indexing(flow: Dataflow, uses: list[Use], port: Port) -> Domain | None:
+    bounds = {use: bound for use in uses if (bound := _index_range(flow, use))}
+    if not bounds:
+        return None
+    low = max(low for low, _ in bounds.values())
+    high = max(low, min(high for _, high in bounds.values()))
+    if port.spec.dtype.startswith("float") and any(use.scale != 1 for use in bounds):
+        return Domain(range=(low, high))  # coordinates or levels, which the graph makes indices of
+    role: Role = "position" if _POSITION_NAME.search(port.name.lower()) else "index"
+    return Domain(role, (math.ceil(low), math.floor(high)))
 
 
 def _is_added(uses: list[Use], port: Port) -> bool:
@@ -115,14 +126,14 @@ def _largest_size(use: Use) -> int | None:
     return None
 
 
-def _index_range(flow: Dataflow, use: Use) -> tuple[int, int] | None:
+def _index_range(flow: Dataflow, use: Use) -> tuple[float, float] | None:
     """The input's values that stay inside whatever this operator indexes with them."""
     size = _indexed_size(flow, use)
     if size is None or use.scale <= 0:
         return None
-    high = math.floor((size - 1 - use.offset) / use.scale)
+    high = (size - 1 - use.offset) / use.scale
     # An offset past the end belongs to a branch for negative indices, which is never taken.
-    return (max(0, math.ceil(-use.offset / use.scale)), high) if high >= 0 else None
+    return (max(0, -use.offset / use.scale), high) if 0 <= high < math.inf else None
 
 
 def _indexed_size(flow: Dataflow, use: Use) -> int | None:

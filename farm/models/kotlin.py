@@ -47,7 +47,8 @@ def _class(inspection: Inspection, number: int) -> Iterator[str]:
     late = {name for name, seen in outputs.items() if _is_late(seen)}
     yield from (f"// {' '.join(warning.split())}" for warning in inspection.warnings)
     title = _camel(signature.key or "") if number else "Model"
-    yield f"class {title or f'Signature{number}'}Call(private val interpreter: Interpreter) {{"
+    title = title if title[:1].isalpha() else f"Signature{number}"
+    yield f"class {title}Call(private val interpreter: Interpreter) {{"
     for name, seen in (inputs | outputs).items():
         yield f"    // {_about(seen)}"
         yield f"    {_declaration(name, seen, name in late)}"
@@ -150,7 +151,7 @@ def _identifier(kind: str, index: int, seen: Seen) -> str:
 
 
 def _camel(name: str) -> str:
-    return "".join(word[0].upper() + word[1:] for word in re.findall("[A-Za-z][A-Za-z0-9]*", name))
+    return "".join(word[0].upper() + word[1:] for word in re.findall("[A-Za-z0-9]+", name))
 
 
 def _quoted(text: str) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
 
+from farm.devices import Cancelled
 from farm.models.description import describe
 from farm.records.cases import Case
 from farm.records.devices import DeviceInfo
@@ -109,7 +110,7 @@ def explain_new_mismatches(
             try:
                 files.restore(store, case)
                 explanation = explain(bench, case, out_dir)
-            except StoreError:
+            except (StoreError, Cancelled):
                 raise
             except FarmError as error:  # the run's verdict stands without its explanation
                 bench.progress.note(f"{result.key.title} could not be explained: {error}")

@@ -71,6 +71,11 @@ def _is_exact(workload: Workload, measurement: Measurement) -> bool:
     return any(content(run.outputs) == content(measurement.outputs) for run in runs)
 
 
+def _common_shape(samples: Sequence[Tensor]) -> list[int]:
+    axes = zip(*(tensor.data.shape for tensor in samples), strict=False)
+    return [sizes[0] if len(set(sizes)) == 1 else -1 for sizes in axes]
+
+
 class Windows:
     """Makes a case of any run of a case's operators, with the desktop's tensors as its inputs."""
 
@@ -110,7 +115,7 @@ class Windows:
         inputs = self.cutter.inputs(window)
         if not outputs or not all(tensor in self._values for tensor in inputs):
             return None
-        shapes = {tensor: self._values[tensor][0].data.shape for tensor in inputs}
+        shapes = {tensor: _common_shape(self._values[tensor]) for tensor in inputs}
         path = self._folder / f"cut-{len(list(self._folder.iterdir()))}.tflite"
         path.write_bytes(self.cutter.cut(window, shapes, outputs))
         file = File.at(path)

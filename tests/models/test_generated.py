@@ -99,6 +99,15 @@ def test_an_index_is_followed_through_casts_reshapes_and_offsets():
     assert set(np.ravel(values(generated(builders.build(graph)), "ids"))) == {0, 1, 2}
 
 
+def test_levels_that_are_scaled_into_indices_stay_fractions():
+    graph = builders.Graph()
+    scaled = graph.op("MUL", [graph.input("x", (200,)), graph.constant([8])], (200,), options="Mul")
+    ids = graph.op("CAST", [scaled], (200,), "int32")
+    graph.output("y", graph.op("GATHER", [graph.constant(TABLE), ids], (200, 3), options="Gather"))
+    levels = np.ravel(values(generated(builders.build(graph)), "x"))
+    assert 0 <= levels.min() < levels.max() <= 0.5 and len(set(levels)) > 100
+
+
 def test_masks_keep_a_prefix_and_positions_count_up():
     graph = builders.Graph()
     names = ("attention_mask", "position_ids")
