@@ -74,7 +74,7 @@ def _latest(store: "Store") -> int:
     """A confirmation is a part of the nightly run before it, which is the one to show."""
     from farm.store import runs
 
-    ids = [run.id for run in runs.newest_first(store) if run.kind != "confirm"]
-    if not ids:
-        raise UsageError(f"{store.name} has no runs yet. Measure something with `farm run` first.")
-    return max(ids)
+    for run in runs.newest_first(store):
+        if run.kind != "confirm":
+            return run.id
+    raise UsageError(f"{store.name} has no runs yet. Measure something with `farm run` first.")

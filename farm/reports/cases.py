@@ -19,7 +19,7 @@ from farm.store import Store, incidents, overview, runs
 from farm.store.database import DEFAULT_PATH
 from farm.store.overview import Profile, Series, SeriesReader, Spread
 
-NIGHTS = 90
+_NIGHTS = 90
 _OUTPUTS = 20
 # Looking for steps doubles the cost of a page. The rest show the changes of their incidents.
 _SEARCHED_FOR_STEPS = 1000
@@ -83,7 +83,10 @@ class CasePage:
 
 
 class CasePages:
-    """Draws the pictures of at most `most_pictures` mismatches, as unlike each other as can be."""
+    """`heads` has the cases, worst first, and `runs_shown` gathers the runs that pages mention.
+
+    At most `most_pictures` mismatches are drawn, as unlike each other as can be.
+    """
 
     def __init__(
         self,
@@ -95,8 +98,8 @@ class CasePages:
         self.runs = {run.id: run for run in runs.newest_first(store)}
         self.runs_shown: set[int] = set()
         self._store, self._spreads = store, spreads
-        heads = sorted(outcome.heads, key=labels.severity)
-        self._series = SeriesReader(store, NIGHTS)
+        self.heads = heads = sorted(outcome.heads, key=labels.severity)
+        self._series = SeriesReader(store, _NIGHTS)
         self._started_at = outcome.run.started_at
         self._searched = {head.id for head in heads[:_SEARCHED_FOR_STEPS]}
         self._bases = {result.key: result for result in outcome.results if result.side == "base"}

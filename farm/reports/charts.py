@@ -126,7 +126,7 @@ def _change(index: int, kind: str, percent: float | None, confirmed: bool) -> Ev
 
 
 def _metrics(series: Series) -> dict[str, Any]:
-    """Each as whole multiples of a `grain`, which take a third of the room of floats. 0 is a gap."""
+    """As whole multiples of a `grain`, which take a third of the room of floats. 0 is a gap."""
     table = np.array([series.latency_ms, series.load_ms, series.peak_memory_bytes], float)
     table[2] /= 1e6
     usable = (table > _TINY) & (table < _HUGE)

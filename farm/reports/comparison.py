@@ -11,7 +11,7 @@ from dataclasses import replace
 from farm.records.gate import Speed, SpeedVerdict
 from farm.records.results import Result
 from farm.records.runs import Outcome
-from farm.reports import units
+from farm.reports import labels, units
 from farm.reports.ranking import counts
 from farm.reports.summary import Verdict
 
@@ -54,9 +54,11 @@ def _judge(base: Result | None, head: Result, threshold_percent: float) -> Resul
         return head
     if counts(base) and counts(head):
         return replace(head, speed=_speed(base, head, threshold_percent))
-    if counts(base) and head.status != "not-run":
-        now = "a mismatch" if head.status == "ok" else head.status
-        return replace(head, regressions=(f"It was ok in run {base.run}, and is now {now}.",))
+    was = replace(base, speed=None, regressions=())
+    lost = base.status == "ok" and head.status in ("fallback", "unsupported")
+    if lost or set(head.findings) - set(was.findings):
+        before, now = (labels.states(side)[0] for side in (was, head))
+        return replace(head, regressions=(f"It was {before} in run {base.run}, and is now {now}.",))
     return head
 
 

@@ -1,19 +1,17 @@
 """The HTML reports. Each is one file that needs no server and no network."""
 
 import gc
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from farm.records.gate import Gate
 from farm.records.runs import Outcome, Run
-from farm.reports import comparison, labels, matrix, summary
-from farm.reports.cases import NIGHTS, CasePages, database_option
+from farm.reports import comparison, labels, matrix, phones, summary
+from farm.reports.cases import CasePages, database_option
 from farm.reports.forest import forest
-from farm.reports.phones import NIGHTS as RECENT_NIGHTS
-from farm.reports.phones import phones
-from farm.reports.rendering import pack, render, write
+from farm.reports.rendering import Packed, pack, render, write
 from farm.reports.summary import Verdict
 from farm.store import Store, devices, overview, runs
 
@@ -34,7 +32,7 @@ class _Entry:
 
 @contextmanager
 def _without_collector() -> Iterator[None]:
-    """A large report makes millions of objects and no cycles; looking for them costs a fifth."""
+    """A large report makes millions of objects and no cycles; looking for them costs a tenth."""
     enabled = gc.isenabled()
     gc.disable()
     try:
@@ -104,9 +102,8 @@ def _report(
     names = labels.devices(devices.known(store))
     spreads = overview.spreads(store, {result.run for result in outcome.results})
     pages = CasePages(store, outcome, spreads, pictures)
-    paired = base_run is not None or outcome.run.kind in ("check", "noise", "confirm")
+    paired = outcome.run.kind == "check" or len(outcome.heads) < len(outcome.results)
     changes = forest(outcome) if paired else None
-    rows = matrix.rows(outcome, names)
     shared = {
         "run": outcome.run,
         "base_run": base_run,
@@ -114,10 +111,13 @@ def _report(
         "delegates": matrix.delegates(outcome),
         "forest": changes,
         "db": database_option(store),
-        "nights": NIGHTS,
     }
+
+    def table(template: str, rows: Sequence[object]) -> Packed:
+        return pack(rows, _ROWS_PER_BATCH, lambda some: render(template, rows=some, **shared))
+
     cases = pack(
-        sorted(outcome.heads, key=labels.severity),
+        pages.heads,
         _CASES_PER_BATCH,
         lambda heads: render("cases.html", pages=pages.read(heads), **shared),
     )
@@ -126,16 +126,10 @@ def _report(
         verdict=verdict,
         summary=summary.summarise(outcome),
         used=sorted((names[key] for key in outcome.devices), key=lambda label: label.name),
-        matrix=pack(
-            rows, _ROWS_PER_BATCH, lambda some: render("matrix_rows.html", rows=some, **shared)
-        ),
-        changes=pack(
-            changes.rows if changes else [],
-            _ROWS_PER_BATCH,
-            lambda some: render("change_rows.html", rows=some, **shared),
-        ),
-        phones=phones(store, outcome, names, spreads),
-        recent_nights=RECENT_NIGHTS,
+        matrix=table("matrix_rows.html", matrix.rows(outcome, names)),
+        changes=table("change_rows.html", changes.rows if changes else ()),
+        phones=phones.phones(store, outcome, names, spreads),
+        recent_nights=phones.NIGHTS,
         cases=cases,
         history_runs={key: _stamp(pages.runs[key], site) for key in pages.runs_shown},
         in_site=bool(site),

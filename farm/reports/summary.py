@@ -12,6 +12,15 @@ from farm.reports import labels
 
 Groups = list[list[Result]]
 
+# The state in which each kind of change leaves its case.
+_FINDINGS = {
+    "latency": "slower",
+    "mismatch": "mismatch",
+    "crash": "crashed",
+    "delegation": "regressed",
+}
+_REMARKS = ("speed-unclear", "fallback", "unsupported", "inconclusive")
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -39,12 +48,11 @@ def verdict(outcome: Outcome) -> Verdict:
     if outcome.run.kind == "import":
         return Verdict("quiet", "Imported", "These results were measured elsewhere.")
     code, reason = outcome.verdict
+    if code == 1:
+        return Verdict("bad", "Failed", reason)
     if code:
-        return (
-            Verdict("bad", "Failed", reason)
-            if code == 1
-            else Verdict("warn", "No verdict", _rest(reason))
-        )
+        rest = reason.removeprefix("No verdict: ")
+        return Verdict("warn", "No verdict", rest[:1].upper() + rest[1:])
     if outcome.run.finished_at is None:
         return Verdict("warn", "Not finished", "No finding so far.")
     return Verdict("good", "Passed", reason)
@@ -78,21 +86,6 @@ def summarise(outcome: Outcome) -> Summary:
         not_run=_grouped((head for head in tried if head.status == "not-run"), _cause),
         remarks=_grouped((head for head in sound if _worst(head) in _REMARKS), _remark),
     )
-
-
-# The state in which each kind of change leaves its case.
-_FINDINGS = {
-    "latency": "slower",
-    "mismatch": "mismatch",
-    "crash": "crashed",
-    "delegation": "regressed",
-}
-_REMARKS = ("speed-unclear", "fallback", "unsupported", "inconclusive")
-
-
-def _rest(reason: str) -> str:
-    rest = reason.removeprefix("No verdict: ")
-    return rest[:1].upper() + rest[1:]
 
 
 def _worst(result: Result) -> str:

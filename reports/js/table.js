@@ -109,12 +109,13 @@ class Listing {
   }
 }
 
-/** A row holds one case, or one in each cell that has `data-show`. */
+/** A row holds one case, or one in each cell that has `data-show`. Figures are not searched. */
 function describeRow(row) {
   const parts = [row, ...row.cells].filter((part) => part.dataset.show);
+  const named = [...row.cells].filter((cell) => !cell.matches(".cell, .answer, .figure"));
   return {
     row,
-    text: row.textContent.replace(/\s+/g, " ").toLowerCase(),
+    text: named.map((cell) => cell.textContent).join(" ").toLowerCase(),
     device: row.dataset.device,
     cases: parts.map(({ dataset }) => ({ delegate: dataset.delegate, states: dataset.show.split(" ") })),
   };
@@ -125,7 +126,7 @@ function matches(entry, words, { device, delegate, show }) {
   return (
     (!device || entry.device === device) &&
     (!(delegate || show) || entry.cases.some(wanted)) &&
-    words.every((word) => entry.text.includes(word))
+    words.every((word) => entry.text.includes(word) || entry.cases.some((one) => one.states.includes(word)))
   );
 }
 

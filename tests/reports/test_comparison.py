@@ -41,6 +41,14 @@ def test_a_wrong_output_or_a_fallback_is_worse_and_never_faster(now):
     assert comparison.verdict(compared).headline == "1 case looks worse"
 
 
+def test_a_new_crash_is_worse_and_an_old_one_is_not():
+    crashed = result(delegate="nnapi", latency_ms=None, status="crashed")
+    assert compare([fallback()], [crashed]).heads[0].regressions == (
+        "It was fallback in run 1, and is now crashed.",
+    )
+    assert compare([crashed], [crashed]).heads[0].regressions == ()
+
+
 def test_a_case_that_did_not_run_is_no_pass():
     compared = compare([result(), result("b")], [result(), result("b", latency_ms=None)])
     assert comparison.verdict(compared).tone == "warn"

@@ -63,9 +63,11 @@ def test_search_filters_and_order_are_kept_in_the_url(site, visit):
     expect(rows(page)).to_have_count(3)
 
 
-def test_a_time_that_does_not_count_sorts_last(site, visit):
-    page = visit(site / NIGHTLY, "#delegates?sort=with:gpu")
-    expect(page.locator('#delegates td[data-column="gpu"][data-value=""]')).to_have_count(3)
+def test_a_time_that_does_not_count_sorts_last(store, tmp_path, visit):
+    wrong = scenes.result("a-wrong", latency_ms=1, verdict="mismatch")
+    scenes.record(store, [wrong, scenes.result("slow", latency_ms=100), scenes.result("quick")])
+    page = visit(html.write_run(store, 1, tmp_path), "#delegates?sort=with:cpu")
+    expect(rows(page)).to_have_text(["quick", "slow", "a-wrong"])
 
 
 def test_a_count_leads_to_its_cases_and_back_returns_there(site, visit):
@@ -110,6 +112,7 @@ def test_a_mismatch_is_shown_as_pictures(site, visit):
     assert len(widths) == 5 and all(widths)
 
 
+@pytest.mark.slow
 def test_the_keyboard_is_enough(site, visit):
     page = visit(site / NIGHTLY)
     page.keyboard.press("/")
@@ -141,12 +144,14 @@ def test_the_farm_names_the_phone_that_runs_hot(site, visit):
     expect(first).to_contain_text("1 of 4 launches left out")
 
 
+@pytest.mark.slow
 def test_without_scripts_the_results_are_all_there(site, visit):
     page = visit(site / NIGHTLY, java_script_enabled=False)
     for text in ("Failed", "13.1 ms", "driver gave up"):
         expect(page.get_by_text(text).first).to_be_visible()
 
 
+@pytest.mark.slow
 def test_rows_and_cases_beyond_the_first_are_unpacked(store, tmp_path, visit):
     stored = scenes.record(store, [scenes.result(f"model{at}") for at in range(300)])
     path = html.write_run(store, 1, tmp_path)
@@ -182,7 +187,9 @@ def test_users_text_stays_text(store, tmp_path, visit):
     expect(visit(html.write_site(store, tmp_path)).locator("img")).to_have_count(0)
 
 
-@pytest.mark.parametrize(("width", "scheme"), [(1280, "light"), (375, "dark")])
+@pytest.mark.parametrize(
+    ("width", "scheme"), [(1280, "light"), pytest.param(375, "dark", marks=pytest.mark.slow)]
+)
 def test_every_view_is_accessible_and_fits(site, visit, width, scheme):
     def check(page):
         page.evaluate(axe_source())

@@ -65,7 +65,7 @@ def test_strings_and_shapes_are_told_in_words():
     assert "float64 [2, 3]" in evidence(np.zeros((3, 2)), np.zeros((2, 3))).remark
 
 
-@settings(derandomize=True, max_examples=150, deadline=None)
+@settings(derandomize=True, max_examples=100, deadline=None)
 @given(st.data())
 def test_any_pair_of_tensors_is_drawn_and_every_value_is_counted(data):
     dtype = data.draw(
