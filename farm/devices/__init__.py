@@ -3,13 +3,12 @@
 `discovery` lists phones that are not ready too, and `watcher` follows them as they come and go.
 """
 
-import os
 from collections.abc import Sequence
 
-from farm.devices.device import Cancelled, Device
+from farm.devices.device import Cancelled, Device, default_names
 from farm.devices.host import Host
 
-__all__ = ["Cancelled", "Device", "find"]
+__all__ = ["Cancelled", "Device", "default_names", "find"]
 
 
 def find(names: Sequence[str]) -> list[Device]:
@@ -19,7 +18,7 @@ def find(names: Sequence[str]) -> list[Device]:
     `HOST:PORT/` for all the phones there. Raises UsageError.
     """
     found: dict[str, Device] = {}
-    wanted: Sequence[str | None] = names or (os.environ.get("ANDROID_SERIAL") or None,)
+    wanted: Sequence[str | None] = names or default_names() or (None,)
     for name in wanted:
         for device in _named(name):
             found.setdefault(device.info.id, device)

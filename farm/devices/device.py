@@ -1,5 +1,6 @@
 """What the host and a phone have in common."""
 
+import os
 import threading
 import time
 from abc import ABC, abstractmethod
@@ -19,6 +20,11 @@ _FIRST_POLL_S, _LONGEST_POLL_S = 0.25, 5.0
 
 class Cancelled(FarmError):
     """`Device.cancel` ended the operation."""
+
+
+def default_names() -> list[str]:
+    """The phone that adb's own variable chooses, if it is set."""
+    return [serial] if (serial := os.environ.get("ANDROID_SERIAL")) else []
 
 
 def silently(reason: str) -> None:

@@ -24,6 +24,7 @@ from farm.records.devices import Command, Completed, Health, Steady
 from farm.records.errors import DeviceFull, UsageError
 from farm.records.files import File, cache_dir
 
+_PID = ".pid"  # in the working folder
 _LOCK_POLL_S = 0.1
 _FULL_BELOW_BYTES = 1 << 16
 _LIBRARY_PATH = "DYLD_LIBRARY_PATH" if platform.system() == "Darwin" else "LD_LIBRARY_PATH"
@@ -60,7 +61,7 @@ class Host(Device):
     def _end_leftovers(self) -> None:
         """A launch inherits a lock on the file with its id, so it lives if that is locked."""
         for folder in self._home.glob("work-*"):
-            with suppress(OSError, ValueError), (folder / ".pid").open() as record:
+            with suppress(OSError, ValueError), (folder / _PID).open() as record:
                 if not _try_lock(record):
                     os.killpg(int(record.read()), signal.SIGKILL)
             shutil.rmtree(folder, ignore_errors=True)
@@ -121,7 +122,7 @@ class Host(Device):
         # Through a shell, so that a script or a foreign binary fares as it does on a phone.
         script = f"ulimit -c 0; {exec_line(command, str(folder), _LIBRARY_PATH)}"
         with ExitStack() as stack:
-            record = stack.enter_context((folder / ".pid").open("w"))
+            record = stack.enter_context((folder / _PID).open("w"))
             _try_lock(record)
             started = time.monotonic()
             with machine.pinned_to(command.cpus), (folder / LOG).open("wb") as log:
@@ -190,9 +191,9 @@ def _try_lock(file: IO[str]) -> bool:
 
 
 def _matching(folder: Path, pattern: str) -> list[Path]:
-    """`*` is the only special character, and hidden files are ours."""
+    """`*` is the only special character."""
     found = folder.glob("*".join(map(glob.escape, re.split(r"\*+", pattern))))
-    return [path for path in found if path.is_file() and not path.name.startswith(".")]
+    return [path for path in found if path.is_file() and path.name not in (LOG, _PID)]
 
 
 def _tail(log: Path) -> str:

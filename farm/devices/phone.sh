@@ -3,7 +3,7 @@
 # functions that it calls prefer the shell's own commands.
 
 exec 2>/dev/null
-for tool in flock stat taskset timeout sha256sum sha1sum; do
+for tool in flock stat taskset sha256sum sha1sum; do
   command -v $tool >/dev/null || eval "$tool() { toybox $tool \"\$@\"; }"
 done
 
@@ -16,8 +16,7 @@ if [ -n "$KSH_VERSION" ]; then say() { print -r -- "$1"; }; else say() { printf 
 
 # Runs the script $1, for at most five seconds if the phone has a way to say so.
 briefly() {
-  [ -n "$timed" ] || { timeout 5 true && timed=yes || timed=no; }
-  if [ $timed = yes ]; then timeout -s KILL 5 sh -c "$1"; else sh -c "$1"; fi
+  if command -v timeout >/dev/null; then timeout -s KILL 5 sh -c "$1"; else sh -c "$1"; fi
 }
 
 ## Identity
@@ -169,7 +168,7 @@ report() {
     stamps=same
   else
     echo >$dir/.stamped
-    stamps=$(stat -L -c "$STAMP" $dir/*)
+    stamps=$(stat -L -c "$STAMP" $dir/* $dir/.[!.]*)
   fi
   for file; do
     shift

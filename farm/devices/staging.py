@@ -21,7 +21,7 @@ def path_of(file: File) -> str:
 
 def parse_stamps(text: str) -> dict[str, str]:
     """Each file's stamp, which any write changes, by the file's name."""
-    rows = (line.partition("|") for line in text.splitlines())
+    rows = (line.partition("|") for line in text.split("\n"))
     return {path.rpartition("/")[2]: stamp for stamp, _, path in rows if path}
 
 

@@ -1,12 +1,11 @@
 """Following phones as they come and go."""
 
-import os
 import threading
 from collections.abc import Callable, Sequence
 
 from farm.devices import discovery
 from farm.devices.adb import Server, Transport, Witness
-from farm.devices.device import Device
+from farm.devices.device import Device, default_names
 from farm.devices.host import Host
 from farm.devices.identity import Identity
 from farm.records.errors import DeviceError
@@ -19,7 +18,7 @@ class Watcher:
 
     def __init__(self, names: Sequence[str]) -> None:
         """`names` are those of `find`; with none, it follows the default server's phones."""
-        names = names or [name for name in [os.environ.get("ANDROID_SERIAL")] if name]
+        names = names or default_names()
         self._host = any(map(Host.is_called, names))
         self._names: dict[Server, list[str]] = {} if names else {Server.default(): []}
         for name in names:

@@ -67,6 +67,7 @@ def examine(suite: Suite, db: str | None, save: Path | None) -> list[Check]:
 
     `save` is a folder for the phones' raw replies. Raises UsageError for an unknown device.
     """
+    suite = replace(suite, devices=suite.devices or tuple(devices.default_names()))
     names = [entry for entry in suite.devices if isinstance(entry, str)]
     found, checks = _named(names)
     if len(names) < len(suite.devices) or not names:

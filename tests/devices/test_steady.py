@@ -61,6 +61,18 @@ def test_a_plain_phone_is_measured_all_the_same(lab):
     assert "no fixed performance mode" in done.notes[0]
 
 
+@pytest.mark.slow
+@in_lab
+def test_a_source_that_hangs_is_done_without(lab):
+    phone = lab.add()
+    (phone.folder / "system/bin/dumpsys").write_text(
+        '#!/bin/sh\n[ $1 = thermalservice ] && exec sleep 600\ncat "/lab/$1"\n'
+    )
+    with held(phone.serial) as device:
+        health = device.execute(script("")).after
+    assert (health.thermal_status, health.battery_percent) == (None, 100)
+
+
 @in_lab
 def test_the_slower_sources_stand_in(lab):
     phone = lab.add()

@@ -39,6 +39,7 @@ class Lab:
         self.env = {
             "ANDROID_ADB_SERVER_HOST": "127.0.0.1",
             "ANDROID_ADB_SERVER_PORT": str(FIRST_SERVER_PORT),
+            "ANDROID_ADB_LOG_PATH": str(self.folder / "adb.log"),
             "ADB_EMU": "0",
             "ADB_MDNS": "0",
             "ADB_USB": "0",
