@@ -19,8 +19,8 @@ _BIAS = 4.0  # of the whole output's scale, and of a softmax's sum
 
 _LEAST_GAIN = 0.01  # a smaller change of scale is left to the other limits
 _JUMPED = 0.2  # the share of a jumpy output that may land anywhere
-_NARROWEST = 0.4
-_MOST_POOLED = 3
+_NARROWEST = 0.4  # the share of its deviation that a probability keeps on its way to 0 or 1
+_MOST_POOLED = 3  # samples
 _FEW_STEPS = 3  # this many quantisation steps are never too many
 
 

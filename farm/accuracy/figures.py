@@ -21,7 +21,9 @@ class Figures:
     @property
     def snr_db(self) -> float | None:
         """None where it would be infinite."""
-        return 10 * math.log10(self.signal / self.noise) if self.signal and self.noise else None
+        if not (self.signal and self.noise):
+            return None
+        return 10 * (math.log10(self.signal) - math.log10(self.noise))
 
     @property
     def cosine(self) -> float | None:

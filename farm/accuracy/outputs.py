@@ -90,13 +90,13 @@ def _malformed(pair: Pair) -> Judged | None:
 
 
 def _measured(pair: Pair, found: excess.Excess, own_rule: bool) -> Judged:
-    expected, actual, step = pair.expected, pair.actual, pair.envelope.nature.step
+    expected, actual, nature = pair.expected, pair.actual, pair.envelope.nature
     assert actual is not None
-    output = _with_figures(expected, actual, step, found)
+    output = _with_figures(expected, actual, nature.step, found)
     broken = _non_finite(expected, actual, output)
     if broken and broken.verdict == "mismatch":
         return Judged(broken)
-    provable = pair.envelope.nature.quantised and not (own_rule or is_discrete(expected))
+    provable = nature.quantised and not (own_rule or nature.labels or is_discrete(expected))
     suspect = None
     if found.ratio > 1 or provable:
         suspect = suspects.best(expected, actual, pair.envelope, pair.suspects)

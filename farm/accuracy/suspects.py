@@ -19,7 +19,7 @@ from farm.records.tensors import Tensor
 
 _CLOSE = 0.2  # a prediction fits if it leaves this share of the error
 _MANY = 8  # elements
-_NAMING_BITS = 10.0
+_NAMING_BITS = 10.0  # of evidence, before an inexact fit is given as the cause
 _MAX_REQUANTISED = 1 << 12  # elements
 _MAX_REORDERED = 1 << 22  # elements; trying other orders copies the output
 

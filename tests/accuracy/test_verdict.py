@@ -1,5 +1,6 @@
 import re
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -202,6 +203,13 @@ def test_an_argmax_may_flip_about_as_often_as_on_healthy_kernels():
     settings = {"healthy": lambda *_: flipped(10), "nature": jumpy}
     assert judge(labels, flipped(15), **settings).verdict == "match"
     assert judge(labels, flipped(60), **settings).verdict == "mismatch"
+
+
+def test_classes_that_healthy_kernels_shuffle_prove_no_fault():
+    classes, scores = np.arange(10, dtype=np.float32), values(10)
+    settings = {"healthy": lambda data, _: np.roll(data, 1), "nature": replace(INT8, labels=True)}
+    actual = {"classes": changed(classes, [3, 4], [4, 3]), "scores": np.roll(scores, 1)}
+    assert judge({"classes": classes, "scores": scores}, actual, **settings).verdict == "match"
 
 
 def test_a_keypoint_may_jump_amid_noise_but_not_among_exact_values():
