@@ -9,7 +9,7 @@ import numpy as np
 from farm.accuracy import excess, figures, suspects
 from farm.accuracy.envelope import Envelope
 from farm.accuracy.suspects import Suspect
-from farm.accuracy.values import comparable, identical, is_discrete, parts, position, real
+from farm.accuracy.values import comparable, is_discrete, parts, position, real
 from farm.records.accuracy import AccuracyVerdict, MismatchKind, OutputRule, OutputVerdict
 from farm.records.tensors import Tensor
 
@@ -32,11 +32,19 @@ class Pair:
 
 
 @dataclass(frozen=True)
+class _Suspicion:
+    """A known fault that fits an error which is otherwise tolerable."""
+
+    kind: MismatchKind
+    cause: str
+    evidence_bits: float
+
+
+@dataclass(frozen=True)
 class Judged:
     output: OutputVerdict
     ratio: float | None = None  # the error as a share of its tolerance
-    suspect: Suspect | None = None
-    evidence_bits: float = 0.0
+    suspicion: _Suspicion | None = None
 
 
 def judge(pairs: Sequence[Pair], rule: OutputRule, margin: float) -> Judged:
@@ -61,13 +69,15 @@ def _excess(pair: Pair, rule: OutputRule | None, margin: float) -> excess.Excess
 
 def _proved(samples: Sequence[Judged]) -> Judged | None:
     """A mismatch, if one kind of fault predicts enough of the errors of all samples together."""
-    for judged in sorted(samples, key=lambda one: -one.evidence_bits):
-        if suspect := judged.suspect:
-            alike = (one for one in samples if one.suspect and one.suspect.kind == suspect.kind)
-            if sum(one.evidence_bits for one in alike) >= _PROOF_BITS:
-                message = f"{suspect.cause}. The error is small, but rounding would not make it."
-                output = replace(judged.output, verdict="mismatch", kind=suspect.kind)
-                return replace(judged, output=replace(output, message=message))
+    suspected = [(one.suspicion, one) for one in samples if one.suspicion]
+    for suspicion, judged in sorted(suspected, key=lambda pair: -pair[0].evidence_bits):
+        bits = sum(other.evidence_bits for other, _ in suspected if other.kind == suspicion.kind)
+        if bits >= _PROOF_BITS:
+            message = f"{suspicion.cause}. The error is small, but rounding would not make it."
+            output = replace(
+                judged.output, verdict="mismatch", kind=suspicion.kind, message=message
+            )
+            return replace(judged, output=output)
     return None
 
 
@@ -103,11 +113,7 @@ def _measured(pair: Pair, found: excess.Excess, own_rule: bool) -> Judged:
     # An unusual error that a known fault explains needs no benefit of the doubt.
     certain = own_rule or (suspect and suspects.is_convincing(suspect, actual))
     if found.ratio > (1.0 if certain else SURELY_WRONG):
-        kind = suspect.kind if suspect else _plain_kind(expected, actual)
-        message = f"{suspect.cause if suspect else 'is wrong'}: {_error(output, expected, actual)}."
-        if output.max_error is not None and not is_discrete(expected):
-            message += f" atol = {_rounded_up(output.max_error):g} would have passed."
-        return Judged(replace(output, verdict="mismatch", kind=kind, message=message), found.ratio)
+        return Judged(_wrong(output, expected, actual, suspect), found.ratio)
     if found.ratio > 1:
         message = (
             f"is borderline: {found.limit} than on the desktop's healthy kernels, but too little "
@@ -115,12 +121,20 @@ def _measured(pair: Pair, found: excess.Excess, own_rule: bool) -> Judged:
             "set its tolerance in the suite."
         )
         output = replace(output, verdict="inconclusive", message=message)
-    if suspect is None or not provable:
+    if broken or suspect is None or not provable:
         return Judged(broken or output, found.ratio)
     bits = suspects.evidence_bits(expected, actual, suspect.predicted, pair.envelope)
-    # Without its predicted tensor, which can be as large as the output.
-    named = replace(suspect, predicted=expected, faultless=None)
-    return Judged(output, found.ratio, named, bits)
+    return Judged(output, found.ratio, _Suspicion(suspect.kind, suspect.cause, bits))
+
+
+def _wrong(
+    output: OutputVerdict, expected: Tensor, actual: Tensor, suspect: Suspect | None
+) -> OutputVerdict:
+    kind = suspect.kind if suspect else _plain_kind(expected, actual)
+    message = f"{suspect.cause if suspect else 'is wrong'}: {_error(output, expected, actual)}."
+    if output.max_error is not None and not is_discrete(expected):
+        message += f" atol = {_rounded_up(output.max_error):g} would have passed."
+    return replace(output, verdict="mismatch", kind=kind, message=message)
 
 
 def _with_figures(
@@ -173,7 +187,7 @@ def _non_finite(expected: Tensor, actual: Tensor, output: OutputVerdict) -> Outp
 
 def _plain_kind(expected: Tensor, actual: Tensor) -> MismatchKind:
     """Zeros, if that is what most of the wrong values are."""
-    if is_discrete(expected) or identical(expected, actual):
+    if is_discrete(expected):
         return "drift"
     lost = total = 0.0
     for part in parts(expected):
