@@ -132,7 +132,7 @@ Delegate delegate_create(void *runtime, const Settings *settings) {
     case GPU: delegate = create_gpu(runtime, settings); break;
     case NNAPI: delegate = create_nnapi(runtime, settings); break;
     case EXTERNAL: delegate = create_external(settings); break;
-    case NPU: fail(REFUSED, "npu needs the LiteRT API, of LiteRT 2.1.6 or later");
+    case NPU: fail(REFUSED, "an NPU needs the LiteRT API, of LiteRT 2.1.6 or later");
   }
   if (!delegate.handle) fail(REFUSED, "the delegate could not be created");
   return delegate;

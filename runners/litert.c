@@ -4,7 +4,7 @@
 #include "profile.h"
 #include "system.h"
 
-enum { EVENT_NODE = 2, EVENT_INNER = 4 };
+enum { EVENT_NODE = 2, EVENT_INNER = 4 | 8 };
 
 typedef struct {
   const char *name;
@@ -73,9 +73,9 @@ static void invoke_profiled(void) {
   if (count) CHECK(LiteRtGetProfilerEvents, profiler, count, events);
   profile_begin(prepared.subgraph);
   for (const Event *event = events; event < events + count; event++)
-    if (event->type == EVENT_NODE || event->type == EVENT_INNER)
+    if (event->type & (EVENT_NODE | EVENT_INNER))
       profile_add(event->name, (int64_t)event->subgraph, (int64_t)event->index,
-                  event->type == EVENT_INNER, (int64_t)event->time_us * 1000);
+                  event->type != EVENT_NODE, (int64_t)event->time_us * 1000);
   free(events);
 }
 

@@ -18,6 +18,7 @@ struct Telemetry {
 static struct {
   const char *name;
   int64_t index, subgraph, start_ns;
+  bool has_inner;  // its delegate times what is inside, so the node itself would count twice
 } running[64];
 static uint32_t depth;
 static bool profiling;
@@ -28,6 +29,7 @@ static uint32_t begin_node(Telemetry *self, const char *name, int64_t index, int
   running[depth].name = name;
   running[depth].index = index;
   running[depth].subgraph = subgraph;
+  running[depth].has_inner = false;
   running[depth].start_ns = now_ns();
   return ++depth;
 }
@@ -36,6 +38,7 @@ static void end_node(Telemetry *self, uint32_t handle) {
   (void)self;
   if (!handle || handle > depth) return;
   depth = handle - 1;
+  if (running[depth].has_inner) return;
   profile_add(running[depth].name, running[depth].subgraph, running[depth].index, false,
               now_ns() - running[depth].start_ns);
 }
@@ -43,8 +46,8 @@ static void end_node(Telemetry *self, uint32_t handle) {
 static void inner(Telemetry *self, const char *name, uint64_t time_us, int64_t index,
                   int64_t subgraph) {
   (void)self;
-  // Inside a node that is being timed, it would count twice.
-  if (profiling && !depth) profile_add(name, subgraph, index, true, (int64_t)time_us * 1000);
+  if (depth && running[depth - 1].subgraph == subgraph) running[depth - 1].has_inner = true;
+  if (profiling) profile_add(name, subgraph, index, true, (int64_t)time_us * 1000);
 }
 
 static void ignore_event(Telemetry *self, const char *name, uint64_t status) {

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tarfile
+from functools import cache
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
@@ -89,6 +90,7 @@ def software_vulkan():
     return {"VK_ICD_FILENAMES": str(driver)}
 
 
+@cache  # hashing the largest takes half a second
 def runtime(library, api="auto"):
     """A Runtime of one of the libraries above, with the accelerators that lie beside it."""
     extras = tuple(File.at(path) for path in sorted(library.parent.glob("libLiteRt*Accelerator.*")))

@@ -27,7 +27,8 @@ _REASON_LINES, _REASON_CHARACTERS = 4, 700
 
 _ERROR = re.compile(r"^(?:ERROR: ?|E\d{4} .*?\] )(.*)", re.MULTILINE)
 _WARNING = re.compile(
-    r"^(?:WARNING: ?(?! ?Logging before)|Warning: |W\d{4} .*?\] )(.*)", re.MULTILINE
+    r"^(?:WARNING: ?(?! ?Logging before| ?linker:)|Warning: |(?=nnapi error)|W\d{4} .*?\] )(.*)",
+    re.MULTILINE,
 )
 _SOURCE_LOCATION = re.compile(r"(?:ERROR: )?\[[\w./-]+:\d+\] ?|└")
 

@@ -9,7 +9,7 @@ tensor    Chooses the operator by the name of its output, which survives cutting
           any key that starts with `tensor` gives one more name.
 gain, offset  `wrong` turns x into x * gain + offset (-0.5 and 0.5).
 skip      Builtin codes, with commas, of the operators to leave on the CPU; or `all`.
-delay_us  Sleeps for so long in each partition.
+delay_us  Sleeps for so long in each partition, and each time `delay_factor` times as long.
 """
 
 import hashlib

@@ -9,8 +9,7 @@ enum { OP_CALL_ONCE = 129, MAX_TENSORS = 4, NAME_SIZE = 4096 };
 static struct {
   char fault[32], skip[256], tensors[MAX_TENSORS][NAME_SIZE];
   int tensor_count;
-  double gain, offset;
-  long delay_us;
+  double gain, offset, delay_us, delay_factor;
 } options;
 
 typedef struct {
@@ -125,7 +124,8 @@ static int invoke(TfLiteContext *context, TfLiteNode *node) {
       if (is_chosen(output) && misbehave(context, output)) return 1;
     }
   }
-  if (options.delay_us) usleep((useconds_t)options.delay_us);
+  if (options.delay_us >= 1) usleep((useconds_t)options.delay_us);
+  options.delay_us *= options.delay_factor;
   return TFLITE_OK;
 }
 
@@ -162,7 +162,8 @@ static bool set_option(const char *key, const char *value) {
   else if (same(key, "skip")) snprintf(options.skip, sizeof options.skip, ",%s,", value);
   else if (same(key, "gain")) options.gain = strtod(value, NULL);
   else if (same(key, "offset")) options.offset = strtod(value, NULL);
-  else if (same(key, "delay_us")) options.delay_us = strtol(value, NULL, 10);
+  else if (same(key, "delay_us")) options.delay_us = strtod(value, NULL);
+  else if (same(key, "delay_factor")) options.delay_factor = strtod(value, NULL);
   else if (strncmp(key, "tensor", 6) == 0 && options.tensor_count < MAX_TENSORS)
     snprintf(options.tensors[options.tensor_count++], NAME_SIZE, "%s", value);
   else return false;
@@ -174,6 +175,7 @@ TfLiteDelegate *tflite_plugin_create_delegate(char **keys, char **values, size_t
   memset(&options, 0, sizeof options);
   options.gain = -0.5;
   options.offset = 0.5;
+  options.delay_factor = 1;
   for (size_t i = 0; i < count; i++) {
     if (set_option(keys[i], values[i])) continue;
     report_error("faulty plug-in: unknown option");

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
+from itertools import zip_longest
 
 from farm.records.delegates import Delegate, Delegation
 from farm.records.launches import OperatorTime
@@ -70,10 +71,12 @@ def profile(delegate: Delegate, result: Result) -> tuple[OperatorTime, ...]:
     """The nodes of the call's own subgraph, or in a partition's place what its delegate timed."""
     (subgraph,), inferences = result.numbers("graph"), len(result.numbers("samples"))
     nodes = {op.node: op for op in _operators(delegate, result) if op.subgraph == subgraph}
-    times = []
-    for level, index, time_ns, name in result.all("time"):
+    lines, times = result.all("time"), []
+    for (level, index, time_ns, name), following in zip_longest(lines, lines[1:]):
         delegated = level == "inner"
         if not delegated and (operator := nodes.get(int(index))):
+            if operator.partition and following and following[0] == "inner":
+                continue
             name, delegated = operator.partition or operator.type, operator.kind != "cpu"
         times.append(OperatorTime(int(index), name, int(time_ns) / inferences, delegated))
     return tuple(times)
