@@ -33,11 +33,6 @@ def is_log(text: str) -> bool:
     return _MARKS.search(text) is not None
 
 
-def read(path: Path, *, model: str | None, device: str, delegate: str | None) -> tuple[Result, ...]:
-    text = path.read_text(errors="replace")
-    return results(text, path, model=model, device=device, delegate=delegate)
-
-
 def results(
     text: str, path: Path, *, model: str | None, device: str, delegate: str | None
 ) -> tuple[Result, ...]:
