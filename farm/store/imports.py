@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,8 @@ from farm.store.encoding import encode
 SUITE = "import"
 DAY_S = 86_400
 _BATCH_ROWS = 50_000
+_STATEMENT_ROWS = 100
+_CACHE_KIB = 100_000
 _POSTGRESQL_LOCK = 0x696D706F
 
 
@@ -26,7 +29,10 @@ _POSTGRESQL_LOCK = 0x696D706F
 def importing(store: Store, keys: Sequence[CaseKey]) -> Iterator["Import"]:
     """One transaction. The keys' devices are serials, and rows name a key by its index."""
     with store.writing() as connection:
-        if not store.path:
+        if store.path:
+            # Each series adds to every night's part of an index, which outgrows the usual cache.
+            connection.exec_driver_sql(f"PRAGMA cache_size = -{_CACHE_KIB}")
+        else:
             # Two imports of one file at once would each find its rows missing.
             connection.execute(select(func.pg_advisory_xact_lock(_POSTGRESQL_LOCK)))
         yield Import(store, connection, keys)
@@ -109,7 +115,7 @@ class Import:
         return np.array(ids.all())[groups.ngroup()]
 
     def _insert(self, rows: pd.DataFrame) -> None:
-        """Past SQLAlchemy's handling of each row, which would take five times as long."""
+        """Past SQLAlchemy's handling of each row, which would take most of the time."""
         moments = np.datetime_as_string(rows.time_s.to_numpy().astype("datetime64[s]"), "us")
         wrong = (rows.status == "mismatch").tolist()
         values = {
@@ -120,14 +126,17 @@ class Import:
             "accuracy": ["mismatch" if one else None for one in wrong],
             "latency_ms": [ms if ms > 0 else None for ms in rows.latency_ms.tolist()],
         }
+        fields = dict.fromkeys(values, "?" if self._store.path else "%s")
         for column in tables.results.c:
-            if column.name not in values and isinstance(column.default, ColumnDefault):
-                values[column.name] = [column.default.arg] * len(rows)
-        marks = ", ".join(["?" if self._store.path else "%s"] * len(values))
-        self._connection.exec_driver_sql(
-            f"INSERT INTO results ({', '.join(values)}) VALUES ({marks})",
-            list(zip(*values.values(), strict=True)),
-        )
+            if column.name not in fields and isinstance(column.default, ColumnDefault):
+                fields[column.name] = repr(column.default.arg)
+        listed, row = list(zip(*values.values(), strict=True)), f"({', '.join(fields.values())})"
+        for start in range(0, len(listed), _STATEMENT_ROWS):
+            some = listed[start : start + _STATEMENT_ROWS]
+            self._connection.exec_driver_sql(
+                f"INSERT INTO results ({', '.join(fields)}) VALUES {', '.join([row] * len(some))}",
+                tuple(chain.from_iterable(some)),
+            )
 
     def _describe(self, run_id: int, case_id: int, time_s: int, result: Result) -> None:
         columns = tables.results.c

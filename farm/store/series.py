@@ -7,9 +7,9 @@ after a serial; it is read as part of a measured device's when exactly one has t
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from dataclasses import fields, replace
+from dataclasses import replace
 from datetime import datetime
-from itertools import chain, pairwise
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,10 @@ from sqlalchemy import (
     BigInteger,
     ColumnElement,
     Connection,
-    Row,
+    CursorResult,
+    FunctionElement,
     Select,
+    Text,
     bindparam,
     case,
     cast,
@@ -36,14 +38,17 @@ from farm.store.database import Store
 
 IMPORTED = "imported:"  # followed by the serial, it is the id of imported history's device
 KINDS = ("nightly", "import")
-_BATCH_ROWS = 50_000
+_JULIAN_1970 = 2440587.5
+_BATCH_ROWS = 200_000
 _BATCH_IDS = 500
 _RESULTS, _RUNS = tables.results.c, tables.runs.c
 _MEASURED = _RESULTS.measured_at.is_not(None) & (_RESULTS.status != "not-run")
 IN_SERIES = _RUNS.kind.in_(KINDS) & _MEASURED
 
+# Null stands for `ok`, which nearly all are.
 _STATE = case(
     (_RESULTS.accuracy == "mismatch", STATES.index("mismatch")),
+    (_RESULTS.status == "ok", None),
     else_=case({name: code for code, name in enumerate(STATES)}, value=_RESULTS.status),
 )
 _FIGURES = (
@@ -104,25 +109,54 @@ def read(
 
 def time_s(connection: Connection) -> ColumnElement[int]:
     """When a result was measured, in whole seconds since 1970."""
-    epoch = extract("epoch", _RESULTS.measured_at)
-    return cast(epoch if connection.dialect.name == "sqlite" else func.floor(epoch), BigInteger)
+    if connection.dialect.name != "sqlite":
+        return cast(func.floor(extract("epoch", _RESULTS.measured_at)), BigInteger)
+    days = func.julianday(func.substr(_RESULTS.measured_at, 1, len("1970-01-01 00:00:00")))
+    return cast((days - _JULIAN_1970) * 86_400 + 0.5, BigInteger)
 
 
 def _table(
     connection: Connection, condition: ColumnElement[bool], owners: dict[int, int]
 ) -> NDArray[np.float64]:
-    """A row with each result's series (-1 if it is not wanted), then those of a Series."""
-    query = select(_RESULTS.case_id, _RESULTS.id, time_s(connection), *_FIGURES)
+    """A row with each result's series (-1 if it is not wanted), then those of a Series.
+
+    The database joins each column into one text, which is far cheaper than fetching rows.
+    """
+    always = (_RESULTS.case_id, _RESULTS.id, time_s(connection))
+    # Joining skips what is null, so each figure comes with the ids of the results that have it.
+    query = select(
+        *map(_joined, always),
+        *(_joined(_RESULTS.id).filter(figure.is_not(None)) for figure in _FIGURES),
+        *map(_joined, _FIGURES),
+    )
     query = query.join_from(tables.results, tables.runs).where(condition)
-    parts = [np.empty((1 + len(fields(Series)), 0))]
-    for rows in connection.execute(query.execution_options(yield_per=_BATCH_ROWS)).partitions():
-        parts.append(np.fromiter(chain.from_iterable(rows), np.float64).reshape(len(rows), -1).T)
+    last_id = connection.scalar(select(func.max(_RESULTS.id))) or 0
+    parts = [
+        _part(connection.execute(query.where(_RESULTS.id.between(start, start + _BATCH_ROWS - 1))))
+        for start in range(0, last_id + 1, _BATCH_ROWS)
+    ]
     table = np.concatenate(parts, axis=1)
     case_ids = table[0].astype(np.int64)
     lookup = np.full(max(case_ids.max(initial=0), *owners, 0) + 1, -1)
     lookup[list(owners)] = list(owners.values())
     table[0] = lookup[case_ids]
     return table
+
+
+def _joined(column: ColumnElement[Any]) -> FunctionElement[str]:
+    return func.aggregate_strings(cast(column, Text), " ")
+
+
+def _part(answer: CursorResult[Any]) -> NDArray[np.float64]:
+    texts = [text or "" for text in answer.one()]
+    count = len(_FIGURES)
+    case_ids, ids, times_s, *having = (np.fromstring(t, np.int64, sep=" ") for t in texts[:-count])
+    order = ids.argsort(kind="stable")
+    figures = np.full((count, len(ids)), np.nan)
+    figures[0] = STATES.index("ok")
+    for figure, own_ids, text in zip(figures, having, texts[-count:], strict=True):
+        figure[order[ids.searchsorted(own_ids, sorter=order)]] = np.fromstring(text, sep=" ")
+    return np.vstack((case_ids, ids, times_s, figures))
 
 
 def last_starts(store: Store) -> dict[str, datetime]:
@@ -133,7 +167,7 @@ def last_starts(store: Store) -> dict[str, datetime]:
         .group_by(_RUNS.suite)
     )
     with store.reading() as connection:
-        return {suite: started_at for suite, started_at in connection.execute(query)}
+        return {row[0]: row[1] for row in connection.execute(query)}
 
 
 def points(store: Store, result_ids: Iterable[int]) -> dict[int, Point]:
@@ -152,7 +186,7 @@ def points(store: Store, result_ids: Iterable[int]) -> dict[int, Point]:
 def recent(
     store: Store, run_id: int, device_id: str, count: int
 ) -> dict[CaseKey, tuple[Point, ...]]:
-    """For each case that a run measured on a device: up to `count` earlier results, then its own."""
+    """For each case that a run measured on a device: `count` earlier results, then its own."""
     own = _POINT.join(tables.cases).where(
         _MEASURED, _RESULTS.run_id == run_id, tables.cases.c.device == device_id
     )
@@ -204,7 +238,7 @@ def point_of(result: Result) -> Point:
     )
 
 
-def _point(row: Row[Any], method: str) -> Point:
+def _point(row: Any, method: str) -> Point:
     return Point(
         result_id=row.id,
         measured_at=row.measured_at,

@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime, timedelta
+from datetime import timedelta
 
+from farm.records.gate import Speed
 from farm.records.incidents import Cause, Change, ChangeKind, Confirmation, Tracked
 from farm.records.series import Point
 from farm.timing.changes_tonight import Standing, Suspicion, shows, still_slow, timed
@@ -43,6 +44,14 @@ def settle(standings: Iterable[Standing], found: Found, tracked: Sequence[Tracke
     _group(night, [found[place] for place in found if place not in taken], joinable)
     night.closed = _closed(night, tracked)
     return night
+
+
+def speed(found: Confirmation | None, known: Tracked | None) -> Speed | None:
+    """A result's verdict, from tonight's confirmation and its slowdown that is still showing."""
+    if known and known.change.confirmed:
+        measured = found.speed if found and found.verdict == "confirmed" else None
+        return measured or Speed("slower", known.change.change_percent)
+    return found and (found.speed or Speed("inconclusive"))
 
 
 def _followed(known: Tracked, tonight: Point, again: Confirmation | None) -> Tracked | None:
@@ -168,7 +177,7 @@ def _closed(night: Night, tracked: Sequence[Tracked]) -> set[int]:
     recovered = [one for one in night.updated if one.recovered]
     if not recovered:
         return set()
-    latest: datetime = max(one.bad.measured_at for one in (*tracked, *night.updated))
+    latest = max(one.bad.measured_at for one in (*tracked, *night.updated))
     handled = {one.id for one in night.updated}
     untouched = [
         one

@@ -36,7 +36,7 @@ def latencies(series: Series) -> Floats:
 
 
 def too_short(series: Series) -> bool:
-    return np.count_nonzero(latencies(series) > 0) < MIN_RESULTS
+    return int(np.count_nonzero(latencies(series) > 0)) < MIN_RESULTS
 
 
 def turns(series: Series, min_change_percent: float) -> Iterator[Turn]:

@@ -32,7 +32,7 @@ _PRIOR_NOISE_SHARED = 0.14
 # again cannot undo a whole night's bad luck, so a lone case must be far out.
 _ALONE = 6.0
 _AFTER_UPDATE = 3.5
-_MOST_CASES = 3.5  # the median over a delegate's cases on a phone
+_MOST_CASES = 3.0  # the median over a delegate's cases on a phone
 _AMONG_MANY = 2.0
 _MANY = 3
 _STILL_SLOW = 0.75  # of the bound: single launches scatter more than a night's median
@@ -92,18 +92,24 @@ class Standing:
 
     def baseline(self, good: Point) -> Baseline | None:
         """For the files of `good`. None if history is too short to tell."""
-        alike = [p for p in self.trusted if p.method == self.tonight.method]
-        alike = [p for p in alike if p.build == alike[-1].build]
-        own = [_ms(point) for point in alike if point.recipe == good.recipe]
-        values = own if len(own) >= MIN_BASELINE else [_ms(point) for point in alike]
-        updated = bool(alike) and alike[-1].build != self.tonight.build
-        if not own or (len(values) < MIN_BASELINE and not updated):
+        alike = [point for point in self.trusted if point.method == self.tonight.method]
+        by_files = defaultdict(list)
+        for point in alike:
+            by_files[point.recipe].append(math.log(_ms(point)))
+        own = by_files.get(good.recipe)
+        if not own or (len(alike) < MIN_BASELINE and alike[-1].build == self.tonight.build):
             return None
-        level_ms = max(median(values[-_LEVEL_RESULTS:]), median(own[-_LEVEL_RESULTS:]))
+        # Files that are new have too few results of their own, and borrow those of earlier ones.
+        logs = own if len(own) >= MIN_BASELINE else [math.log(_ms(point)) for point in alike]
+        logs = logs[-_LEVEL_RESULTS:]
+        level = max(median(logs), median(own[-_LEVEL_RESULTS:]))
+        repeated = len(alike) - len(by_files) >= _LEVEL_RESULTS
+        groups = list(by_files.values()) if repeated else [logs]
+        squares = sum(sum(x * x for x in group) - sum(group) ** 2 / len(group) for group in groups)
+        freedom = sum(len(group) - 1 for group in groups)
         prior = _PRIOR_NOISE_SHARED if self.shared else _PRIOR_NOISE
-        squares = sum(math.log(value / level_ms) ** 2 for value in values)
-        variance = (squares + _PRIOR_NIGHTS * prior**2) / (len(values) - 1 + _PRIOR_NIGHTS)
-        return Baseline(level_ms, math.sqrt(variance * (1 + 1 / len(values))))
+        variance = (squares + _PRIOR_NIGHTS * prior**2) / (freedom + _PRIOR_NIGHTS)
+        return Baseline(math.exp(level), math.sqrt(variance * (1 + 1 / len(logs))))
 
     @cached_property
     def distance(self) -> float | None:
@@ -171,7 +177,7 @@ def suspicions(standings: Sequence[Standing], threshold_percent: float) -> list[
     """Of one device's cases; those that are new first, and the worst of them first."""
     floor = 1 + threshold_percent / 100
     slowed = _slowed_delegates(standings)
-    found = []
+    found: list[Suspicion] = []
     for standing in standings:
         if standing.tonight.excused:
             continue

@@ -1,4 +1,4 @@
-"""What comes after a nightly run's measurements: confirming suspicions and explaining mismatches."""
+"""What follows a nightly run's measurements: confirming suspicions, explaining mismatches."""
 
 from farm.records.suites import Suite
 from farm.store import Store, runs

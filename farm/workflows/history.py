@@ -12,7 +12,6 @@ from statistics import median
 
 from farm.records.cases import CaseKey
 from farm.records.devices import DeviceInfo
-from farm.records.gate import Speed
 from farm.records.incidents import ChangeKind, Confirmation, Tracked
 from farm.records.results import Result
 from farm.records.runs import Run
@@ -20,7 +19,7 @@ from farm.records.suites import Suite
 from farm.reports import units
 from farm.store import Store, devices, incidents, results, runs, series
 from farm.timing import changes_causes, changes_tonight
-from farm.timing.changes_incidents import Found, Night, settle
+from farm.timing.changes_incidents import Found, Night, settle, speed
 from farm.timing.changes_tonight import Standing, Suspicion
 from farm.workflows import confirm, incident_wording, webhook
 from farm.workflows.bench import Bench
@@ -132,18 +131,15 @@ def _judged(
 def _with_speed(
     result: Result, timing: tuple[Suspicion, Confirmation] | None, known: Tracked | None
 ) -> Result:
-    if known and known.change.confirmed:
-        measured = timing[1].speed if timing and timing[1].verdict == "confirmed" else None
-        speed = measured or Speed("slower", known.change.change_percent)
-        return replace(result, speed=replace(speed, message=incident_wording.slowdown(known)))
-    if timing is None:
+    verdict = speed(timing[1] if timing else None, known)
+    if verdict is None:
         return result
-    suspicion, found = timing
-    seen = f"{units.versus(result.latency_ms, suspicion.before_ms)} against history."
-    if found.verdict == "cleared" and found.speed:
-        return replace(result, speed=replace(found.speed, message=f"{seen} {found.message}"))
-    message = f"Suspected, not confirmed: {seen} {found.message}"
-    return replace(result, speed=replace(found.speed or Speed("inconclusive"), message=message))
+    if known and known.change.confirmed:
+        message = incident_wording.slowdown(known)
+    else:
+        assert timing
+        message = incident_wording.suspicion(*timing)
+    return replace(result, speed=replace(verdict, message=message))
 
 
 def _with_failures(result: Result, showing: dict[ChangeKind, Tracked]) -> Result:

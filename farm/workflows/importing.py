@@ -47,7 +47,7 @@ def _read(path: Path, spelling: Spelling, details: list[Result]) -> Sheet:
     try:
         head = importing_csv.header(text)
         if head is None and import_logs.is_log(text[: import_logs.MAX_BYTES]):
-            return _log(path, spelling, details)
+            return _log(text, path, spelling, details)
         if head is None:
             raise UsageError(
                 f"{path} is neither a benchmark_model log nor a CSV file whose header has "
@@ -75,9 +75,10 @@ def _text(path: Path) -> str:
     return str(match)
 
 
-def _log(path: Path, spelling: Spelling, details: list[Result]) -> Sheet:
+def _log(text: str, path: Path, spelling: Spelling, details: list[Result]) -> Sheet:
     given = spelling.given
-    found = import_logs.read(
+    found = import_logs.results(
+        text,
         path,
         model=given.get("model"),
         device=given.get("device", _UNKNOWN_DEVICE),

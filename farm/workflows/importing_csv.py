@@ -143,7 +143,7 @@ class _Column:
 
     def spread(self, values: Sequence[object], dtype: type = int) -> NDArray[Any]:
         """From one value for each distinct cell to one for each row."""
-        return np.array(values, dtype)[np.array(self._codes, int)]
+        return np.take(np.array(values, dtype), np.array(self._codes, int))
 
 
 def _text(cell: str) -> str:
@@ -154,7 +154,7 @@ def _check_header(head: Header, spelling: Spelling) -> None:
     if missing := [name for name in REQUIRED if name not in (*head.names, *spelling.given)]:
         raise BadCell(
             head.line,
-            f"there is no column {', '.join(missing)}; it has {', '.join(filter(None, head.names))}. "
+            f"there is no column {', '.join(missing)}; it has {', '.join(head.names)}. "
             f"The columns are {', '.join(REQUIRED)} and, if you like, commit.",
         )
     for name in ("date", "latency_ms", "commit", *_NAMES):
@@ -176,8 +176,8 @@ def _rows(text: str, head: Header) -> Iterator[tuple[int, list[str]]]:
                 if len(cells) < least or (len(cells) > named and "".join(cells[named:]).strip()):
                     raise BadCell(
                         line,
-                        f"it has {len(cells)} cells, and the header has {named}. Put a cell that "
-                        f"holds {head.separator!r} in quotes, and delete any row that is no result.",
+                        f"the header has {named} cells, and this row {len(cells)}. Quote a cell "
+                        f"that holds {head.separator!r}, and delete a row that is no result.",
                     )
                 yield line, cells + [""] * (max(width - len(cells), 0) + 1)
             line = head.line + reader.line_num + 1

@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 
 from farm.records.devices import DeviceInfo
-from farm.records.incidents import Cause, ChangeKind, Incident, Tracked
+from farm.records.incidents import Cause, ChangeKind, Confirmation, Incident, Tracked
 from farm.records.runs import Run
 from farm.reports import units
+from farm.timing.changes_tonight import Suspicion
 
 _EFFECTS: dict[ChangeKind, str] = {
     "latency": "slower",
@@ -96,6 +97,13 @@ def slowdown(one: Tracked) -> str:
         for move in change.operators
     )
     return f"{message} {change.message}" + (f" Moved most: {moved}." if moved else "")
+
+
+def suspicion(suspected: Suspicion, found: Confirmation) -> str:
+    """The message of a result that seemed slower, and was not confirmed to be."""
+    change = units.versus(suspected.standing.tonight.latency_ms, suspected.before_ms)
+    standing = "Cleared" if found.verdict == "cleared" else "Suspected, not confirmed"
+    return f"{standing}: {change} against history. {found.message}"
 
 
 def loss(one: Tracked) -> str:

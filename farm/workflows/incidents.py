@@ -22,7 +22,7 @@ def undo(store: Store, incident_id: int) -> Incident:
     incident = incidents.get(store, incident_id)
     if incident.state != "accepted":
         raise UsageError(
-            f"Incident {incident_id} is {incident.state}, not accepted, so there is nothing to undo."
+            f"Incident {incident_id} is {incident.state}, not accepted: there is nothing to undo."
         )
     incidents.set_state(store, incident_id, "open", "")
     return incidents.get(store, incident_id)

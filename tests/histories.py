@@ -1,0 +1,102 @@
+"""Nightly runs written straight into a store, with no device, and reviewed by the real code."""
+
+import itertools
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+from farm.records.accuracy import Accuracy
+from farm.records.cases import Case, CaseKey
+from farm.records.delegates import BUILT_IN, Delegation
+from farm.records.devices import DeviceInfo
+from farm.records.files import File
+from farm.records.gate import Speed
+from farm.records.models import InputSet, Model
+from farm.records.runs import Run
+from farm.records.runtimes import Runner, Runtime
+from farm.records.suites import Suite
+from farm.store import devices, incidents, results, runs
+from farm.timing import changes_causes
+from farm.workflows import confirm, follow_up, history
+
+
+class Nights:
+    """A farm whose files are named by their cost: a case takes `model * runtime * phone` ms."""
+
+    def __init__(self, store, phones=("A",), models=("net",), shared=False):
+        self.store, self.suite = store, Suite("nightly", ())
+        self.models = dict.fromkeys(models, 10.0)
+        self.runtime = 1.0
+        self.phones = dict.fromkeys(phones, 1.0)
+        self.build, self.shared, self.confirms = "build-1", shared, True
+        self.now = datetime.now(UTC) - timedelta(days=200)
+
+    def info(self, phone):
+        return DeviceInfo(
+            f"id-{phone}", phone, "android-arm64", build=self.build, simulated=self.shared
+        )
+
+    def case(self, model, phone):
+        file = File.of(f"{model}.tflite", f"{self.models[model]} {model}".encode())
+        runtime = Runtime("libruntime.so", File.of("libruntime.so", str(self.runtime).encode()))
+        key = CaseKey(model, f"id-{phone}", "gpu")
+        return Case(key, Model(model, file), InputSet(), BUILT_IN["gpu"], Runner(), runtime)
+
+    def latency_ms(self, case):
+        model, runtime = (file.path.read_text() for file in (case.model.path, case.runtime.library))
+        return float(model.split()[0]) * float(runtime) * self.phones[case.key.device[3:]]
+
+    def measure(self, luck=1.0, only=None, **fields):
+        """`luck` stretches tonight's times, but not those of a confirmation."""
+        self.now += timedelta(days=1)
+        devices.seen(self.store, map(self.info, self.phones))
+        cases = [self.case(*pair) for pair in itertools.product(only or self.models, self.phones)]
+        run = Run("nightly", self.suite.name, self.now)
+        run, planned = runs.start(self.store, run, [(case, "head") for case in cases], self.suite)
+        for result, case in zip(planned, cases, strict=True):
+            measured = {
+                "status": "ok",
+                "measured_at": self.now + timedelta(minutes=1),
+                "latency_ms": self.latency_ms(case) * luck,
+                "accuracy": Accuracy("match"),
+                "model_sha256": case.model.path.sha256,
+                "runtime_sha256": case.runtime_sha256,
+                "build": self.build,
+            }
+            results.save(self.store, replace(result, **{**measured, **fields}))
+        return run.id
+
+    def review(self, run_id):
+        for phone in self.phones if self.confirms else ():
+            for one in history.suspects(self.store, run_id, self.suite, self.info(phone)):
+                if one.kind == "latency":
+                    probe = ExactProbe(self, *confirm.cases_of(self.store, one))
+                    found = (changes_causes.confirm(one, probe),)
+                    incidents.save_confirmations(self.store, one.standing.tonight.result_id, found)
+        follow_up.conclude(self.store, run_id, self.suite)
+        return runs.outcome(self.store, run_id)
+
+    def run(self, nights=1, **fields):
+        """The outcome of the last night."""
+        return [self.review(self.measure(**fields)) for _ in range(nights)][-1]
+
+
+class ExactProbe:
+    """A device without noise."""
+
+    def __init__(self, nights, old, new):
+        self.changed = confirm.changed(old, new)
+        self.latency_ms = lambda parts: nights.latency_ms(confirm.mixed(old, new, parts))
+
+    def compare(self, parts):
+        percent = 100 * (self.latency_ms(parts) / self.latency_ms([]) - 1)
+        return Speed("slower" if percent >= 5 else "same", percent, pairs=15)
+
+    def operators(self):
+        return ()
+
+    def old_launches_ms(self):
+        return itertools.repeat(self.latency_ms([]))
+
+
+def delegated(count):
+    return Delegation("gpu", True, count, 10)

@@ -1,0 +1,241 @@
+"""The nightly review, from stored results to incidents and exit codes."""
+
+from dataclasses import replace
+
+import pytest
+
+from farm.records.accuracy import Accuracy
+from farm.records.errors import UsageError
+from farm.records.launches import Sizing
+from farm.store import Store, incidents
+from farm.workflows.history_changes import survey
+from farm.workflows.incidents import accept, undo
+from tests.histories import Nights, delegated
+
+
+@pytest.fixture
+def sqlite(tmp_path):
+    with Store.open(str(tmp_path / "farm.db")) as opened:
+        yield opened
+
+
+def story(outcome):
+    return outcome.exit_code, [(one.id, one.state, one.cause) for one in outcome.incidents]
+
+
+def speeds(outcome):
+    return [result.speed and result.speed.verdict for result in outcome.results]
+
+
+def test_a_slower_model_is_new_then_known_then_closed(store):
+    nights = Nights(store, phones="AB", models=("net", "other"))
+    assert "too short to tell" in nights.run().run.notes[0]
+    nights.models["net"] = 11.0
+    first = nights.run()
+    assert story(first) == (1, [(1, "open", "model")])
+    assert speeds(first) == ["slower", "slower", None, None]
+    assert "net" in first.incidents[0].title and "2 devices" in first.incidents[0].title
+    second = nights.run()
+    assert story(second) == story(first)
+    assert second.incidents[0].opened_run == first.run.id
+    assert story(nights.run(only=["other"])) == (0, [])
+    nights.models["net"] = 10.1
+    assert story(nights.run()) == (0, [(1, "closed", "model")])
+    assert story(nights.run()) == (0, [])
+
+
+def test_reviewing_twice_adds_nothing(store):
+    nights = Nights(store, models=("net", "lost"))
+    nights.run()
+    nights.runtime = 2.0
+    first = nights.run()
+    again = nights.review(first.run.id)
+    assert (again.results, again.incidents) == (first.results, first.incidents)
+    assert again.run.notes == first.run.notes
+    assert len(incidents.listed(store)) == 1
+
+
+def test_accepting_moves_the_baseline_and_can_be_undone(store):
+    nights = Nights(store)
+    nights.run()
+    nights.models["net"] = 12.0
+    nights.run()
+    assert accept(store, 1, "More accurate.").note == "More accurate."
+    assert nights.run(4).exit_code == 0
+    undo(store, 1)
+    assert story(nights.run()) == (1, [(1, "open", "model")])
+    accept(store, 1, "")
+    nights.models["net"] = 13.2
+    (new,) = nights.run().incidents
+    assert (new.id, new.changes[0].change_percent) == (2, pytest.approx(10))
+    with pytest.raises(UsageError, match="nothing to undo"):
+        undo(store, 2)
+    with pytest.raises(UsageError, match="no incident"):
+        accept(store, 10**30, "")
+
+
+@pytest.mark.parametrize(
+    ("model", "runtime", "phone", "cause"),
+    [(10.1, 1.5, 1, "runtime"), (15, 1.01, 1, "model"), (10.1, 1.01, 1.5, "device")],
+)
+def test_when_everything_changed_the_swaps_find_the_cause(sqlite, model, runtime, phone, cause):
+    nights = Nights(sqlite)
+    nights.run(4)
+    nights.models["net"], nights.runtime, nights.phones["A"] = model, runtime, phone
+    assert story(nights.run()) == (1, [(1, "open", cause)])
+
+
+def test_a_slower_phone_is_one_incident_until_it_recovers(sqlite):
+    nights = Nights(sqlite, phones="AB", models=("a", "b", "c"))
+    nights.run(6)
+    nights.phones["B"] = 1.1
+    outcome = nights.run(2)
+    assert story(outcome) == (1, [(1, "open", "device")])
+    assert speeds(outcome) == [None, "slower"] * 3
+    nights.phones["B"] = 1.0
+    assert story(nights.run()) == (0, [(1, "closed", "device")])
+
+
+def test_one_system_update_on_two_phones_is_one_incident_that_names_it(sqlite):
+    nights = Nights(sqlite, phones="AB")
+    nights.run()
+    nights.build, nights.phones = "build-2", {"A": 1.4, "B": 1.4}
+    (incident,) = nights.run().incidents
+    assert incident.cause == "device" and "build-2" in incident.title
+
+
+def test_a_bad_night_is_cleared_by_measuring_again(sqlite):
+    nights = Nights(sqlite)
+    nights.run(5)
+    outcome = nights.run(luck=2)
+    assert (story(outcome), speeds(outcome)) == ((0, []), ["same"])
+
+
+def test_launches_of_another_size_do_not_blame_the_device(sqlite):
+    nights = Nights(sqlite)
+    nights.run(5)
+    nights.suite, nights.phones["A"] = replace(nights.suite, measure=Sizing(iterations=1)), 3
+    assert story(nights.run(4)) == (0, [])
+
+
+def test_a_shared_machine_may_swing_yet_hides_no_slower_model(sqlite):
+    nights = Nights(sqlite, shared=True)
+    for load in (1, 1, 1, 1.7, 1, 2, 2):
+        nights.phones["A"] = load
+        assert story(nights.run()) == (0, [])
+    nights = Nights(sqlite, phones="B", shared=True)
+    nights.run(luck=2)
+    nights.models["net"] = 18.0
+    assert story(nights.run()) == (1, [(1, "open", "model")])
+
+
+def test_an_unconfirmed_suspicion_fails_nothing_and_is_not_forgotten(sqlite):
+    nights = Nights(sqlite)
+    nights.run()
+    nights.models["net"], nights.confirms = 20.0, False
+    first = nights.run()
+    assert (story(first), speeds(first)) == ((0, []), ["inconclusive"])
+    nights.confirms = True
+    (incident,) = nights.run().incidents
+    assert incident.changes[0].date == first.results[0].measured_at
+
+
+def test_small_slowdowns_add_up(sqlite):
+    nights = Nights(sqlite)
+    codes = []
+    for step in range(5):
+        nights.models["net"] = 10 * 1.03**step
+        codes.append(nights.run().exit_code)
+    assert codes[:2] == [0, 0] and codes[-1] == 1
+
+
+def test_a_gain_is_kept(sqlite):
+    nights = Nights(sqlite)
+    nights.run(8)
+    nights.models["net"] = 5.0
+    nights.run()
+    nights.models["net"] = 9.0
+    assert story(nights.run()) == (1, [(1, "open", "model")])
+
+
+def test_wrong_outputs_are_no_baseline_for_speed(sqlite):
+    nights = Nights(sqlite)
+    nights.run()
+    nights.runtime = 0.25
+    assert story(nights.run(accuracy=Accuracy("mismatch"))) == (1, [(1, "open", "runtime")])
+    nights.runtime = 1.01
+    assert story(nights.run()) == (0, [(1, "closed", "runtime")])
+
+
+@pytest.mark.parametrize(
+    "loss", [{"status": "fallback"}, {"status": "unsupported"}, {"delegation": delegated(4)}]
+)
+def test_lost_delegation_is_a_finding_until_it_is_accepted(sqlite, loss):
+    nights = Nights(sqlite)
+    nights.run(delegation=delegated(10))
+    nights.models["net"] = 9.0
+    outcome = nights.run(2, **loss)
+    assert story(outcome) == (1, [(1, "open", "model")])
+    assert outcome.results[0].regressions[0].startswith("Lost")
+    accept(sqlite, 1, "")
+    assert not nights.run(**loss).results[0].fails
+
+
+def test_a_fallback_from_the_start_is_no_incident(sqlite):
+    assert Nights(sqlite).run(2, status="fallback").incidents == ()
+
+
+def test_an_accepted_crash_is_excused_only_while_it_lasts(sqlite):
+    nights = Nights(sqlite)
+    crash = {"status": "crashed", "accuracy": None}
+    nights.run(**crash)
+    accept(sqlite, 1, "")
+    assert nights.run(**crash).results[0].excuse == "Accepted in incident 1."
+    nights.run()
+    assert story(nights.run(**crash)) == (1, [(2, "open", "unknown")])
+
+
+def test_an_expected_failure_opens_no_incident_and_silences_an_open_one(sqlite):
+    nights = Nights(sqlite)
+    nights.run()
+    assert nights.run(status="crashed", excuse="Expected.").incidents == ()
+    assert len(nights.run(status="crashed").incidents) == 1
+    assert nights.run(status="crashed", excuse="Expected.").incidents == ()
+
+
+def test_a_case_that_did_not_run_is_not_mended(sqlite):
+    nights = Nights(sqlite)
+    nights.run(status="crashed")
+    assert story(nights.run(status="not-run")) == (1, [(1, "open", "unknown")])
+
+
+def test_changes_lists_every_kind(store):
+    nights = Nights(store, models=("net", "gone"))
+    healthy = {"load_ms": 5.0, "peak_memory_bytes": 10**7, "delegation": delegated(10)}
+    nights.run(5, accuracy=Accuracy("match", error_ratio=0.1), **healthy)
+    nights.runtime, nights.confirms = 1.5, False
+    worse = {"load_ms": 9.0, "peak_memory_bytes": 2 * 10**7, "delegation": delegated(10)}
+    nights.run(4, only=["net"], accuracy=Accuracy("match", error_ratio=0.6), **worse)
+    for failure in (
+        {"accuracy": Accuracy("mismatch")},
+        {"status": "fallback"},
+        {"status": "timeout"},
+    ):
+        nights.run(only=["net"], **failure)
+    found = survey(store)
+    percents = {one.kind: one.change_percent and round(one.change_percent) for one in found.changes}
+    assert percents == {
+        **{"latency": 50, "load": 80, "memory": 100, "error": 500},
+        **dict.fromkeys(("mismatch", "delegation", "crash")),
+    }
+    assert len(found.changes) == len(percents)
+    assert [one.key.model for one in found.missing] == ["gone"]
+    assert [key.model for key in found.too_short] == ["gone"]
+
+
+def test_retraining_alone_is_no_growing_error(sqlite):
+    nights = Nights(sqlite)
+    nights.run(2, accuracy=Accuracy("match", error_ratio=0.1))
+    nights.models["net"] = 10.01
+    nights.run(2, accuracy=Accuracy("match", error_ratio=0.6))
+    assert survey(sqlite).changes == []
