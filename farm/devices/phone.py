@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import lru_cache
 
 from farm.devices.adb import Silent, Transport, patience_s
 from farm.devices.device import Device, OnWait, silently
@@ -114,9 +115,12 @@ class Phone(Device):
 
     def reboot(self) -> None:
         self._disconnect()
+        transport = self._identity.transport
         with suppress(DeviceError, OSError):
+            if transport not in transport.server.transports():  # its id may be another's by now
+                return
             try:
-                with self._identity.transport.open("reboot:") as service:
+                with transport.open("reboot:") as service:
                     service.recv(1)
             except DeviceError:  # some builds of adbd have no such service
                 with self._open() as shell:
@@ -125,10 +129,9 @@ class Phone(Device):
     def recover(self, timeout_s: float) -> bool:
         self._disconnect()
         deadline, poll_s = time.monotonic() + timeout_s, _FIRST_POLL_S
-        strangers: set[Transport] = set()
         while True:
             with suppress(DeviceError):
-                self._relocate(strangers).close()
+                self._relocate().close()
                 if self._holding:
                     with self._connected():
                         pass
@@ -148,12 +151,8 @@ class Phone(Device):
                 steady, on_wait = self._holding
                 shell = self._shell = self._open()
                 # A shell of our own that was cut off may still be tidying up.
-                lock(
-                    shell,
-                    max(steady.wait_s, patience_s() * self._locked_before),
-                    on_wait,
-                    self.pause,
-                )
+                wait_s = max(steady.wait_s, patience_s() if self._locked_before else 0)
+                lock(shell, wait_s, on_wait, self.pause)
                 self._locked_before = True
                 self._session = Session(shell, self.info, steady, self._count_push)
             yield self._session
@@ -180,26 +179,25 @@ class Phone(Device):
         transport = self._identity.transport
         if transport in transport.server.transports() and (shell := self._recognise(transport)):
             return shell
-        return self._relocate(set())
+        return self._relocate()
 
-    def _relocate(self, strangers: set[Transport]) -> Shell:
-        """Look under its known serials, then under those that are not yet known as `strangers`."""
+    def _relocate(self) -> Shell:
+        """Look under its known serials, then under all the others."""
         server = self._identity.transport.server
         states = {transport.serial: transport.state for transport in server.transports()}
         for serial in self._serials:
             if states.get(serial) != "device":
                 server.reconnect(serial, listed=serial in states)
-        ready = [t for t in server.transports() if t.state == "device" and t not in strangers]
+        ready = [t for t in server.transports() if t.state == "device"]
         for transport in sorted(ready, key=lambda transport: transport.by_network):
             with suppress(DeviceError):
                 if transport.serial in self._serials and (shell := self._recognise(transport)):
                     return shell
         others = [transport for transport in ready if transport.serial not in self._serials]
         with ThreadPoolExecutor(8) as pool:
-            ids = dict(zip(others, pool.map(_id_behind, others), strict=True))
-        strangers.update(transport for transport in others if ids[transport] != self.info.id)
-        for transport in set(others) - strangers:
-            if shell := self._recognise(transport):
+            ids = list(pool.map(_id_behind, others))
+        for transport, its_id in zip(others, ids, strict=True):
+            if its_id == self.info.id and (shell := self._recognise(transport)):
                 return shell
         raise DeviceError(f"{self.info.serial} is gone or does not answer. Check its cable.")
 
@@ -223,7 +221,13 @@ class Phone(Device):
 
 def _id_behind(transport: Transport) -> str:
     try:
-        with Shell(transport, min(_STRANGER_S, patience_s())) as shell:
-            return shell.ask("cat $FARM/id")[0]
+        return _ask_id(transport)
     except DeviceError:
         return ""
+
+
+@lru_cache(maxsize=1024)
+def _ask_id(transport: Transport) -> str:
+    """Asked once, so that looking for a lost phone does not disturb those that are measuring."""
+    with Shell(transport, min(_STRANGER_S, patience_s())) as shell:
+        return shell.ask("cat $FARM/id")[0]

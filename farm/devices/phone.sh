@@ -68,11 +68,15 @@ holder() {
   [ $? != 1 ] || { read -r pid name <$FARM/holder; echo "${name:-another farm}"; }
 }
 
-# Ends the processes of our launches. ID is the phone's.
+# Ends the processes of our launches, and those that they start meanwhile. ID is the phone's.
 end_launches() {
-  for found in $(grep -lz "^FARM_LAUNCH=$ID" /proc/[0-9]*/environ); do
-    found=${found%/*}
-    kill -9 ${found##*/}
+  for round in 1 2 3; do
+    found=$(grep -lz "^FARM_LAUNCH=$ID" /proc/[0-9]*/environ)
+    [ -n "$found" ] || break
+    for process in $found; do
+      process=${process%/*}
+      kill -9 ${process##*/}
+    done
   done
 }
 
