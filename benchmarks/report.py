@@ -13,9 +13,11 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from itertools import product
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -190,7 +192,9 @@ def database(phone_count):
 
 
 def measure(phone_count, browser):
-    path = database(phone_count)
+    # In another process, since a child's peak memory starts from its parent's.
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        path = pool.submit(database, phone_count).result()
     with tempfile.TemporaryDirectory() as out:
         started = time.perf_counter()
         command = [sys.executable, "-m", "farm", "report", "--db", path, "--out", out]

@@ -38,7 +38,7 @@ class Summary:
     new: list[Incident]
     known: list[Incident]
     settled: list[Incident]  # accepted, or closed by this run
-    findings: Groups  # those that no incident tells of
+    findings: Groups  # those that neither an incident nor the table of changes tells of
     excused: Groups
     not_run: Groups
     remarks: Groups  # fallbacks, refusals, and outputs or speeds that could not be judged
@@ -74,6 +74,9 @@ def summarise(outcome: Outcome) -> Summary:
         for change in incident.changes
     }
     untold = [head for head in tried if head.fails and (head.key, _worst(head)) not in told]
+    if any(result.side == "base" for result in outcome.results):
+        # The table of changes comes next, and tells of slowdowns better than a list can.
+        untold = [head for head in untold if head.findings != ("slower",)]
     sound = [head for head in tried if not head.findings]
     return Summary(
         counts=counts(outcome),

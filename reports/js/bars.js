@@ -1,5 +1,7 @@
 // A case's launches and its operator profile: tables with a bar in each row.
 
+const LISTED_REASONS = 3;
+
 function barTable(label, headings, rows) {
   const head = element("tr", {}, ...headings.map((text) => element("th", { scope: "col" }, text)));
   const table = element("table", { class: "plain bars" }, element("thead", {}, head), element("tbody", {}, ...rows));
@@ -24,7 +26,7 @@ function drawLaunches(card, sides) {
   const span = (name, from, to) => element("i", { class: name, style: `left:${at(from)}%;right:${100 - at(to)}%` });
   const rows = Object.entries(sides).flatMap(([side, launches]) =>
     launches.map(([median, p5, p25, p75, p95, iterations, celsius, discarded], index) => {
-      const name = [`${sides.base ? side : ""} ${index + 1}`, discarded && element("small", {}, `left out: ${discarded}`)];
+      const name = [`${sides.base ? side : ""} ${index + 1}`, discarded && element("small", {}, "left out")];
       const bars = [span("whisker", p5, p95), span("quartiles", p25, p75), span("median", median, median)];
       const heat = celsius === null ? "–" : `${celsius.toFixed(1)} °C`;
       const row = barRow(name, bars, quantity(median, "ms"), heat);
@@ -33,9 +35,11 @@ function drawLaunches(card, sides) {
       return row;
     }),
   );
+  const reasons = [...new Set(all.map((launch) => launch.at(-1)).filter(Boolean))];
   card.append(
     barTable("Launches", ["Launch", "Iterations", "Median", "Heat"], rows),
     element("p", { class: "muted" }, `The box holds half of a launch's iterations, and the line 90%. The scale runs from ${quantity(low, "ms")} to ${quantity(high, "ms")}.`),
+    ...reasons.slice(0, LISTED_REASONS).map((reason) => element("p", { class: "muted" }, `Left out: ${reason}`)),
   );
 }
 
@@ -52,7 +56,7 @@ function drawProfile(card, { types, slowest }, against) {
     const times = compared ? [now, before] : [now];
     return barRow([type], [bar("now", now), compared && bar("before", before)], ...times.map((time) => quantity(time, "ms")));
   });
-  const singles = slowest.map(([index, type, time]) => `${index} ${type} (${quantity(time, "ms")})`).join(", ");
+  const singles = slowest.map(([index, type, time]) => `#${index}\u00a0${type} (${quantity(time, "ms")})`).join(", ");
   card.append(
     barTable("Operators", ["Operator", "Time", "Now", ...(compared ? [against] : [])], rows),
     element("p", { class: "muted" }, `From one profiled launch${compared ? `; the thin bar is ${against}` : ""}. Slowest: ${singles}.`),

@@ -59,11 +59,14 @@ function metricValues(series, metric) {
   return values.map((value) => (value ? value * grain : null));
 }
 
+function metricText(value, metric) {
+  return value === null ? "–" : `${value.toLocaleString("en", { maximumSignificantDigits: 4 })} ${METRICS[metric][1]}`;
+}
+
 function chartOptions(series, metric, width, readOut) {
   const [accent, muted, line] = ["accent", "muted", "line"].map(colour);
   const font = `12px ${getComputedStyle(document.body).fontFamily}`;
   const axis = { stroke: muted, font, grid: { stroke: line, width: 1 }, ticks: { show: false } };
-  const label = (value) => `${Number(value.toPrecision(4)).toLocaleString("en", { maximumFractionDigits: 6 })} ${METRICS[metric][1]}`;
   const days = (series.times.at(-1) - series.times[0]) / DAY_S;
   const steps = TICK_STEPS_S.filter((step) => days < 1 || step >= DAY_S);
   return {
@@ -77,7 +80,7 @@ function chartOptions(series, metric, width, readOut) {
     scales: { y: { range: (_, low, high) => [(low ?? 0) * 0.9, (high ?? 1) * 1.05] } },
     axes: [
       { ...axis, grid: { show: false }, space: 90, size: 30, incrs: steps, values: (_, ticks, __, ___, step) => ticks.map((tick) => tickText(tick, step)) },
-      { ...axis, size: 72, values: (_, ticks) => ticks.map(label) },
+      { ...axis, size: 72, values: (_, ticks) => ticks.map((tick) => metricText(tick, metric)) },
     ],
     series: [{}, { stroke: accent, width: 1.5, points: { show: true, size: 4, fill: accent } }],
     hooks: { draw: [(plot) => drawMarks(plot, series)], setCursor: [(plot) => readOut(plot.cursor.idx)] },
@@ -111,7 +114,7 @@ function drawMarks(plot, series) {
 }
 
 function describePoint(series, metric, index) {
-  const value = element("b", {}, quantity(metricValues(series, metric)[index], METRICS[metric][1]));
+  const value = element("b", {}, metricText(metricValues(series, metric)[index], metric));
   return [value, series.trouble[index] ? ` ${series.trouble[index]} · ` : " ", ...origin(series, index)];
 }
 

@@ -89,16 +89,15 @@ def test_a_case_shows_its_history_launches_and_profile(site, visit):
     expect(case.locator(".events li")).to_contain_text(
         ["litert:1.4.0 → litert:2 2026-03-13 · run 13 · commit c0ffee12", "+30.0%, confirmed"]
     )
-    expect(case.get_by_role("group", name="Launches")).to_contain_text(
-        "left out: throttled19.0 ms41.5 °C"
-    )
+    expect(case.get_by_role("group", name="Launches")).to_contain_text("left out19.0 ms41.5 °C")
+    expect(case).to_contain_text("Left out: throttled")
     # The baseline is the last night before the incident, and not simply last night.
     expect(case.get_by_role("group", name="Operators")).to_contain_text(
         "run 12CONV_2D11.8 ms9.09 ms"
     )
     case.get_by_label("Metric").select_option("memory")
     case.locator(".chart").press("ArrowLeft")
-    expect(case.locator("output")).to_contain_text("31.0 MB 2026-03-19")
+    expect(case.locator("output")).to_contain_text("31 MB 2026-03-19")
     case.get_by_role("link", name="run 19").click()
     expect(page).to_have_title(re.compile("Run 19"))
 
