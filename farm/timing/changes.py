@@ -23,6 +23,8 @@ _MIN_NOISE = 0.001
 _OUTLIER_SIGMAS = 3.5
 _MAD_TO_SIGMA = 1.4826
 _FAR_NIGHTS = 4
+_CREEP_SIGMAS = 4
+# The worth of dating a step up to two nights early or late.
 _NEARNESS = np.array([0.95, 0.98, 1.0, 0.98, 0.95])
 # The evidence (a squared z) that a cut needs. A series has few recent nights and many old ones,
 # and so fewer chances of a recent fluke: the bar rises with the logarithm of the step's age.
@@ -30,7 +32,7 @@ _EVIDENCE_NEWEST = 7.6
 _EVIDENCE_PER_LOG_AGE = 5.5
 _EVIDENCE_OLD = 21.0
 _EVIDENCE_FALL = 12.5  # at least: good news can wait another night
-_PROPOSAL_SHARE = 0.65
+_PROPOSAL_SHARE = 0.65  # of that evidence, for a cut to be proposed
 # A short window finds a level that came and went, which a contrast of whole halves averages away.
 _WINDOWS = (4, 16)
 # A level's noise is estimated as if it had so many more results with the whole series' noise.
@@ -86,10 +88,19 @@ def steps(values: ArrayLike, min_change_percent: float = MIN_CHANGE_PERCENT) -> 
     if not cuts:
         return []
     fit = _Fit(logs, sigma, cuts)
+    found = [(fit.place(a, b), a.mean, b.mean) for a, b in pairwise(fit.settle(floor))]
     return [
-        Step(int(places[fit.place(before, after)]), math.exp(before.mean), math.exp(after.mean))
-        for before, after in pairwise(fit.settle(floor))
+        Step(int(places[cut]), math.exp(before), math.exp(after))
+        for cut, before, after in found or _creep(logs, max(2 * floor, _CREEP_SIGMAS * sigma))
     ]
+
+
+def _creep(logs: Floats, least: float) -> list[tuple[int, float, float]]:
+    """A steady drift passes for correlated noise. It counts as one step, in its middle."""
+    quarters = [_median(part) for part in np.array_split(logs, 4)]
+    moves = np.diff(quarters) * np.sign(quarters[-1] - quarters[0])
+    steady = len(logs) >= 4 * MIN_RESULTS and moves.sum() >= least and moves.min() > least / 10
+    return [(len(logs) // 2, quarters[0], quarters[-1])] if steady else []
 
 
 def scatter(logs: Floats, lag: int = 1) -> float:

@@ -66,7 +66,7 @@ def test_accepting_moves_the_baseline_and_can_be_undone(store):
     assert story(nights.run()) == (1, [(1, "open", "model")])
     accept(store, 1, "")
     nights.models["net"] = 13.2
-    (new,) = nights.run().incidents
+    new = nights.run().incidents[-1]
     assert (new.id, new.changes[0].change_percent) == (2, pytest.approx(10))
     with pytest.raises(UsageError, match="nothing to undo"):
         undo(store, 2)

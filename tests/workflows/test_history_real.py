@@ -19,6 +19,9 @@ REPEATING = """
   return real(subject); }
 REPEAT(TfLiteInterpreterInvoke)
 REPEAT(TfLiteSignatureRunnerInvoke)
+void *TfLiteInterpreterCreate(void *model, void *options) {
+  void *(*real)(void *, void *) = dlsym(dlopen(REAL, RTLD_NOW), "TfLiteInterpreterCreate");
+  return real(model, options); }
 """
 
 
