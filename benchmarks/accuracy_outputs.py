@@ -34,7 +34,7 @@ class Source:
 
 SOURCES = (
     *(Source("cortex-a76", d, libraries.classic_arm64) for d in ("cpu", "xnnpack", "xnnpack-fp16")),
-    *(Source("cortex-a53", d, libraries.classic_arm64) for d in ("cpu", "xnnpack")),
+    *(Source("cortex-a53", d, libraries.litert_arm64) for d in ("cpu", "xnnpack")),
     *(Source("tflite-2.9", d, libraries.old_host) for d in ("cpu", "xnnpack")),
     *(Source("vulkan", d, libraries.litert_host) for d in ("gpu", "gpu-fp16")),
 )

@@ -23,8 +23,11 @@ from farm.records.tensors import Tensor
 # The least noise that is assumed, as a share of a value's size. The desktop cannot show another
 # vendor's `exp` or order of summing. Rounding to fp16 just once is ten times the first figure.
 FP32_NOISE = 2e-5
-FP16_NOISE = 1e-3
+FP16_NOISE = 2e-3
 QUANTISED_NOISE = 4e-3
+# An x86 desktop rounds to fp16 but sums in fp32. arm64 sums in fp16, and was measured to be two
+# to three times as noisy on most models.
+_FP16_SUMMING = 3.5
 _NEGLIGIBLE = 1e-6  # of a probability, and where the reference is all zeros and so has no size
 _FP32_SMALLEST = 1e-30
 _FP16_SMALLEST = 6.2e-5  # GPUs flush anything less to zero
@@ -100,7 +103,8 @@ class Survey:
             return Envelope(
                 self._nature, coarse, flips=self._flips, steady_shape=self._steady_shape
             )
-        own = self._squares / max(1, len(self._gains))
+        widening = _FP16_SUMMING if self._fp16 and not self._nature.quantised else 1.0
+        own = self._squares * (widening**2 / max(1, len(self._gains)))
         softmax = is_distribution(self._reference)
         # A few runs say little about one element, so none counts as quieter than its like.
         level = self._softmax_level(own) if softmax else self._level(own)
@@ -110,7 +114,7 @@ class Survey:
             coarse,
             np.sqrt(variance).clip(_FP32_SMALLEST).astype(np.float32),
             self._stride,
-            _rms(self._gains),
+            _rms(self._gains) * widening,
             _rms(self._totals) if softmax else None,
             steady_shape=self._steady_shape,
         )

@@ -58,8 +58,12 @@ def best(
             and left >= _CLOSE**2 * _distance(faultless, actual)
         ):
             return False
-        by_chance = left and step and suspect.kind in ("stale", "permuted")
-        return not by_chance or evidence_bits(expected, actual, predicted, envelope) >= _NAMING_BITS
+        if not left or suspect.kind not in ("stale", "permuted"):
+            return True
+        # Among several other results, one may well be close to a few values by chance.
+        if step:
+            return evidence_bits(expected, actual, predicted, envelope) >= _NAMING_BITS
+        return actual.data.size >= _MANY or left <= 1e-4 * error
 
     own = chain(_reordered(expected, actual), _scaled(expected, actual))
     return next(filter(fits, chain(_zeroed(expected, actual), others, own)), None)
