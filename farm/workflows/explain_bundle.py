@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import json
+import re
 import shlex
 import shutil
 from collections.abc import Iterator, Sequence
@@ -20,6 +21,7 @@ from farm.runners.runtimes import releases
 from farm.workflows.explain_probes import Probe
 
 _NAME_LENGTH = 40
+_BARE_KEY = re.compile(r"[A-Za-z0-9_-]+")
 
 
 def write(
@@ -107,7 +109,10 @@ def _copy(file: File, folder: Path, part: str) -> str:
 def _toml(value: Any) -> str:
     """JSON's scalars are TOML's too."""
     if isinstance(value, dict):
-        return f"{{ {', '.join(f'{_toml(k)} = {_toml(v)}' for k, v in value.items())} }}"
+        pairs = (
+            f"{k if _BARE_KEY.fullmatch(k) else _toml(k)} = {_toml(v)}" for k, v in value.items()
+        )
+        return f"{{ {', '.join(pairs)} }}"
     if isinstance(value, list):
         return f"[{', '.join(map(_toml, value))}]"
     return json.dumps(value, ensure_ascii=False)
