@@ -140,16 +140,24 @@ Delegate delegate_create(void *runtime, const Settings *settings) {
 
 // The desktop's library returns a C++ unique_ptr. Like any large struct, it comes back in memory.
 typedef struct {
-  Delegate owned;
-  char room[32];
-} FlexPointer;
+  void *words[8];
+} UniquePointer;
+
+// libstdc++ puts the deleter first and libc++ puts it second. It is the one that lies in a library.
+static Delegate take_ownership(UniquePointer pointer) {
+  Dl_info unused;
+  bool deleter_first = dladdr(pointer.words[0], &unused);
+  Delegate delegate = {.handle = pointer.words[deleter_first]};
+  *(void **)&delegate.destroy = pointer.words[!deleter_first];
+  return delegate;
+}
 
 Delegate delegate_create_flex(const Settings *settings) {
   if (!settings->flex_library) return (Delegate){0};
   void *library = library_open(settings->flex_library, REFUSED);
-  FlexPointer (*acquire)(void);
+  UniquePointer (*acquire)(void);
   *(void **)&acquire = dlsym(library, "TF_AcquireFlexDelegate");
-  if (acquire) return acquire().owned;
+  if (acquire) return take_ownership(acquire());
   FLEX_FUNCTIONS(REQUIRE_FOR_DELEGATE)
   return (Delegate){
       .handle = Java_org_tensorflow_lite_flex_FlexDelegate_nativeCreateDelegate(NULL, NULL)};

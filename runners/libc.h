@@ -35,6 +35,11 @@ struct timespec {
   long tv_sec, tv_nsec;
 };
 
+typedef struct {
+  const void *fields[4];
+} Dl_info;
+
+extern int dladdr(const void *, Dl_info *);
 extern void *dlopen(const char *, int);
 extern void *dlsym(void *, const char *);
 extern char *dlerror(void);

@@ -179,6 +179,8 @@ LiteRtCall buffers_create(const LiteRtSession *session, const Call *wanted, bool
     const Input *input = &wanted->inputs[i];
     call.inputs.buffers[input->port.position] = input_buffer(session, &call, input);
   }
+  for (size_t i = 0; i < call.inputs.count; i++)
+    if (!call.inputs.buffers[i]) fail(BAD_PLAN, "the plan has nothing for input number %zu", i);
   for (size_t i = 0; i < call.outputs.count; i++) {
     call.outputs.buffers[i] = output_buffer(session, &call, i);
     call.remote |= is_remote(call.outputs.buffers[i]);

@@ -21,20 +21,29 @@ from farm.records.delegates import Delegate
 from farm.records.files import File
 from tests.support import ROOT, provisioned
 
-SOURCE = Path(__file__).with_name("plugin.c")
-NAME = "libfaulty.so"
+FOLDER = Path(__file__).parent
 ARM64 = "aarch64-linux-gnu"  # for the lab's phones
 
 
-def library(target="native"):
-    sources = SOURCE.read_bytes() + (ROOT / "runners" / "tflite.h").read_bytes()
+def _build(source, name, target):
+    sources = [*sorted(FOLDER.glob("*.c")), ROOT / "runners" / "tflite.h"]
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
     def make(folder):
         flags = ("-O1", "-s", "-shared", "-fPIC", "-rtlib=none", "-fno-sanitize=all")
         command = (sys.executable, "-m", "ziglang", "cc", "-target", target, *flags)
-        subprocess.run([*command, SOURCE, "-o", folder / NAME], check=True)
+        subprocess.run([*command, FOLDER / source, "-o", folder / name], check=True)
 
-    return provisioned(f"plugin-{target}-{hashlib.sha256(sources).hexdigest()[:12]}", make) / NAME
+    return provisioned(f"{source}-{target}-{digest[:12]}", make) / name
+
+
+def library(target="native"):
+    return _build("plugin.c", "libfaulty.so", target)
+
+
+def android_stand_in():
+    """A library with the functions of Android's GPU and Flex libraries. See android.c."""
+    return File.at(_build("android.c", "libstand_in.so", "native"))
 
 
 def delegate(name="faulty", **options):

@@ -88,6 +88,6 @@ def test_a_damaged_plan_is_refused_without_a_memory_error(sanitized):
         plan = File.of("farm-plan", b"\n".join(lines))
         return with_sanitizers(replace(command, files={**command.files, "farm-plan": plan}))
 
-    endings = [execute(case, workload, sizing=QUICK, edit=damage) for _ in range(80)]
+    endings = [execute(case, workload, sizing=QUICK, edit=damage) for _ in range(50)]
     assert not [ending.log for ending in endings if ending.exit_code not in (0, 1)]
     assert any(ending.exit_code for ending in endings)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from farm.records.delegates import BUILT_IN, Delegate
-from farm.records.files import File
+from farm.records.files import File, cache_dir
 from tests import builders, libraries, plugin
 from tests.runners.launching import QUICK, assert_same_outputs, launch, workload_of
 
@@ -113,6 +113,34 @@ def test_gpu_without_a_driver_is_unsupported(litert, mixed):
     assert "No adapters found" in measurement.message
 
 
+@pytest.mark.parametrize(
+    ("settings", "options", "backend"),
+    [
+        ({}, "loss=0 preference=0 priority=1 flags=1 partitions=1 cache=none", "OpenCL"),
+        (
+            {"fp16": True, "preference": "sustained", "backend": "opengl"},
+            "loss=1 preference=1 priority=2 flags=5",
+            "OpenGL",
+        ),
+        ({"backend": "opencl", "kernel_cache": True}, "flags=11 partitions=1 cache=kept", "OpenCL"),
+    ],
+)
+def test_the_classic_gpu_library_gets_the_variants_options(mixed, settings, options, backend):
+    runtime = replace(libraries.runtime(libraries.classic_host()), gpu=plugin.android_stand_in())
+    measurement = launch(mixed, runtime, replace(BUILT_IN["gpu"], **settings))
+    assert options in measurement.log
+    assert (measurement.api, measurement.delegation.backend) == ("classic", backend)
+    assert counts(measurement) == ("gpu", 4, 4, 1, ())
+
+
+def test_flex_runs_its_operators_and_counts_as_the_cpu(runtime):
+    workload = workload_of(builders.chain("FlexIdentity", "TANH"))
+    measurement = launch(workload, replace(runtime, flex=plugin.android_stand_in()), "xnnpack")
+    assert counts(measurement) == ("xnnpack", 1, 2, 1, ("FlexIdentity",))
+    expected = np.tanh(workload.call.samples[0][0].data)
+    np.testing.assert_allclose(measurement.outputs[0][0].data, expected, atol=1e-5)
+
+
 def software_gpu(**settings):
     return replace(BUILT_IN["gpu"], env=libraries.software_vulkan(), **settings)
 
@@ -154,8 +182,10 @@ def test_the_gpu_is_timed_to_the_end_of_its_work(litert):
 @pytest.mark.slow
 def test_the_gpus_kernel_cache_outlives_the_launch(litert):
     workload, gpu = workload_of(builders.chain("MUL", "TANH")), software_gpu(kernel_cache=True)
-    assert "from graph" in launch(workload, litert, gpu).log
-    assert "from serialized data" in launch(workload, litert, gpu).log
+    assert_same_outputs(launch(workload, litert, gpu), workload)
+    (kept,) = cache_dir("hosts").glob(f"*/kept/{workload.model.sha256[:16]}*")
+    assert kept.stat().st_size > 0
+    assert_same_outputs(launch(workload, litert, gpu), workload)
 
 
 @pytest.mark.slow

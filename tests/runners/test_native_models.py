@@ -34,7 +34,7 @@ def fixed_and_growing():
     graph = builders.Graph()
     x = graph.input("x", (4, 8))
     graph.output("fixed", graph.op("TANH", [x], (4, 8)))
-    positive = graph.op("GREATER", [x, graph.constant(0.4)], (4, 8), "bool")
+    positive = graph.op("GREATER", [x, graph.constant(0)], (4, 8), "bool")
     places = graph.op("WHERE", [positive], (-1, 2), "int64")
     graph.output("places", places)
     graph.output("floats", graph.op("CAST", [places], (-1, 2)))

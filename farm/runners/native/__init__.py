@@ -59,7 +59,7 @@ def command(
 def read(case: Case, workload: Workload, kind: LaunchKind, completed: Completed) -> Measurement:
     result = Result.parse(completed.files.get(_RESULT, b""))
     try:
-        measurement = _failure(case, result, completed) or _success(
+        measurement = _failure(case, workload, result, completed) or _success(
             case, workload, kind, result, completed
         )
     except (ValueError, LookupError, ArithmeticError) as error:
@@ -73,7 +73,9 @@ def read(case: Case, workload: Workload, kind: LaunchKind, completed: Completed)
     )
 
 
-def _failure(case: Case, result: Result, completed: Completed) -> Measurement | None:
+def _failure(
+    case: Case, workload: Workload, result: Result, completed: Completed
+) -> Measurement | None:
     if ending := endings.abnormal(completed, result.stage):
         if ending.status == "crashed" and result.stage in _BEFORE_THE_MODEL:
             message = f"The runtime could not be loaded. {ending.message}"
@@ -81,7 +83,9 @@ def _failure(case: Case, result: Result, completed: Completed) -> Measurement | 
         return ending
     for cause, said in result.all("failed"):
         if cause == "refused":
-            return Measurement("unsupported", _refusal(case, said, completed.log))
+            reason = endings.logged_reason(completed.log)
+            message = f"{said[:1].upper()}{said[1:]}" + (f": {reason}" if reason else ".")
+            return Measurement("unsupported", message + _advice(case, workload, completed.log))
         subject = "The runtime cannot be used" if cause == "no-runtime" else "The runner failed"
         return Measurement("not-run", f"{subject}: {said}.")
     if completed.exit_code == 0 and result.complete:
@@ -94,19 +98,19 @@ def _failure(case: Case, result: Result, completed: Completed) -> Measurement | 
     return Measurement("not-run", message.strip())
 
 
-def _refusal(case: Case, said: str, log: str) -> str:
-    reason = endings.logged_reason(log)
-    message = f"{said[:1].upper()}{said[1:]}" + (f": {reason}" if reason else ".")
+def _advice(case: Case, workload: Workload, log: str) -> str:
     if "Select TensorFlow op" in log and case.runtime and not case.runtime.flex:
-        message += (
-            " The runtime has no Flex library: add libtensorflowlite_flex_jni.so, from the "
-            "tensorflow-lite-select-tf-ops AAR, to it."
+        # The runtime names only the first that it met, which may be a prelude's.
+        flex = ", ".join(sorted({op for op in workload.operators if op.startswith("Flex")}))
+        return (
+            f" To run {flex or 'it'}, add the Flex library to the runtime: "
+            "libtensorflowlite_flex_jni.so, from the tensorflow-lite-select-tf-ops AAR."
         )
     if "Couldn't load Vulkan" in log:
-        message += " Install the Vulkan loader (Debian's libvulkan1)."
-    elif "No adapters found" in log:
-        message += " Without a GPU, set VK_ICD_FILENAMES to a software Vulkan driver."
-    return message
+        return " Install the Vulkan loader (Debian's libvulkan1)."
+    if "No adapters found" in log:
+        return " Without a GPU, set VK_ICD_FILENAMES to a software Vulkan driver."
+    return ""
 
 
 def _success(
