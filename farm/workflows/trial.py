@@ -209,7 +209,10 @@ class Trial:
             },
         )
         specs = tuple(tensor.spec for tensor in self.outputs[0]) if self.outputs else ()
-        return replace(result, accuracy=judgement.accuracy, outputs=specs)
+        phone, notes = self._device, result.notes
+        if judgement.accuracy.verdict == "mismatch" and not phone.is_host:
+            notes += (f"Seen on {phone.model}, chip {phone.chip}, build {phone.build}.",)
+        return replace(result, accuracy=judgement.accuracy, outputs=specs, notes=notes)
 
 
 def _median(values: list[int | None], unit: float = 1) -> float | None:
