@@ -91,9 +91,7 @@ def photograph(report: Path, picture: Path) -> None:
         page = launch_chromium(playwright).new_page(viewport={"width": 1280, "height": 1500})
         page.goto(report.as_uri())
         page.screenshot(path=picture)
-    Image.open(picture).convert("RGB").quantize(128, Image.Quantize.FASTOCTREE).save(
-        picture, optimize=True
-    )
+    Image.open(picture).convert("RGB").quantize(256, kmeans=1).save(picture, optimize=True)
 
 
 if __name__ == "__main__":

@@ -67,7 +67,7 @@ def _json(value: object) -> str:
 
 def _prose(text: str) -> Markup:
     """Messages put the commands that they suggest in backticks."""
-    return Markup(re.sub(r"`(farm [^`]+)`", r"<code>\1</code>", escape(text)))
+    return Markup(re.sub(r"`(farm [^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 def _asset(name: str) -> Markup:

@@ -16,6 +16,12 @@ from tests.reports.scenes import fallback, result
 NIGHTS = 20
 
 
+@pytest.fixture
+def database_url(tmp_path):
+    """SQLite alone. tests/cli/test_report.py writes reports from PostgreSQL too."""
+    return f"sqlite:///{tmp_path}/farm.db"
+
+
 @pytest.fixture(scope="module")
 def browser():
     with sync_playwright() as playwright:

@@ -122,7 +122,7 @@ def add_incident(store, stored, title, night, state="open", opened_run=None):
     moves = (OperatorMove("CONV_2D", 9, 12),)
     change = Change(stored.key, "latency", date, 10, 13, 30, True, operators=moves)
     incident = Incident(
-        0, state, "runtime", title, "Pin the old one.", opened_run or stored.run, date, ()
+        0, state, "runtime", title, "Try `farm bisect`.", opened_run or stored.run, date, ()
     )
     point = series.points(store, [stored.id])[stored.id]
     incidents.save_review(

@@ -33,6 +33,7 @@ def test_the_first_screen_tells_what_broke_why_and_what_did_not_run(site, visit)
     page = visit(site / NIGHTLY)
     for text in ("Failed", "The runtime litert:2 is slower", "Cause: runtime", "battery is empty"):
         expect(page.locator("#summary").get_by_text(text)).to_be_in_viewport()
+    expect(page.locator(".incident p code").first).to_have_text("farm bisect")
     expect(page.locator("#summary")).to_contain_text("farm accept 1")
 
 
