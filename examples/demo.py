@@ -76,19 +76,19 @@ def build(folder: Path) -> Path:
     folder.mkdir(parents=True)
     before, after = write_suite(folder, "before", False), write_suite(folder, "after", True)
     with Store.open(str(folder / ".farm" / "farm.db")) as store:
-        demo_phones.add_history(store, suite.load([folder / before], suite.Overrides()))
+        demo_phones.add_history(store, suite.load([folder / before]))
         farm("run", before, "--device", "host", "--commit", "4be1c07d92aa")
         farm("check", before, after, "--device", "host", "--label", "branch=retrain")
         farm("run", after, "--device", "host", "--commit", "9f3a6e215c48")
         tonight = runs.newest_first(store, ["nightly"])[0]
-        demo_phones.add_tonight(store, tonight)
+        demo_phones.add_tonight(store, tonight, suite.load([folder / after]))
     farm("report", "--site", "--last", "10")
     return folder.absolute() / ".farm" / "reports" / "runs" / str(tonight.id) / "index.html"
 
 
 def photograph(report: Path, picture: Path) -> None:
     with sync_playwright() as playwright:
-        page = launch_chromium(playwright).new_page(viewport={"width": 1280, "height": 1500})
+        page = launch_chromium(playwright).new_page(viewport={"width": 1280, "height": 1560})
         page.goto(report.as_uri())
         page.screenshot(path=picture)
     Image.open(picture).convert("RGB").quantize(256, kmeans=1).save(picture, optimize=True)

@@ -18,7 +18,7 @@ from farm.records.files import File
 from farm.records.gate import Speed
 from farm.records.incidents import Confirmation
 from farm.records.launches import Launch, Measurement, OperatorTime
-from farm.records.models import InputSet, Model
+from farm.records.models import InputSet
 from farm.records.results import Result
 from farm.records.runs import Run
 from farm.records.runtimes import Runner, Runtime
@@ -54,34 +54,33 @@ def add_history(store: Store, suite: Suite) -> None:
         started = datetime.now(UTC) - timedelta(days=TONIGHT - night)
         commit = random.Random(night).randbytes(6).hex()
         run = Run("nightly", "demo", started, finished_at=started, commit=commit)
-        _add_night(store, runs.start(store, run, suite=suite)[0], night)
+        _add_night(store, runs.start(store, run, suite=suite)[0], suite, night)
     for incident in incidents.listed(store):
         if incident.cause == "runtime":
             incidents.set_state(store, incident.id, "accepted", "The upgrade mends a crash.")
 
 
-def add_tonight(store: Store, run: Run) -> None:
-    _add_night(store, run, TONIGHT)
+def add_tonight(store: Store, run: Run, suite: Suite) -> None:
+    _add_night(store, run, suite, TONIGHT)
 
 
-def _add_night(store: Store, run: Run, night: int) -> None:
+def _add_night(store: Store, run: Run, suite: Suite, night: int) -> None:
     keys = [
         CaseKey(model, phone, delegate)
         for model, phone in product(MODELS_MS, PHONES)
         for delegate in SPEEDS[phone]
     ]
-    cases = [_case(key, night) for key in keys]
+    cases = [_case(key, suite, night) for key in keys]
     planned = runs.plan(store, run.id, [(case, "head") for case in cases])
     results.save(
         store, *(_measure(store, *pair, run, night) for pair in zip(planned, cases, strict=True))
     )
     if night in ANSWERS:
-        _review(store, run, night)
+        _review(store, run, suite, night)
 
 
-def _case(key: CaseKey, night: int) -> Case:
-    retrained = night == TONIGHT and key.model == "classifier"
-    model = Model(key.model, File.of(key.model, f"{key.model} {retrained}".encode()))
+def _case(key: CaseKey, suite: Suite, night: int) -> Case:
+    model = next(model for model in suite.models if model.name == key.model)
     name = "litert:1.4.1" if night >= RUNTIME_UPDATE else "litert:1.4.0"
     runtime = Runtime(name, File.of(name, name.encode()))
     return Case(key, model, InputSet(), BUILT_IN["cpu"], Runner(), runtime)
@@ -150,13 +149,13 @@ def _add_launches(
         launches.add(store, result.id, number, launch)
 
 
-def _review(store: Store, run: Run, night: int) -> None:
-    suite = runs.suite(store, run.id)
-    assert suite
+def _review(store: Store, run: Run, suite: Suite, night: int) -> None:
     for phone in PHONES.values():
         for suspicion in history.suspects(store, run.id, suite, phone):
             key = suspicion.standing.key
             percent = 100 * (_slowdown(key, night) / _slowdown(key, night - 1) - 1)
+            if suspicion.standing.tracked and not percent:
+                continue  # a known slowdown, which stays as it is
             answer = Confirmation("latency", "cleared", "Simulated.", speed=Speed("same"))
             if percent:
                 speed = Speed("slower", percent, percent - 2, percent + 2, 5)

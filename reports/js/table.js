@@ -1,6 +1,6 @@
 // Search, filters, sorting and paging for each `.listing`. Its state is the URL's: #section?q=…
 
-const PAGE_ROWS = 50;
+const PAGE_ROWS = 30;
 const collator = new Intl.Collator("en", { numeric: true });
 
 class Listing {

@@ -159,8 +159,8 @@ def test_rows_and_cases_beyond_the_first_are_unpacked(store, tmp_path, visit):
     page = visit(path, f"#case-{stored[-1].id}")
     expect(page.locator(".case.open h1")).to_have_text("model299 with cpu")
     page.get_by_role("link", name="Delegates").click()
-    page.get_by_role("button", name="Show more (250 left)").click()
-    expect(rows(page)).to_have_count(250)
+    page.get_by_role("button", name="Show more (270 left)").click()
+    expect(rows(page)).to_have_count(150)
     page.locator("#delegates").get_by_role("searchbox").fill("model99")
     expect(rows(page)).to_have_text(["model99"])
 
