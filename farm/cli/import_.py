@@ -1,10 +1,16 @@
 """`farm import`."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from farm.cli import options
+
+if TYPE_CHECKING:
+    from farm.records.results import Result
+
+_FIGURES = ("status", "latency_ms", "load_ms", "first_ms", "peak_memory_bytes", "notes", "message")
 
 
 @click.command("import")
@@ -49,10 +55,20 @@ def command(
     spelling = Spelling(date_order, mark, {name: text for name, text in given.items() if text})
     done = import_files(db, paths, spelling)
     if as_json:
-        print(json.dumps(vars(done)))
+        counts = {name: getattr(done, name) for name in ("added", "present", "series")}
+        print(json.dumps({**counts, "results": [_row(result) for result in done.logged]}, indent=2))
     else:
+        for result in done.logged:
+            key, latency = result.key, units.duration(result.latency_ms)
+            line = f"{key.title} on {key.device}, {key.delegate}: {result.status}, {latency}."
+            click.echo(f"{line} {result.message}".strip())
         click.echo(
             f"Imported {units.count(done.added, 'result')} of "
             f"{units.count(done.series, 'series', 'series')}; {done.present:,} already there. "
             "`farm changes` lists the steps."
         )
+
+
+def _row(result: "Result") -> dict[str, object]:
+    names = {**vars(result.key), "signature": result.key.signature or None}
+    return {**names, **{name: getattr(result, name) for name in _FIGURES}}

@@ -7,8 +7,10 @@ after a serial; it is read as part of a measured device's when exactly one has t
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import datetime
+from functools import reduce
 from itertools import pairwise
 from typing import Any
 
@@ -38,22 +40,20 @@ from farm.store.database import Store
 
 IMPORTED = "imported:"  # followed by the serial, it is the id of imported history's device
 KINDS = ("nightly", "import")
+_PS_PER_MS = 1e9
 _JULIAN_1970 = 2440587.5
 _BATCH_ROWS = 200_000
 _BATCH_IDS = 500
+_READERS = 2
 _RESULTS, _RUNS = tables.results.c, tables.runs.c
 _MEASURED = _RESULTS.measured_at.is_not(None) & (_RESULTS.status != "not-run")
 IN_SERIES = _RUNS.kind.in_(KINDS) & _MEASURED
 
-# Null stands for `ok`, which nearly all are.
 _STATE = case(
     (_RESULTS.accuracy == "mismatch", STATES.index("mismatch")),
-    (_RESULTS.status == "ok", None),
     else_=case({name: code for code, name in enumerate(STATES)}, value=_RESULTS.status),
 )
-_FIGURES = (
-    _STATE,
-    _RESULTS.latency_ms,
+_EXTRAS = (
     _RESULTS.load_ms,
     _RESULTS.peak_memory_bytes,
     _RESULTS.error_ratio,
@@ -95,7 +95,7 @@ def read(
         owners = {case_id: at for at, key in enumerate(names) for case_id in parts[key]}
         if len(owners) <= _BATCH_IDS:
             condition &= _RESULTS.case_id.in_(owners)
-        table = _table(connection, condition, owners)
+        table = _table(store, connection, condition, owners)
     order = np.lexsort((table[1], table[2], table[0]))
     for column in table:
         column[:] = column[order]
@@ -116,26 +116,38 @@ def time_s(connection: Connection) -> ColumnElement[int]:
 
 
 def _table(
-    connection: Connection, condition: ColumnElement[bool], owners: dict[int, int]
+    store: Store, connection: Connection, condition: ColumnElement[bool], owners: dict[int, int]
 ) -> NDArray[np.float64]:
     """A row with each result's series (-1 if it is not wanted), then those of a Series.
 
     The database joins each column into one text, which is far cheaper than fetching rows.
     """
-    always = (_RESULTS.case_id, _RESULTS.id, time_s(connection))
-    # Joining skips what is null, so each figure comes with the ids of the results that have it.
+    # Integers are the quickest to write and read, and most results of a large history are
+    # imported ones, which have nothing but a latency.
+    latency_ps = cast(func.coalesce(_RESULTS.latency_ms, 0) * _PS_PER_MS, BigInteger)
+    extras: list[ColumnElement[str]] = [
+        func.coalesce(cast(one, Text), "nan") for one in (_RESULTS.id, _STATE, *_EXTRAS)
+    ]
+    has_extras = (
+        (_RESULTS.status != "ok")
+        | _RESULTS.accuracy.is_not(None)
+        | func.coalesce(*_EXTRAS).is_not(None)
+    )
     query = select(
-        *map(_joined, always),
-        *(_joined(_RESULTS.id).filter(figure.is_not(None)) for figure in _FIGURES),
-        *map(_joined, _FIGURES),
+        *map(_joined, (_RESULTS.case_id, _RESULTS.id, time_s(connection), latency_ps)),
+        _joined(reduce(lambda left, right: left + " " + right, extras)).filter(has_extras),
     )
     query = query.join_from(tables.results, tables.runs).where(condition)
     last_id = connection.scalar(select(func.max(_RESULTS.id))) or 0
-    parts = [
-        _part(connection.execute(query.where(_RESULTS.id.between(start, start + _BATCH_ROWS - 1))))
-        for start in range(0, last_id + 1, _BATCH_ROWS)
-    ]
-    table = np.concatenate(parts, axis=1)
+
+    def batch(start: int) -> NDArray[np.float64]:
+        with store.reading() as own:
+            return _part(
+                own.execute(query.where(_RESULTS.id.between(start, start + _BATCH_ROWS - 1)))
+            )
+
+    with ThreadPoolExecutor(_READERS) as pool:
+        table = np.concatenate(list(pool.map(batch, range(0, last_id + 1, _BATCH_ROWS))), axis=1)
     case_ids = table[0].astype(np.int64)
     lookup = np.full(max(case_ids.max(initial=0), *owners, 0) + 1, -1)
     lookup[list(owners)] = list(owners.values())
@@ -148,15 +160,15 @@ def _joined(column: ColumnElement[Any]) -> FunctionElement[str]:
 
 
 def _part(answer: CursorResult[Any]) -> NDArray[np.float64]:
-    texts = [text or "" for text in answer.one()]
-    count = len(_FIGURES)
-    case_ids, ids, times_s, *having = (np.fromstring(t, np.int64, sep=" ") for t in texts[:-count])
+    *plain, rest = (text or "" for text in answer.one())
+    case_ids, ids, times_s, latency_ps = (np.fromstring(text, np.int64, sep=" ") for text in plain)
+    own_ids, *given = np.fromstring(rest, sep=" ").reshape(-1, 2 + len(_EXTRAS)).T
+    extras = np.full((len(given), len(ids)), np.nan)
+    extras[0] = STATES.index("ok")
     order = ids.argsort(kind="stable")
-    figures = np.full((count, len(ids)), np.nan)
-    figures[0] = STATES.index("ok")
-    for figure, own_ids, text in zip(figures, having, texts[-count:], strict=True):
-        figure[order[ids.searchsorted(own_ids, sorter=order)]] = np.fromstring(text, sep=" ")
-    return np.vstack((case_ids, ids, times_s, figures))
+    extras[:, order[ids.searchsorted(own_ids, sorter=order)]] = given
+    latency_ms = np.where(latency_ps > 0, latency_ps / _PS_PER_MS, np.nan)
+    return np.vstack((case_ids, ids, times_s, extras[0], latency_ms, extras[1:]))
 
 
 def last_starts(store: Store) -> dict[str, datetime]:

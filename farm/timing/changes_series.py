@@ -48,6 +48,8 @@ def turns(series: Series, min_change_percent: float) -> Iterator[Turn]:
     }
     for kind, values in figures.items():
         known = np.flatnonzero(ok & (values > 0))
+        if len(known) < MIN_RESULTS:
+            continue
         for step in steps(values[known], min_change_percent):
             last, index = known[step.index - 1 : step.index + 1].tolist()
             yield Turn(kind, last, index, step.before, step.after)

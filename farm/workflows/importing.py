@@ -28,6 +28,7 @@ class Imported:
     added: int
     present: int  # before, or twice in the files
     series: int
+    logged: Sequence[Result]  # what the logs among the files said
 
 
 def import_files(db: str | None, paths: Sequence[Path], spelling: Spelling) -> Imported:
@@ -39,7 +40,7 @@ def import_files(db: str | None, paths: Sequence[Path], spelling: Spelling) -> I
         rows = _new(rows, target.present(rows.time_s.min(), rows.time_s.max()), paths)
         if len(rows):
             target.add(rows, details)
-    return Imported(len(rows), len(given) - len(rows), given.case.nunique())
+    return Imported(len(rows), len(given) - len(rows), given.case.nunique(), details)
 
 
 def _read(path: Path, spelling: Spelling, details: list[Result]) -> Sheet:

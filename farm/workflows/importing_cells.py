@@ -15,6 +15,7 @@ Cells = Sequence[tuple[str, int]]  # a column's distinct texts, each with its fi
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 
+_LONGEST_MS = 1e9
 _YEARS = range(1990, 2100)
 _NUMERIC_DATE = re.compile(r"(\d{1,2})([./-]) ?(\d{1,2})\2 ?(\d{4}|\d{2})(?!\d)[.,T ]*(.*)")
 _YEAR_FIRST = re.compile(r"(\d{4})[./年-] ?(\d{1,2})[./月-] ?(\d{1,2})(?!\d)[.日,T ]*(.*)")
@@ -134,8 +135,10 @@ def numbers(cells: Cells, separator: str, decimal: str | None = None) -> list[fl
         if decimal and decimal in found:
             found = {decimal: found[decimal]}
         value = next(iter(found.values()), 0)
-        if not 0 < value < math.inf:
-            raise BadCell(line, f"latency_ms is {text!r}. Give a number of milliseconds above 0.")
+        if not 0 < value < _LONGEST_MS:
+            raise BadCell(
+                line, f"latency_ms is {text!r}. Give a number of milliseconds above 0, below 1e9."
+            )
         if len(found) == 1:
             marks.update(found)
             grouped |= "," in text and "." in text

@@ -195,7 +195,8 @@ def test_the_commands(farm, tmp_path):
         "INFO: STARTING!\nINFO: Graph: [/data/kws.tflite]\nINFO: Inference timings in us: "
         "Init: 900, First inference: 800, Warmup (avg): 700, Inference (avg): 650\n"
     )
-    assert farm("import", "a.csv", "b.log", "--json").json["added"] == 32
+    imported = farm("import", "a.csv", "b.log", "--json").json
+    assert (imported["added"], imported["results"][0]["latency_ms"]) == (32, 0.65)
     listed = farm("changes", "--json").json
     (change,) = listed["changes"]
     assert (change["model"], change["device"], change["date"]) == ("[b]net", "R5", "2026-01-21")
