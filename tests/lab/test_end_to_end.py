@@ -35,8 +35,8 @@ def test_the_arm64_binary_matches_and_a_second_run_pushes_nothing(farm, arm64_la
 
 @pytest.mark.slow
 def test_three_public_models_on_two_phones(farm, arm64_lab, test_data, tmp_path):
-    for cpu in ("cortex-a53", "cortex-a76"):
-        arm64_lab.add("arm64-v8a", cpu=cpu)
+    for _ in range(2):
+        arm64_lab.add("arm64-v8a")
     names = ("mobilenet_v1_025_224_float", "resnet8_int8", "face_detection_fp16")
     suite = tmp_path / "suite.toml"
     # One input each, since every inference takes qemu about a second.
