@@ -28,6 +28,7 @@ class _Entry:
     verdict: Verdict
     cases: int
     counts: dict[str, int]
+    simulated: bool  # some of its devices are
 
 
 @contextmanager
@@ -76,7 +77,8 @@ def write_site(
         outcome = runs.outcome(store, run.id, profiles=False)
         verdict = summary.verdict(outcome)
         write(_place(out_dir, run.id), _report(store, outcome, verdict, pictures, site=site))
-        entries.append(_Entry(run, verdict, len(outcome.heads), summary.counts(outcome)))
+        simulated = any(info.simulated for info in outcome.devices.values())
+        entries.append(_Entry(run, verdict, len(outcome.heads), summary.counts(outcome), simulated))
     return write(out_dir / "index.html", render("site.html", entries=entries))
 
 

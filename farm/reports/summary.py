@@ -47,6 +47,9 @@ class Summary:
 def verdict(outcome: Outcome) -> Verdict:
     if outcome.run.kind == "import":
         return Verdict("quiet", "Imported", "These results were measured elsewhere.")
+    if outcome.run.kind in ("confirm", "bisect"):
+        reason = "These are the measurements behind a confirmation or a bisection."
+        return Verdict("quiet", "Evidence", reason)
     code, reason = outcome.verdict
     if code == 1:
         return Verdict("bad", "Failed", reason)
