@@ -83,8 +83,8 @@ class Sweeper:
     def _stranded(self, run_id: int) -> bool:
         """Whether all that is left waits for devices that have been away for too long."""
         present = served(self._store)
-        if results.unmeasured_devices(self._store, run_id) & present:
-            return False
+        if present & {job.device for job in self._queues.jobs(run_id, running=True)}:
+            return False  # the usual case, which needs no list of all the jobs
         waiting_for = {job.device for job in self._queues.jobs(run_id)}
         suite = runs.suite(self._store, run_id)
         if waiting_for & present or suite is None:

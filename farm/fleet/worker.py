@@ -38,6 +38,7 @@ class _Post:
     lane: str
     run: int | None = None  # whose job it is running
     spent: bool = False  # its device failed or was cancelled, so it is to be retired
+    waited_in_vain: bool = False  # passed from one job's bench to the next
     retired: threading.Event = field(default_factory=threading.Event)
 
 
@@ -169,21 +170,24 @@ class Worker:
             while True:
                 post.device.pause()
                 try:
-                    return self._attempt(post.device, job, details)
+                    return self._attempt(post, job, details)
                 except StoreError as error:
                     self._progress.note(f"{error} Trying again.")
                     post.device.pause(_SCAN_S)
         except Cancelled:
             return False
 
-    def _attempt(self, device: Device, job: Job, details: dict[str, Any]) -> bool:
+    def _attempt(self, post: _Post, job: Job, details: dict[str, Any]) -> bool:
         store = self._store
         suite = runs.suite(store, job.run)
         if suite is None or not fleet.takes_jobs(store, job.run) or jobs.is_done(store, job):
             return True
+        bench = Bench(post.device, suite, self._progress)
+        bench.waited_in_vain = post.waited_in_vain
         try:
-            work = partial(jobs.perform, store, job, details)
-            return not crew.attempt(store, Bench(device, suite, self._progress), work)
+            obstacle = crew.attempt(store, bench, partial(jobs.perform, store, job, details))
+            post.waited_in_vain = bench.waited_in_vain
+            return not obstacle
         except (StoreError, Cancelled):
             raise
         except Exception as error:

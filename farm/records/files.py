@@ -28,6 +28,11 @@ def data_dir(name: str) -> Path:
     return installed if installed.is_dir() else package.parent / name
 
 
+def user_path(text: str) -> Path:
+    """With `~` expanded. Unlike `Path.expanduser`, this lets `~old.tflite` be a file's name."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111
+
+
 def write_atomically(path: Path, chunks: Iterable[bytes]) -> None:
     """Readers of `path` see its old content or all of the new, never a part."""
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -81,7 +86,7 @@ class File:
                 return cls(value["name"], value["sha256"], value["size"])
             if not isinstance(value, str):
                 raise ValueError("should be a path in quotes")
-            return cls.at(info.context["folder"] / Path(value).expanduser())
+            return cls.at(info.context["folder"] / user_path(value))
 
         return core_schema.with_info_plain_validator_function(
             read,

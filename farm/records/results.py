@@ -58,6 +58,7 @@ class Result:
     notes: tuple[str, ...] = ()
     regressions: tuple[str, ...] = ()  # findings beyond the verdicts: a broken budget, a lost `ok`
     excuse: str = ""  # why its findings fail nothing: expected, accepted, advisory or allowed
+    advisory: bool = False  # its device can neither fail a check nor leave it without a verdict
     skipped: str = ""  # why a check had no need to measure it
 
     @property

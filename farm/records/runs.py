@@ -42,13 +42,13 @@ class Outcome:
     def verdict(self) -> tuple[int, str]:
         """The exit code, and the reason for it in a sentence."""
         tried = [result for result in self.heads if not result.skipped]
-        counted = [result for result in tried if not result.excuse]
+        counted = [result for result in tried if not result.advisory]
         if failing := sum(result.fails for result in tried):
             return 1, f"Findings in {_cases(failing)} of {len(tried)}."
         if incidents := sum(incident.state == "open" for incident in self.incidents):
             return 1, f"Open incidents: {incidents}. Mend or accept them."
         if self.run.strict and (doubtful := sum(map(_doubtful, counted))):
-            return 1, f"Strict: {_cases(doubtful)} fell back, is unsupported or is inconclusive."
+            return 1, f"Strict: fallback, unsupported or inconclusive in {_cases(doubtful)}."
         if missing := sum(result.status == "not-run" for result in counted):
             return 3, f"No verdict: {_cases(missing)} of {len(tried)} did not run."
         if self.run.kind in ("check", "noise") and (unsure := sum(map(_unsure, counted))):
@@ -64,7 +64,7 @@ class Outcome:
 
 def _doubtful(result: Result) -> bool:
     unjudged = result.accuracy is not None and result.accuracy.verdict == "inconclusive"
-    return unjudged or result.status in ("fallback", "unsupported")
+    return not result.excuse and (unjudged or result.status in ("fallback", "unsupported"))
 
 
 def _unsure(result: Result) -> bool:

@@ -15,6 +15,7 @@ from farm.store import migrations
 DEFAULT_PATH = Path(".farm/farm.db")
 _BUSY_TIMEOUT_S = 60
 _CONNECT_TIMEOUT_S = 10
+_NOT_PERMITTED = "42501"  # PostgreSQL's code
 # Many workers share one server, whose default limit is 100 connections.
 _POOL_SIZE = 4
 
@@ -105,10 +106,15 @@ class Store:
                 f"{self.name}: {reason}. Check that the database is reachable and that its disk "
                 "has room; what was stored before is safe."
             ) from None
+        except exc.ProgrammingError as error:
+            if getattr(error.orig, "sqlstate", None) != _NOT_PERMITTED:
+                raise
+            raise StoreError(f"{self.name}: {error.orig}. Use a role that may do this.") from None
 
 
 def _parse(text: str | None) -> URL:
-    if not text or "://" not in text:
+    """A mistyped URL is refused without being shown, since its password may be anywhere in it."""
+    if not text or not ("://" in text or text.startswith(("postgres:", "postgresql:"))):
         return URL.create("sqlite", database=str(Path(text or DEFAULT_PATH).absolute()))
     advice = "Give a file's path, sqlite:///PATH or postgresql://USER@HOST/NAME."
     try:
@@ -116,7 +122,7 @@ def _parse(text: str | None) -> URL:
     except (exc.ArgumentError, ValueError):
         raise UsageError(f"The database URL cannot be read. {advice}") from None
     if url.get_backend_name() in ("postgresql", "postgres"):
-        if "@" in (url.host or ""):
+        if text.count("@") > 1:
             raise UsageError("The database URL has two @ signs. Write one in a password as %40.")
         return url.set(drivername="postgresql+psycopg")
     if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):

@@ -64,6 +64,12 @@ def set_state(
     _update(store, device_id, state=state, reason=reason, until=until)
 
 
+def quarantine(store: Store, device_id: str, reason: str, until: datetime) -> None:
+    """A device that a person took out stays out."""
+    if service(store, device_id).state != "out":
+        set_state(store, device_id, "quarantined", reason, until)
+
+
 def set_tags(store: Store, device_id: str, tags: Iterable[str]) -> None:
     _update(store, device_id, tags=sorted(set(tags)))
 

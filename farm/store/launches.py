@@ -48,9 +48,15 @@ def of_result(store: Store, result_id: int) -> list[Launch]:
 
 
 def clear(store: Store, result_id: int) -> None:
-    """For a comparison that starts again, since its sides must be measured together."""
+    """For a comparison that starts again, since its sides must be measured together.
+
+    Launches that lost the device stay, so that a case cannot take it down again and again.
+    """
+    earlier = of_result(store, result_id)
     with store.writing() as connection:
         connection.execute(delete(tables.launches).where(tables.launches.c.result_id == result_id))
+    for number, launch in enumerate(launch for launch in earlier if launch.lost_in):
+        add(store, result_id, number, launch)
 
 
 def _launch(row: Row[*tuple[Any, ...]]) -> Launch:

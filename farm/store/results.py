@@ -1,7 +1,7 @@
 """Results, planned and measured."""
 
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -28,6 +28,17 @@ def save(store: Store, *results: Result) -> None:
     if results:
         with store.writing() as connection:
             write(store, connection, results)
+
+
+def save_unmeasured(store: Store, results: Sequence[Result]) -> None:
+    """Like `save`, but spares any that another host has measured since it was read."""
+    columns = tables.results.c
+    for run_id in {result.run for result in results}:
+        with store.writing() as connection:
+            query = select(columns.id).where(_unmeasured(run_id)).order_by(columns.id)
+            still = set(connection.scalars(query.with_for_update()))
+            if left := [result for result in results if result.id in still]:
+                write(store, connection, left)
 
 
 def write(store: Store, connection: Connection, results: Iterable[Result]) -> None:
@@ -104,6 +115,13 @@ def case(store: Store, result_id: int) -> Case | None:
     with store.reading() as connection:
         content = connection.scalar(query.where(tables.results.c.id == result_id))
     return decode(Case, content) if content else None
+
+
+def cases_of_run(store: Store, run_id: int) -> list[Case]:
+    query = select(tables.recipes.c.content).join(tables.results)
+    with store.reading() as connection:
+        contents = connection.scalars(query.where(tables.results.c.run_id == run_id))
+        return [decode(Case, content) for content in contents]
 
 
 def _columns(result: Result) -> dict[str, Any]:

@@ -95,7 +95,7 @@ def newest_first(
 
 
 def interrupted(store: Store, suite: Suite, commit: str | None) -> Run | None:
-    """The last nightly run of exactly this suite and these files, if it has work left."""
+    """The last local nightly run of exactly this suite and these files, if it has work left."""
     columns, planned = tables.runs.c, tables.results.c
     unmeasured = exists().where(planned.run_id == columns.id, planned.measured_at.is_(None))
     query = (
@@ -103,6 +103,7 @@ def interrupted(store: Store, suite: Suite, commit: str | None) -> Run | None:
         .where(
             columns.kind == "nightly", columns.commit == commit, columns.settings == encode(suite)
         )
+        .where(columns.id.not_in(select(tables.submissions.c.run_id)))
         .order_by(columns.id.desc())
         .limit(1)
     )

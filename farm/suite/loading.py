@@ -147,7 +147,7 @@ def _with_threads(suite: Suite, threads: int | None) -> Suite:
                 name = f"{name}-{threads}t"
                 variants[name] = replace(delegate, name=name, threads=threads)
             renamed.append(name)
-        return tuple(renamed)
+        return tuple(dict.fromkeys(renamed))
 
     models = tuple(replace(model, delegates=rename(model.delegates)) for model in suite.models)
     delegates = rename(suite.delegates or ("cpu", "xnnpack"))

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from farm.records.errors import UsageError
+from farm.records.files import user_path
 from farm.suite.shorthand import runtime_source
 from farm.suite.spelling import key, keys
 
@@ -69,7 +70,7 @@ def _runner(text: str) -> tuple[str, dict[str, str]]:
     if text == "farm":
         return text, {}
     kind, path = _pair(text, "--runner", "benchmark_model=path/to/benchmark_model")
-    return kind, {"path": str(Path(path).expanduser().absolute())}
+    return kind, {"path": str(user_path(path).absolute())}
 
 
 def _value(text: str) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 
 from farm.records.delegates import BUILT_IN
 from farm.records.errors import UsageError, nearest
+from farm.records.files import user_path
 from farm.suite.spelling import as_list, keys, matches
 
 MODEL_SUFFIXES = (".tflite", ".lite", ".pte", ".ptl")
@@ -47,7 +48,7 @@ def names(value: Any) -> list[Any]:
 
 def runtime_source(source: str, folder: Path) -> str:
     """A name such as litert:1.4.1 as it is, and a path made absolute."""
-    path = folder / Path(source).expanduser()
+    path = folder / user_path(source)
     return source if _RUNTIME_NAME.fullmatch(source) and not path.exists() else str(path.absolute())
 
 
@@ -66,7 +67,7 @@ def _models(entry: Any, folder: Path) -> Iterator[dict[str, Any]]:
         yield {"name": "model", **table}
         return
     for match in matches(table["path"], folder):
-        for path in _model_files(folder / Path(match).expanduser()):
+        for path in _model_files(folder / user_path(match)):
             yield {"name": path.stem, **table, "path": str(path)}
 
 

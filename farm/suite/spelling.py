@@ -11,7 +11,7 @@ from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from farm.records.errors import UsageError, nearest
-from farm.records.files import File
+from farm.records.files import File, user_path
 
 
 def key(word: str) -> str:
@@ -33,7 +33,7 @@ def as_list(value: Any) -> list[Any]:
 
 def matches(pattern: str, folder: Path) -> list[str]:
     """The files that a path or a pattern names. A file with that very name comes first."""
-    path = Path(pattern).expanduser()
+    path = user_path(pattern)
     if (folder / path).exists() or not glob.has_magic(pattern):
         return [pattern]
     if found := sorted(glob.glob(str(path), root_dir=folder, recursive=True)):  # noqa: PTH207

@@ -48,7 +48,7 @@ class Bench:
         self.gone: DeviceGone | None = None
         self._held = ExitStack()
         self._commands: WeakKeyDictionary[Workload, _Commands] = WeakKeyDictionary()
-        self._waited_in_vain = False
+        self.waited_in_vain = False  # for the device to be steady, the last time
 
     @property
     def info(self) -> DeviceInfo:
@@ -122,13 +122,13 @@ class Bench:
 
     def _wait_until_steady(self) -> None:
         # A phone that never cools costs one wait, not one for each of its cases.
-        steady = replace(self.suite.steady, wait_s=0) if self._waited_in_vain else self.suite.steady
+        steady = replace(self.suite.steady, wait_s=0) if self.waited_in_vain else self.suite.steady
         try:
             self.device.wait_until_steady(steady, self._waiting)
         except Unsteady:
-            self._waited_in_vain = True
+            self.waited_in_vain = True
             raise
-        self._waited_in_vain = False
+        self.waited_in_vain = False
 
     def _waiting(self, reason: str) -> None:
         self.progress.doing(self.info, f"waiting: {reason}")

@@ -117,7 +117,7 @@ def _comparable(base: Suite, head: Suite) -> Suite:
 def _pair(head: Case, base: Case | None, base_gate: Gate, head_gate: Gate) -> Pairing:
     if base and substance(base, base_gate) == substance(head, head_gate):
         return Pairing(head, None, skipped=True)
-    return Pairing(head, None if base is None or base.problem else base)
+    return Pairing(head, base)
 
 
 def substance(case: Case, gate: Gate) -> object:

@@ -94,11 +94,16 @@ def is_advisory(device: DeviceInfo, gate: Gate) -> bool:
 def excused(head: Result, base: Result | None, device: DeviceInfo, gate: Gate) -> Result:
     """The head with an excuse, if each of its findings has one."""
     if is_advisory(device, gate):
-        return replace(head, excuse=f"{device.serial} is advisory, and cannot fail the check.")
-    reasons = [_excuse(finding, head, base, gate) for finding in head.findings]
-    if head.excuse or not reasons or not all(reasons):
+        excuse = f"{device.serial} is advisory, and cannot fail the check."
+        return replace(head, excuse=excuse, advisory=True)
+    if head.excuse and head.status != "ok":
         return head
-    return replace(head, excuse=" ".join(reasons))
+    # A mismatch that the suite expects does not excuse a slowdown or a broken budget.
+    reasons = [
+        (finding == "mismatch" and head.excuse) or _excuse(finding, head, base, gate)
+        for finding in head.findings
+    ]
+    return replace(head, excuse=" ".join(reasons) if all(reasons) else "")
 
 
 def _excuse(finding: str, head: Result, base: Result | None, gate: Gate) -> str:

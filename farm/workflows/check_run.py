@@ -64,12 +64,12 @@ def conclude(store: Store, run_id: int) -> None:
     suite, outcome = runs.suite(store, run_id), runs.outcome(store, run_id, profiles=False)
     assert suite
     unmeasured = (result for result in outcome.heads if result.measured_at is None)
-    results.save(
+    results.save_unmeasured(
         store,
-        *(
+        [
             check_rules.excused(result, None, outcome.devices[result.key.device], suite.gate)
             for result in unmeasured
-        ),
+        ],
     )
     notes = _sensitivities(outcome, suite) if outcome.run.kind == "noise" else ()
     runs.finish(store, run_id, notes)

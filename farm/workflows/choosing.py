@@ -1,14 +1,16 @@
 """Which devices a suite runs on."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from farm import devices
 from farm.devices import Device
+from farm.records.cases import Case
 from farm.records.devices import DeviceInfo, Service
 from farm.records.errors import UsageError
+from farm.records.results import Result
 from farm.records.suites import Selector, Suite
-from farm.store import Store
+from farm.store import Store, files, results, runs
 from farm.store import devices as stored_devices
 from farm.workflows.planning import matches
 
@@ -53,6 +55,27 @@ def choose_devices(suite: Suite, store: Store | None) -> Chosen:
     infos, notes = in_service([*(device.info for device in found), *missing], services)
     ids = {info.id for info in infos}
     return Chosen({one.info.id: one for one in found if one.info.id in ids}, infos, notes)
+
+
+def choose_again(
+    store: Store, result: Result, names: Sequence[str]
+) -> tuple[Suite, Chosen, list[Case]]:
+    """A stored result's suite, and its case with its very files: on its device, or on `names`."""
+    case, suite = results.case(store, result.id), runs.suite(store, result.run)
+    if not (case and suite):
+        raise UsageError(f"Result {result.id} was not measured by farm, so it has no files.")
+    files.restore(store, case)
+    original = stored_devices.known(store)[case.key.device]
+    own = "host" if original.is_host else original.id
+    chosen = choose_devices(replace(suite, devices=tuple(names) or (own,)), store)
+    for info in chosen.infos:
+        if info.platform != original.platform:
+            raise UsageError(
+                f"Result {result.id} has files for {original.platform}, and {info.serial} is "
+                f"{info.platform}. Choose another device."
+            )
+    cases = [replace(case, key=replace(case.key, device=info.id)) for info in chosen.infos]
+    return suite, chosen, cases
 
 
 def named(name: str, infos: Iterable[DeviceInfo]) -> list[DeviceInfo]:

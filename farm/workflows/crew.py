@@ -77,7 +77,7 @@ def attempt(store: Store, bench: Bench, work: Work) -> str:
         # A device that is merely away can be used the moment it is back.
         if isinstance(error, DeviceGone) and error.failing:
             until = datetime.now(UTC) + timedelta(seconds=bench.suite.faults.quarantine_s)
-            devices.set_state(store, bench.info.id, "quarantined", str(error), until)
+            devices.quarantine(store, bench.info.id, str(error), until)
         return str(error)
     devices.worked(store, bench.info)
     return ""
@@ -93,6 +93,6 @@ def barred(service: Service) -> str:
 
 
 def leave_out(store: Store, run_id: int, device_id: str | None, reason: str) -> None:
-    """Say why a device's remaining cases were not run. `--resume` takes them up."""
-    left = results.unmeasured(store, run_id, device_id)
-    results.save(store, *(replace(result, message=reason) for result in left))
+    """Give this reason to a device's remaining cases that have none. `--resume` takes them up."""
+    left = (one for one in results.unmeasured(store, run_id, device_id) if not one.message)
+    results.save_unmeasured(store, [replace(result, message=reason) for result in left])

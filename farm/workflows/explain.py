@@ -13,10 +13,10 @@ from farm.records.devices import DeviceInfo
 from farm.records.errors import FarmError, StoreError, UsageError, nearest
 from farm.records.explanations import Explanation
 from farm.records.suites import Suite
-from farm.store import Store, devices, files, latest, results, runs
+from farm.store import Store, files, latest, results
 from farm.workflows import explain_bundle, explain_probes, explain_search, planning
 from farm.workflows.bench import Bench
-from farm.workflows.choosing import choose_devices
+from farm.workflows.choosing import choose_again, choose_devices
 from farm.workflows.explain_probes import Probe, Windows
 from farm.workflows.progress import Progress
 
@@ -74,24 +74,14 @@ def explain_result(
     store: Store, result_id: int, names: Sequence[str], out_dir: Path, progress: Progress
 ) -> list[Explained]:
     """A stored result's case with its very files, on its own device or on those in `names`."""
-    result, case = results.get(store, result_id), results.case(store, result_id)
-    if not (case and (suite := runs.suite(store, result.run))):
-        raise UsageError(f"Result {result_id} was not measured by farm, so it has no files.")
-    files.restore(store, case)
-    original = devices.known(store)[case.key.device]
-    own = "host" if original.is_host else original.id
-    chosen = choose_devices(replace(suite, devices=tuple(names) or (own,)), store)
+    result = results.get(store, result_id)
+    suite, chosen, cases = choose_again(store, result, names)
     found = []
-    for device in chosen.devices.values():
-        if device.info.platform != original.platform:
-            raise UsageError(
-                f"Result {result_id} has files for {original.platform}, and {device.info.serial} "
-                f"is {device.info.platform}. Choose another device."
-            )
-        moved = replace(case, key=replace(case.key, device=device.info.id))
+    for moved in (case for case in cases if case.key.device in chosen.devices):
+        device = chosen.devices[moved.key.device]
         with Bench(device, suite, progress) as bench:
             explanation = explain(bench, moved, out_dir)
-        if moved.key == case.key and explanation.finding and result.findings:
+        if moved.key == result.key and explanation.finding and result.findings:
             results.save(store, replace(result, explanation=explanation))
         found.append(Explained(moved, device.info, explanation))
     return found

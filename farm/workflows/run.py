@@ -8,13 +8,12 @@ from datetime import UTC, datetime
 
 from farm.records.cases import Case
 from farm.records.devices import DeviceInfo
-from farm.records.errors import UsageError
 from farm.records.runs import Run, RunKind
 from farm.records.suites import Suite
-from farm.store import Store, devices, files, latest, results, runs
+from farm.store import Store, devices, latest, results, runs
 from farm.workflows import crew, follow_up, planning, schedule, shift
 from farm.workflows.bench import Bench
-from farm.workflows.choosing import choose_devices
+from farm.workflows.choosing import choose_again, choose_devices
 from farm.workflows.progress import Progress
 
 
@@ -44,8 +43,9 @@ def run_suite(
     cases = planning.plan(suite, chosen.infos)
     with Store.open(db) as store:
         devices.seen(store, [device.info for device in chosen.devices.values()])
-        run = runs.interrupted(store, suite, request.commit) if request.resume else None
-        if run:
+        if request.resume and (run := _resumable(store, suite, cases, request)):
+            unmeasured = results.unmeasured(store, run.id)
+            results.save(store, *(replace(result, message="") for result in unmeasured))
             progress.note(f"Resuming run {run.id} of {run.started_at:%Y-%m-%d %H:%M} UTC.")
         else:
             if request.resume:
@@ -57,6 +57,18 @@ def run_suite(
             crew.on_each_device(store, run.id, suite, chosen.devices, progress, work)
         follow_up.conclude(store, run.id, suite)
     return run.id
+
+
+def _resumable(store: Store, suite: Suite, cases: list[Case], request: Request) -> Run | None:
+    """A suite names its runtimes only by path, so what is there now must be what was there then."""
+    run = runs.interrupted(store, suite, request.commit)
+    if run is None or run.strict != request.strict:
+        return None
+    today = {case.key: case.runtime for case in cases}
+    before = results.cases_of_run(store, run.id)
+    return (
+        run if all(today.get(case.key, case.runtime) == case.runtime for case in before) else None
+    )
 
 
 def start(
@@ -88,22 +100,8 @@ def replay(db: str | None, result_id: int, names: Sequence[str], progress: Progr
     `names` are the devices to use in place of the result's own. Returns the new run's id.
     """
     with Store.open(db, create=False) as store:
-        result, case = results.get(store, result_id), results.case(store, result_id)
-        suite = runs.suite(store, result.run)
-        if not (case and suite):
-            raise UsageError(f"Result {result_id} was not measured by farm, so it has no files.")
-        files.restore(store, case)
-        original = devices.known(store)[case.key.device]
-        own = "host" if original.is_host else original.id
-        chosen = choose_devices(replace(suite, devices=tuple(names) or (own,)), store)
-        for info in chosen.infos:
-            if info.platform != original.platform:
-                raise UsageError(
-                    f"Result {result_id} has files for {original.platform}, and {info.serial} is "
-                    f"{info.platform}. Choose another device."
-                )
+        suite, chosen, cases = choose_again(store, results.get(store, result_id), names)
         devices.add(store, chosen.infos)
-        cases = [replace(case, key=replace(case.key, device=info.id)) for info in chosen.infos]
         run = Request().run("replay", suite, [f"A replay of result {result_id}."])
         run, _ = runs.start(store, run, [(one, "head") for one in cases], suite)
 

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import pytest
 
 from farm.store import Store, launches, results, runs, tensors
-from tests import builders
+from tests import builders, libraries
 from tests.support import eventually
 
 QUICK = ("--device", "host", "--launches", "2", "--iterations", "3")
@@ -113,6 +113,17 @@ def test_the_deadline_leaves_cases_out_and_resume_takes_them_up(farm, tmp_path):
     assert all("deadline" in result["message"] for result in late.json["results"])
     resumed = farm(*both, "--resume")
     assert (resumed.code, resumed.json["run"]) == (0, 2)
+
+
+@pytest.mark.slow
+def test_a_rebuilt_runtime_is_not_resumed(farm, tmp_path):
+    builders.save(tmp_path / "a.tflite", builders.chain("ADD"))
+    command = ("run", "a.tflite", *QUICK, "--delegate=cpu", "--runtime=libLiteRt.so", "--json")
+    content = libraries.litert_host().read_bytes()
+    (tmp_path / "libLiteRt.so").write_bytes(content)
+    assert farm(*command, "--deadline=0s").json["run"] == 1
+    (tmp_path / "libLiteRt.so").write_bytes(content + b"rebuilt")
+    assert farm(*command, "--resume").json["run"] == 2
 
 
 @pytest.mark.slow

@@ -80,6 +80,8 @@ def test_what_is_not_ours_is_left_alone(tmp_path):
         "postgresql://me@/farm?host=/nowhere&password=hunter2",
         "postgresql://me:a@hunter2@localhost/farm",
         "postgresql://me:hunter2@localhost:port/farm",
+        "postgresql://me:a@hunter2/b@/farm?host=/nowhere",
+        "postgresql:/me:hunter2@localhost/farm",
         "mysql://me:hunter2@localhost/farm",
     ],
 )

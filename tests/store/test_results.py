@@ -128,3 +128,11 @@ def test_contact_keeps_what_a_person_set(store, case):
     service = devices.services(store)["id"]
     assert (service.state, service.reason, service.tags) == ("out", "cracked screen", ("rack-2",))
     assert devices.known(store)["id"].serial == "10.0.0.2:5555"
+
+
+def test_giving_a_reason_never_overwrites_a_measurement(store, case):
+    _, planned = start(store, case)
+    measured = replace(planned, status="ok", measured_at=NOW)
+    results.save(store, measured)
+    results.save_unmeasured(store, [replace(planned, message="Cancelled.")])
+    assert results.get(store, planned.id) == measured

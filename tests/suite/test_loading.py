@@ -125,6 +125,7 @@ def test_a_mistake_is_named(suite, text, message):
     ("models", "message"),
     [
         ('["c.tflite"]', "c.tflite: No such file"),
+        ('["~old.tflite"]', "~old.tflite: No such file"),
         ('["c/*.tflite"]', "no file matches"),
         ("[]", "There is no model"),
         ('["a.tflite", { path = "b.tflite", name = "a" }]', "two models are named 'a'"),

@@ -50,6 +50,9 @@ def test_whole_runs():
     assert exit_code(WRONG, NOT_RUN) == 1
     assert exit_code(replace(OK, status="fallback")) == 3
     assert exit_code(replace(OK, speed=Speed("inconclusive")), kind="check") == 3
+    unsure = replace(WRONG, excuse="not new", speed=Speed("inconclusive"))
+    assert exit_code(OK, unsure, kind="check") == 3
+    assert exit_code(OK, replace(unsure, advisory=True), kind="check") == 0
     assert exit_code(replace(NOT_RUN, skipped="identical"), kind="check") == 0
 
 
