@@ -107,10 +107,17 @@ static void read_output(Call *call, char **line) {
   call->outputs[call->output_count++] = read_port(line);
 }
 
-// A model must be loaded before a call, and a call be made before anything else.
+static bool has_invoked(const Plan *plan) {
+  for (const Step *step = &plan->steps[plan->step_count - 1]; step->action != CALL; step--)
+    if (step->action == FIRST || step->count) return true;
+  return false;
+}
+
+// A call needs a loaded model, anything else a call, and outputs an inference.
 static void check_order(const Plan *plan, Action next) {
   if (next == LOAD) return;
-  if (!plan->step_count || (next != CALL && plan->steps[plan->step_count - 1].action == LOAD))
+  if (!plan->step_count || (next != CALL && plan->steps[plan->step_count - 1].action == LOAD) ||
+      (next == OUTPUTS && !has_invoked(plan)))
     fail(BAD_PLAN, "the plan's steps are out of order");
 }
 

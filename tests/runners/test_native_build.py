@@ -89,5 +89,6 @@ def test_a_damaged_plan_is_refused_without_a_memory_error(sanitized):
         return with_sanitizers(replace(command, files={**command.files, "farm-plan": plan}))
 
     endings = [execute(case, workload, sizing=QUICK, edit=damage) for _ in range(50)]
-    assert not [ending.log for ending in endings if ending.exit_code not in (0, 1)]
+    for ending in endings:
+        assert ending.exit_code in (0, 1), ending.log
     assert any(ending.exit_code for ending in endings)
