@@ -19,6 +19,9 @@ _BIAS = 4.0  # of the whole output's scale, and of a softmax's sum
 
 _LEAST_GAIN = 0.01  # a smaller change of scale is left to the other limits
 _JUMPED = 0.2  # the share of a jumpy output that may land anywhere
+# fp16 noise has a heavy tail: this share of the elements may go this many times beyond the limit.
+_FP16_TAIL_SHARE = 0.002
+_FP16_TAIL_REACH = 4.0
 _NARROWEST = 0.4  # the share of its deviation that a probability keeps on its way to 0 or 1
 _MOST_POOLED = 3  # samples
 _FEW_STEPS = 3  # this many quantisation steps are never too many
@@ -48,7 +51,11 @@ def calibrated(expected: Tensor, actual: Tensor, envelope: Envelope, margin: flo
     if envelope.nature.jumpy and envelope.coarse and sums.disturbed:
         ratios["more values are far off"] = sums.outliers / max(1, _JUMPED * length(expected))
     else:
-        ratios["some values are further off"] = sums.peak / peak
+        furthest = sums.peak / peak
+        if sums.outliers and envelope.coarse and not envelope.nature.quantised:
+            rarity = sums.outliers / (_FP16_TAIL_SHARE * length(expected))
+            furthest = min(furthest, max(rarity, furthest / _FP16_TAIL_REACH))
+        ratios["some values are further off"] = furthest
         if envelope.coarse and sums.max_error > _FEW_STEPS * envelope.nature.step * 1.01:
             biases = _biases(sums, envelope, margin)
     ratios |= {limit: abs(ratio) for limit, ratio in biases.items()}

@@ -26,7 +26,7 @@ from farm.records.models import Workload
 from farm.records.references import Kernels, Reference
 from farm.records.tensors import Sample, Tensor
 
-_VERSION = 5  # of the method; raise it when a change makes cached envelopes wrong
+_VERSION = 6  # of the method; raise it when a change makes cached envelopes wrong
 
 # The jitter of a float input, as a share of its value: about the rounding of each arithmetic.
 _FP32_JITTER = 1e-5
@@ -90,7 +90,7 @@ def calibrate(workload: Workload, fp16: bool) -> Desktop | str:
         centre = reference.run(workload, kernels)
         if not (failure := centre.failure):
             envelopes = _cached_envelopes(workload, kernels, centre.outputs, fp16)
-            found = Calibration(centre.outputs, envelopes, _contrasts(workload, kernels))
+            found = Calibration(centre.outputs, envelopes, _contrasts(workload, kernels, centre))
             return Desktop(workload, kernels, centre, found)
     return failure
 
@@ -205,7 +205,9 @@ def _ports(workload: Workload) -> tuple[Port, ...]:
     return describe(workload.model).signature(workload.call.signature).inputs
 
 
-def _contrasts(workload: Workload, kernels: Kernels) -> Callable[[], Iterator[Sample]] | None:
+def _contrasts(
+    workload: Workload, kernels: Kernels, centre: Reference
+) -> Callable[[], Iterator[Sample]] | None:
     """Several samples are each other's contrast. A lone one needs others made from it."""
     # A shape or a checkpoint's path has only one sensible value.
     names = [port.name for port in _ports(workload) if port.domain.role not in ("fixed", "path")]
@@ -215,9 +217,8 @@ def _contrasts(workload: Workload, kernels: Kernels) -> Callable[[], Iterator[Sa
         pairs = (pair for sample in others for pair in zip(first, sample, strict=True))
         if all(identical(*pair) for pair in pairs):
             for sample in calibration_inputs.contrasts(first, names):
-                yield from reference.run(
-                    workloads.with_samples(workload, (sample,)), kernels
-                ).outputs
+                other = workloads.with_samples(workload, (sample,))
+                yield from reference.run(other, kernels, keep=not _is_huge(centre.outputs)).outputs
 
     return outputs if names else None
 

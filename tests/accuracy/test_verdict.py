@@ -168,6 +168,16 @@ def test_the_far_tail_of_a_sigmoid_needs_no_precision():
     assert judge(expected, changed(expected, np.s_[32:], 0)).verdict == "match"
 
 
+def test_fp16_may_have_a_few_values_somewhat_beyond_the_limit():
+    expected = np.ones(10_000, np.float32)
+    tolerance = judge(expected, expected, fp16=True).outputs[0].tolerance
+    verdicts = [
+        judge(expected, changed(expected, np.s_[:count], 1 + share * tolerance), fp16=True).verdict
+        for count, share in ((10, 3), (100, 3), (1, 10))
+    ]
+    assert verdicts == ["match", "mismatch", "mismatch"]
+
+
 def test_runs_that_fp16_destroyed_widen_nothing():
     found = judge(values(40), values(40) * 0.1, healthy=lambda data, _: data * 0.1, fp16=True)
     assert found.verdict == "mismatch"
