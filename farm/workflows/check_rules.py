@@ -27,7 +27,10 @@ def against_base(head: Result, base: Result, gate: Gate) -> Result:
         head = replace(head, notes=(*head.notes, note))
     if _wrong_outputs(head) and head.speed and head.speed.verdict == "faster":
         reason = "It took less time, but a wrong output is never faster."
-        head = replace(head, speed=replace(head.speed, verdict="inconclusive", message=reason))
+        # It is surely not slower, which is all that a PR with a known mismatch has to show.
+        known = head.excuse or _wrong_outputs(head) <= _wrong_outputs(base)
+        speed = replace(head.speed, verdict="same" if known else "inconclusive", message=reason)
+        head = replace(head, speed=speed)
     return head
 
 

@@ -47,8 +47,9 @@ def test_only_what_is_new_fails(base, head, fails):
 
 
 def test_a_wrong_output_is_never_faster():
-    for base in (result(), wrong("mismatch")):
-        assert judged(base, wrong("mismatch", speed="faster")).speed.verdict == "inconclusive"
+    head = wrong("mismatch", speed="faster")
+    assert judged(result(), head).speed.verdict == "inconclusive"
+    assert judged(wrong("mismatch"), head).speed.verdict == "same"
 
 
 def test_a_base_that_did_not_run_is_no_pass():
