@@ -51,7 +51,7 @@ def speed(found: Confirmation | None, known: Tracked | None) -> Speed | None:
     if known and known.change.confirmed:
         measured = found.speed if found and found.verdict == "confirmed" else None
         return measured or Speed("slower", known.change.change_percent)
-    return found and (found.speed or Speed("inconclusive"))
+    return (found.speed or Speed("inconclusive")) if found else None
 
 
 def _followed(known: Tracked, tonight: Point, again: Confirmation | None) -> Tracked | None:
