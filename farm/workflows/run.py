@@ -60,7 +60,7 @@ def run_suite(
 
 
 def _resumable(store: Store, suite: Suite, cases: list[Case], request: Request) -> Run | None:
-    """A suite names its runtimes only by path, so what is there now must be what was there then."""
+    """A suite names its runtimes only by path, so what is there must not have changed."""
     run = runs.interrupted(store, suite, request.commit)
     if run is None or run.strict != request.strict:
         return None
