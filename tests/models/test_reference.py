@@ -12,6 +12,7 @@ from farm.models import reference, workloads
 from farm.records.errors import UsageError
 from farm.records.files import cache_dir
 from farm.records.models import Input, InputSet, Step
+from farm.records.tensors import Tensor
 from farm.store import Store
 from farm.store import results as stored
 from tests import builders
@@ -52,6 +53,19 @@ def test_every_sample_starts_from_fresh_state():
         workloads.with_samples(made, made.call.samples[:1] * 2), "builtin"
     ).outputs
     assert np.array_equal(first[0].data, second[0].data)
+
+
+@pytest.mark.parametrize("key", ["find", None])
+def test_an_output_may_shrink_to_nothing(key):
+    graph = builders.Graph(key)
+    positive = graph.op("GREATER", [graph.input("x", (4,)), graph.constant(0)], (4,), "bool")
+    graph.output("where", graph.op("WHERE", [positive], (-1, 1), "int64"))
+    graph.output("cast", graph.op("CAST", [graph.outputs["where"]], (-1, 1)))
+    samples = [(Tensor("x", np.full(4, value, np.float32)),) for value in (-1, 1, -1)]
+    made = workloads.with_samples(workload(builders.build(graph)), samples)
+    found = reference.run(made, "builtin", keep=False)
+    assert not found.failure
+    assert [[len(t.data) for t in sample] for sample in found.outputs] == [[0, 0], [4, 4], [0, 0]]
 
 
 def test_steps_share_one_interpreter():
