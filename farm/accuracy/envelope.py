@@ -168,7 +168,7 @@ class Survey:
 
     def _softmax_level(self, squares: NDArray[np.floating]) -> NDArray[np.floating]:
         weights = softmax_weights(real(self._reference), self._nature.step)
-        return weights * (squares.sum() / weights.sum())
+        return np.asarray(weights * (squares.sum() / weights.sum()))
 
     def _cells(self, part: slice) -> slice:
         return slice(part.start // self._stride, -(-part.stop // self._stride))
