@@ -92,7 +92,8 @@ class Dataflow:
             return (values.astype(np.float64) - zero_point) * scale
         scales = tensor.quantization and tensor.quantization.scale
         if values.dtype.kind == "i" and scales is not None and len(scales):
-            return values * float(np.median(scales))  # one for each channel; a rough size will do
+            # There is one for each channel; a rough size will do.
+            return np.asarray(values * float(np.median(scales)))
         return values.astype(np.float64)
 
     def _onward(self, use: Use, subgraph: int) -> Iterator[tuple[int, int, float, float]]:

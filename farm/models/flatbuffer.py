@@ -18,8 +18,12 @@ IDENTIFIER = b"TFL3"
 # What reading past the end, or at a wild offset, raises inside the flatbuffers library.
 READ_ERRORS = (struct.error, IndexError, ValueError, TypeError, OverflowError)
 
-_OPERATORS = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
-_DTYPES = {code: name.lower() for name, code in vars(schema.TensorType).items() if name.isupper()}
+_OPERATORS: dict[int, str] = {
+    code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()
+}
+_DTYPES: dict[int, str] = {
+    code: name.lower() for name, code in vars(schema.TensorType).items() if name.isupper()
+}
 NUMPY_DTYPES = frozenset(np.dtype(code).name for code in "?bBhHiIqQefdFD")
 
 

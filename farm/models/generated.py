@@ -125,7 +125,7 @@ def _spread(signal: NDArray[Any], span: tuple[float, float], amplitude: float) -
     """Stretches a signal over a range: about zero if that is inside it, as real data is."""
     low, high = span
     if math.isinf(low):
-        return signal * amplitude
+        return np.asarray(signal * amplitude)
     centre = 0 if low < -0.05 * high and high > -0.05 * low else (low + high) / 2
     reach = np.where(signal < 0, np.float32(centre - low), np.float32(high - centre))
     return np.asarray(np.clip(centre + signal * reach * (amplitude / 3), low, high))

@@ -55,7 +55,7 @@ def picture(random: RandomState, height: int, width: int, portrait: bool = False
         _paint_portrait(canvas, random)
     texture = signal(random, (height, width))[..., None]
     lit = canvas.pixels * (1 + 0.06 * texture) + 0.015 * signal(random, (height, width, 3))
-    return (np.rint(lit.clip(0, 1) * 255) / 255).astype(np.float32)
+    return np.asarray(np.rint(lit.clip(0, 1) * 255) / 255, np.float32)
 
 
 def _smooth_noise(random: RandomState, shape: list[int], period: int) -> Floats:

@@ -57,7 +57,9 @@ class Store:
     def existing(cls, url: str | None = None) -> AbstractContextManager[Self | None]:
         """Like `open`, but gives None rather than create an SQLite file."""
         path = _path(_parse(url))
-        return nullcontext() if path and not path.exists() else cls.open(url)
+        if path and not path.exists():
+            return nullcontext()
+        return cls.open(url)
 
     @property
     def path(self) -> Path | None:

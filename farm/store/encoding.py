@@ -17,7 +17,8 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
 
 def encode(record: object, kind: Any = None) -> str:
     """`kind` is needed only for a container, such as `tuple[OperatorTime, ...]`."""
-    return _adapter(kind or type(record)).dump_json(record, warnings=False).decode()
+    kind = kind or type(record)
+    return _adapter(kind).dump_json(record, warnings=False).decode()
 
 
 def decode(kind: type[T], text: str | bytes) -> T:
