@@ -54,12 +54,15 @@ class Store:
         return store
 
     @classmethod
-    def existing(cls, url: str | None = None) -> AbstractContextManager[Self | None]:
+    @contextmanager
+    def existing(cls, url: str | None = None) -> Iterator[Self | None]:
         """Like `open`, but gives None rather than create an SQLite file."""
         path = _path(_parse(url))
         if path and not path.exists():
-            return nullcontext()
-        return cls.open(url)
+            yield None
+        else:
+            with cls.open(url) as store:
+                yield store
 
     @property
     def path(self) -> Path | None:
