@@ -3,6 +3,7 @@
 import secrets
 import socket
 import struct
+import sys
 import time
 from contextlib import suppress
 from importlib.resources import files
@@ -94,6 +95,10 @@ class Shell:
         return [part.decode(errors="replace").strip() for part in self.receive(work_s)]
 
     def _read(self) -> int:
+        # The adb server holds a reply's next piece back until its last is acknowledged, and on a
+        # connection that talks both ways Linux would delay that by 40 ms.
+        if sys.platform == "linux":
+            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
         data = self._socket.recv(1 << 18)
         if not data:
             raise EOFError("the phone or its adb server went away")
