@@ -182,7 +182,7 @@ def _histogram(errors: Array, tolerance: float | None) -> Histogram:
 
 def _worst(expected: Array, actual: Array, errors: Array) -> tuple[tuple[str, str, str, str], ...]:
     left = errors.ravel().copy()
-    found: list[int] = []
+    found: list[tuple[str, str, str, str]] = []
     while len(found) < _WORST and left[position := int(left.argmax())] > 0:
         left[position] = 0
         wanted, got = float(expected.flat[position]), float(actual.flat[position])
