@@ -75,6 +75,11 @@ def set_state(store: Store, incident_id: int, state: str, note: str) -> None:
         _update(connection, [incident_id], state=state, note=note)
 
 
+def set_title(store: Store, incident_id: int, title: str) -> None:
+    with store.writing() as connection:
+        _update(connection, [incident_id], title=title)
+
+
 def unannounced(store: Store, run_id: int) -> tuple[Incident, ...]:
     """The run's open incidents of which no webhook has been told."""
     seen = select(sightings.c.incident_id).where(sightings.c.run_id == run_id)

@@ -85,7 +85,15 @@ def conclude(store: Store, run_id: int, suite: Suite) -> list[str]:
         seen=_seen(run, planned, tracked, night),
         closed=night.closed,
     )
+    _retitle(store, {one.change.incident for one in night.updated if not one.id}, infos)
     return [*_notes(standings, found), *webhook.announce(store, run, suite.history)]
+
+
+def _retitle(store: Store, joined: set[int | None], infos: dict[str, DeviceInfo]) -> None:
+    """A title tells the incident's extent, which grows when changes join it."""
+    for incident_id in filter(None, joined):
+        if group := [one for one in incidents.tracked(store) if one.change.incident == incident_id]:
+            incidents.set_title(store, incident_id, incident_wording.title(group, infos))
 
 
 def _standings(

@@ -41,12 +41,16 @@ def opened(run: Run, group: Sequence[Tracked], infos: Mapping[str, DeviceInfo]) 
         id=0,
         state="open",
         cause=cause,
-        title=f"{_subject(group, infos)}: {_effects(group)} {_extent(group, infos)}",
+        title=title(group, infos),
         advice=f"{advice} To live with it, use `farm accept`.",
         opened_run=run.id,
         opened_at=min(one.bad.measured_at for one in group),
         changes=tuple(one.change for one in group),
     )
+
+
+def title(group: Sequence[Tracked], infos: Mapping[str, DeviceInfo]) -> str:
+    return f"{_subject(group, infos)}: {_effects(group)} {_extent(group, infos)}"
 
 
 def _subject(group: Sequence[Tracked], infos: Mapping[str, DeviceInfo]) -> str:
