@@ -93,7 +93,9 @@ def test_masks_show_where_they_differ(store):
     actual = expected.copy()
     actual[0, :, 16:] = 0
     masks = draw(store, expected, actual, "mask", np.zeros((1, 32, 32, 3), np.uint8)).masks
-    quarters = [(pixels(mask)[8::16, 8::16] > 60).tolist() for mask in masks]
+    half = len(pixels(masks[0])) // 2
+    centres = slice(half // 2, None, half)
+    quarters = [(pixels(mask)[centres, centres] > 60).tolist() for mask in masks]
     assert quarters == [[[1, 1], [0, 0]], [[1, 0], [0, 0]], [[0, 1], [0, 0]]]
 
 
