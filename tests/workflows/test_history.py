@@ -239,3 +239,12 @@ def test_retraining_alone_is_no_growing_error(sqlite):
     nights.models["net"] = 10.01
     nights.run(2, accuracy=Accuracy("match", error_ratio=0.6))
     assert survey(sqlite).changes == []
+
+
+def test_the_title_grows_with_the_incident(sqlite):
+    nights = Nights(sqlite, models=("a", "b"))
+    nights.run()
+    nights.runtime = 2.0
+    assert "2 cases" not in nights.run(only=["a"]).incidents[0].title
+    (incident,) = nights.run().incidents
+    assert "2 cases" in incident.title
