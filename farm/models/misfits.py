@@ -55,6 +55,13 @@ def of_shape(label: str, array: NDArray[Any], port: Port, what: str) -> str:
     return f"{_expected(label, port, what)}; {_found(array)}. Likely cause: {cause}"
 
 
+def of_order(label: str, array: NDArray[Any], port: Port, owner: Port, what: str) -> str:
+    return (
+        f"{_expected(label, port, what)}; {_found(array)}. Likely cause: the {what}s are in "
+        f"another order, since this one fits {owner.name!r}. Bind them by name, not by position."
+    )
+
+
 _UNKNOWN_SIZE = (
     "it has a header or padding, or was made for another shape.",
     "it was cut off, or made for another shape; in Java, a buffer that was not rewound.",

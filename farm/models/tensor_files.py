@@ -84,7 +84,14 @@ def read_archive(
             _check_size(label, members[key].file_size)
             with archive.open(members[key]) as stream:
                 array = np.lib.format.read_array(stream, allow_pickle=False)
-            found[port.name] = _fitted(f"{label}[{key!r}]", array, port, what)
+            member = f"{label}[{key!r}]"
+            try:
+                found[port.name] = _fitted(member, array, port, what)
+            except UsageError:
+                # Converters reorder tensors, which is likelier than a misfit of just that form.
+                if owner := _exact_fit(array, ports):
+                    raise UsageError(misfits.of_order(member, array, port, owner, what)) from None
+                raise
         return found
 
 
@@ -187,6 +194,11 @@ def _fitted(label: str, array: NDArray[Any], port: Port, what: What) -> Tensor:
         raise UsageError(misfits.of_shape(label, array, port, what))
     data = np.asarray(array, array.dtype.newbyteorder("="), order="C").reshape(shape)
     return Tensor(port.name, data, spec.scale, spec.zero_point)
+
+
+def _exact_fit(array: NDArray[Any], ports: Sequence[Port]) -> Port | None:
+    form = (array.dtype.name, array.shape)
+    return next((port for port in ports if (port.spec.dtype, port.spec.shape) == form), None)
 
 
 def _shape_for(shape: tuple[int, ...], port: Port) -> tuple[int, ...] | None:

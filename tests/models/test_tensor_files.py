@@ -131,6 +131,12 @@ def test_wrong_names_are_refused(tmp_path, arrays, said):
         read_sample([tmp_path / "out.npz"], [X, Y], "output")
 
 
+def test_tensors_in_another_order_are_called_that(tmp_path):
+    np.savez(tmp_path / "out.npz", VALUES, STEPS)
+    with pytest.raises(UsageError, match=r"for output 'y'.* another order.* fits 'x'"):
+        read_sample([tmp_path / "out.npz"], [X, Y], "output")
+
+
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(("name", "save"), [("x.npy", np.save), ("x.npz", np.savez_compressed)])
 def test_damage_never_raises_anything_else(read, tmp_path, name, save):
