@@ -4,6 +4,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from benchmarks.controller import RUNNER
 from farm.fleet import closing
 from farm.store import Store, launches, results
 from tests import builders, libraries
@@ -11,7 +12,9 @@ from tests.lab import Lab
 from tests.postgresql import Server
 from tests.support import eventually
 
-MODELS, LAUNCHES = 8, 2
+MODELS, LAUNCHES = 20, 2
+# The nightly's runner is a stand-in that dawdles until the faults are over, so that they meet work.
+DAWDLE = "[ -e /lab/hurry ] || sleep 2"
 
 
 @pytest.mark.slow
@@ -19,6 +22,7 @@ def test_faults_lose_nothing_and_a_check_overtakes(lab, farm, background, tmp_pa
     for number in range(MODELS):
         builders.save(tmp_path / f"models/{number}.tflite", builders.chain("ADD", seed=number))
     builders.save(tmp_path / "head.tflite", builders.conv_net(width=16))
+    (tmp_path / "runner").write_text(RUNNER.format(work=DAWDLE))
     with ExitStack() as stack:
         server = stack.enter_context(Server())
         url = server.new_database()
@@ -35,10 +39,10 @@ def test_faults_lose_nothing_and_a_check_overtakes(lab, farm, background, tmp_pa
 
         workers = [start_worker(number) for number in range(3)]
         eventually(lambda: len(closing.served(store)) == 4)  # this machine is a device too
-        common = ("--db", url, "--runtime", libraries.litert_host(), "--delegate", "cpu", "--json")
+        common = ("--db", url, "--delegate", "cpu", "--json")
         nightly = background(
             *("submit", "models", *common, "--wait", "--launches", LAUNCHES),
-            *("--set", "measure.launch_s=1.5", "--set", "faults.reconnect_s=2"),
+            *("--runner", "benchmark_model=runner", "--set", "faults.reconnect_s=2"),
         )
 
         eventually(measured)
@@ -47,7 +51,7 @@ def test_faults_lose_nothing_and_a_check_overtakes(lab, farm, background, tmp_pa
             'devices = [{ model = "Phone 2", take = "any" }]'
         )
         check = ("submit", "pr.toml", "--base", "models/0.tflite", *common, "--iterations", 3)
-        check_run = farm(*check).json["run"]
+        check_run = farm(*check, "--runtime", libraries.litert_host()).json["run"]
         done_at_submission = measured()
         eventually(lambda: not results.unmeasured(store, check_run))
         head, _ = results.of_run(store, check_run)
@@ -66,12 +70,12 @@ def test_faults_lose_nothing_and_a_check_overtakes(lab, farm, background, tmp_pa
         eventually(lambda: "Trying again" in workers[2].log.read_text())
         server.start()
         start_worker(0)
+        for phone in phones:
+            phone.write("lab/hurry", "")
 
         ended = nightly.finish()
         assert ended.code == 0, ended
         found = ended.json["results"]
         assert len({(r["model"], r["device_id"]) for r in found}) == len(found) == 3 * MODELS
-        assert {(r["status"], r["accuracy"], r["launches"]) for r in found} == {
-            ("ok", "match", LAUNCHES)
-        }
+        assert {(result["status"], result["launches"]) for result in found} == {("ok", LAUNCHES)}
         assert not any("hunter2" in worker.log.read_text() for worker in workers)
