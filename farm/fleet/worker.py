@@ -187,7 +187,11 @@ class Worker:
         try:
             obstacle = crew.attempt(store, bench, partial(jobs.perform, store, job, details))
             post.waited_in_vain = bench.waited_in_vain
-            return not obstacle
+            if bench.gone or crew.barred(devices.service(store, job.device)):
+                return not obstacle
+            if obstacle:  # such as a full disk, which no other host would mend
+                jobs.give_up(store, job, obstacle)
+            return True
         except (StoreError, Cancelled):
             raise
         except Exception as error:
