@@ -4,11 +4,13 @@
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from farm.devices.device import Cancelled, Device, default_names
 from farm.devices.host import Host
+from farm.records.errors import DeviceError
 
-__all__ = ["Cancelled", "Device", "default_names", "find"]
+__all__ = ["Cancelled", "Device", "default_names", "find", "reconnect"]
 
 
 def find(names: Sequence[str]) -> list[Device]:
@@ -23,6 +25,16 @@ def find(names: Sequence[str]) -> list[Device]:
         for device in _named(name):
             found.setdefault(device.info.id, device)
     return list(found.values())
+
+
+def reconnect(name: str) -> None:
+    """Ask adb for a phone on the network again, which a server that was restarted has forgotten."""
+    from farm.devices import discovery
+
+    server, serial = discovery.parse_name(name)
+    with suppress(DeviceError):
+        if all(transport.serial != serial for transport in server.transports()):
+            server.reconnect(serial, listed=False)
 
 
 def _named(name: str | None) -> Sequence[Device]:

@@ -36,10 +36,13 @@ def choose_devices(suite: Suite, store: Store | None) -> Chosen:
     missing: list[DeviceInfo] = []
     errors: list[UsageError] = []
     for name in (entry for entry in suite.devices if isinstance(entry, str)):
+        infos = named(name, known.values())
+        if any(not info.is_host for info in infos):
+            devices.reconnect(name)
         try:
             found += devices.find([name])
         except UsageError as error:
-            if not (infos := named(name, known.values())):
+            if not infos:
                 raise
             missing += infos
             errors.append(error)

@@ -84,6 +84,15 @@ def test_a_lost_phone_costs_only_its_own_cases(lab, farm, background, prepare):
     assert (resumed.code, resumed.json["run"]) == (0, ran.json["run"]), resumed
 
 
+def test_a_known_phone_is_connected_again_after_the_server_died(lab, farm, prepare):
+    command = (*RUN, "--device", lab.add().serial)
+    prepare("true")
+    assert farm(*command, "--deadline=0s", prefix=lab.prefix).code == 3
+    lab.server.kill()
+    resumed = farm(*command, "--resume", prefix=lab.prefix)
+    assert (resumed.code, resumed.json["run"]) == (0, 1), resumed
+
+
 def test_a_phone_that_keeps_failing_is_rebooted_then_quarantined(lab, farm, prepare, tmp_path):
     failing, _ = lab.add(), lab.add()
     failing.write("lab/failing", "")
