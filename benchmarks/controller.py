@@ -85,8 +85,8 @@ def launch(lab: Lab) -> dict:
 def phones(lab: Lab) -> dict:
     """Busy: the runner's own waiting, as a share of the time that a phone's launches span."""
     forty, work = [lab.add() for _ in range(40)], f"sleep {WAIT_S}"
-    run(lab, forty, 6, 1)  # stages the models, and fills the cache
-    one, all_of_them = (run(lab, chosen, 6, 5, work) for chosen in (forty[:1], forty))
+    run(lab, forty, 4, 1)  # stages the models, and fills the cache
+    one, all_of_them = (run(lab, chosen, 4, 5, work) for chosen in (forty[:1], forty))
     busy = [
         WAIT_S
         * len(each)
