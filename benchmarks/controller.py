@@ -15,6 +15,7 @@ from pathlib import Path
 from statistics import median
 
 from farm.records.launches import Launch
+from farm.records.models import InputSet
 from farm.store import Store, launches, results
 from tests import builders
 from tests.lab import Lab
@@ -82,17 +83,19 @@ def launch(lab: Lab) -> dict:
     return {"launch_ms": ours, "adb_shell_ms": bare, "ratio (at most 2)": ours / bare}
 
 
+def busy_share(each: list[Launch]) -> float:
+    """The runner's own waiting, as a share of the time that a phone's launches span."""
+    # The launch for accuracy starts the program once for each input sample.
+    waits = sum(InputSet().samples if one.kind == "accuracy" else 1 for one in each)
+    span_s = (each[-1].started_at - each[0].started_at).total_seconds() + each[-1].duration_s
+    return WAIT_S * waits / span_s
+
+
 def phones(lab: Lab) -> dict:
-    """Busy: the runner's own waiting, as a share of the time that a phone's launches span."""
     forty, work = [lab.add() for _ in range(40)], f"sleep {WAIT_S}"
     run(lab, forty, 4, 1)  # stages the models, and fills the cache
     one, all_of_them = (run(lab, chosen, 4, 5, work) for chosen in (forty[:1], forty))
-    busy = [
-        WAIT_S
-        * len(each)
-        / ((each[-1].started_at - each[0].started_at).total_seconds() + each[-1].duration_s)
-        for each in all_of_them.launches
-    ]
+    busy = [busy_share(each) for each in all_of_them.launches]
     return {
         "one_phone_s": one.duration_s,
         "forty_phones_s": all_of_them.duration_s,
