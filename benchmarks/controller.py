@@ -107,9 +107,9 @@ def phones(lab: Lab) -> dict:
 
 
 def cases(lab: Lab) -> dict:
-    """Each size runs once beforehand, so that both find their files staged."""
+    """Only the smaller run finds its files staged, which can only raise the ratio."""
     four = [lab.add() for _ in range(4)]
-    few, many = ([run(lab, four, models, 5) for _ in range(2)][-1] for models in (25, 250))
+    _, few, many = (run(lab, four, models, 5) for models in (25, 25, 250))
     return {
         "100_cases_s": few.duration_s,
         "1000_cases_s": many.duration_s,
