@@ -17,7 +17,8 @@ from farm.reports import charts, labels, pictures, units
 from farm.reports.pictures import Pictures
 from farm.store import Store, incidents, overview, runs
 from farm.store.database import DEFAULT_PATH
-from farm.store.overview import Profile, Series, SeriesReader, Spread
+from farm.store.histories import Histories, History
+from farm.store.overview import Profile, Spreads
 
 _NIGHTS = 90
 _OUTPUTS = 20
@@ -37,7 +38,7 @@ class Baseline:
     result_id: int
     latency_ms: float | None
     load_ms: float | None
-    peak_memory_bytes: int | None
+    peak_memory_bytes: float | None
 
 
 @dataclass(frozen=True)
@@ -88,18 +89,11 @@ class CasePages:
     At most `most_pictures` mismatches are drawn, as unlike each other as can be.
     """
 
-    def __init__(
-        self,
-        store: Store,
-        outcome: Outcome,
-        spreads: Mapping[int, Sequence[Spread]],
-        most_pictures: int,
-    ) -> None:
+    def __init__(self, store: Store, outcome: Outcome, most_pictures: int) -> None:
         self.runs = {run.id: run for run in runs.newest_first(store)}
         self.runs_shown: set[int] = set()
-        self._store, self._spreads = store, spreads
+        self._store = store
         self.heads = heads = sorted(outcome.heads, key=labels.severity)
-        self._series = SeriesReader(store, _NIGHTS)
         self._started_at = outcome.run.started_at
         self._searched = {head.id for head in heads[:_SEARCHED_FOR_STEPS]}
         self._bases = {result.key: result for result in outcome.results if result.side == "base"}
@@ -111,37 +105,44 @@ class CasePages:
                 self._changes[change.key].append((incident, change))
         share = _LOG_CHARACTERS_IN_ALL // max(1, len(heads))
         self._log_characters = min(max(share, _LOG_CHARACTERS.start), _LOG_CHARACTERS.stop)
+        self._histories = Histories(store, self.runs, heads, _NIGHTS)
 
-    def read(self, heads: Sequence[Result]) -> list[CasePage]:
-        pasts = [
-            self._past(head, series)
-            for head, series in zip(heads, self._series.read(heads, self._started_at), strict=True)
-        ]
+    def close(self) -> None:
+        self._histories.close()
+
+    def read(self, heads: Sequence[Result], spreads: Spreads) -> list[CasePage]:
+        histories = [self._histories.of(head.key) for head in heads]
+        pasts = list(map(self._past, heads, histories, charts.metrics(histories)))
         earlier = [baseline.result_id for baseline, _ in pasts if baseline]
         profiles = overview.profiles(self._store, [*(head.id for head in heads), *earlier])
-        return [self._page(head, *past, profiles) for head, past in zip(heads, pasts, strict=True)]
+        return [
+            self._page(head, *past, profiles, spreads)
+            for head, past in zip(heads, pasts, strict=True)
+        ]
 
-    def _past(self, head: Result, series: Series) -> tuple[Baseline | None, dict[str, Any]]:
+    def _past(
+        self, head: Result, past: History, metrics: dict[str, Any]
+    ) -> tuple[Baseline | None, dict[str, Any]]:
         """The case's baseline, and its history's chart."""
-        self.runs_shown.update(series.run)
-        tracked, good_until = [], len(series.run)
+        self.runs_shown.update(past.runs)
+        tracked, good_until = [], len(past.runs)
         for incident, change in self._changes.get(head.key, ()):
             if change.date > (head.measured_at or self._started_at):
                 continue
-            if (index := charts.place(change, series, self.runs)) >= 0:
+            if (index := charts.place(change, past, self.runs)) >= 0:
                 tracked.append((index, change))
             if incident.id in self._current and incident.state == "open":
                 good_until = min(good_until, index)
-        history = charts.history(series, tracked, find_steps=head.id in self._searched)
-        return self._baseline(head, series, good_until), history
+        history = charts.history(past, metrics, tracked, find_steps=head.id in self._searched)
+        return self._baseline(head, past, good_until), history
 
-    def _baseline(self, head: Result, series: Series, good_until: int) -> Baseline | None:
+    def _baseline(self, head: Result, past: History, good_until: int) -> Baseline | None:
         if base := self._bases.get(head.key):
             return Baseline("base", base.id, base.latency_ms, base.load_ms, base.peak_memory_bytes)
         for at in reversed(range(good_until)):
-            if not series.trouble[at] and series.result[at] != head.id:
-                figures = series.latency_ms[at], series.load_ms[at], series.peak_memory_bytes[at]
-                return Baseline(f"run {series.run[at]}", series.result[at], *figures)
+            if at not in past.trouble and past.runs[at] != head.run:
+                figures = [one if one > 0 else None for one in past.figures[:, at].tolist()]
+                return Baseline(f"run {past.runs[at]}", past.results.item(at), *figures)
         return None
 
     def _page(
@@ -150,15 +151,16 @@ class CasePages:
         baseline: Baseline | None,
         history: dict[str, Any],
         profiles: Mapping[int, Profile],
+        spreads: Spreads,
     ) -> CasePage:
         before = profiles.get(baseline.result_id, ()) if baseline else ()
         data = {
             "history": history,
             "profile": charts.profile(profiles.get(head.id, ()), before),
             "launches": {
-                side: charts.launches(self._spreads[result.id])
+                side: charts.launches(spreads[result.id])
                 for side, result in (("head", head), ("base", self._bases.get(head.key)))
-                if result and result.id in self._spreads
+                if result and result.id in spreads
             },
         }
         drawn = None

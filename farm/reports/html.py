@@ -2,7 +2,7 @@
 
 import gc
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -102,8 +102,6 @@ def _report(
 ) -> str:
     """`site` holds the runs whose reports lie beside this one."""
     names = labels.devices(devices.known(store))
-    spreads = overview.spreads(store, {result.run for result in outcome.results})
-    pages = CasePages(store, outcome, spreads, pictures)
     paired = outcome.run.kind == "check" or len(outcome.heads) < len(outcome.results)
     changes = forest(outcome) if paired else None
     shared = {
@@ -118,22 +116,28 @@ def _report(
     def table(template: str, rows: Sequence[object]) -> Packed:
         return pack(rows, _ROWS_PER_BATCH, lambda some: render(template, rows=some, **shared))
 
-    cases = pack(
-        pages.heads,
-        _CASES_PER_BATCH,
-        lambda heads: render("cases.html", pages=pages.read(heads), **shared),
-    )
+    # The pages come last, so that their histories are read in the meantime.
+    with closing(CasePages(store, outcome, pictures)) as pages:
+        spreads = overview.spreads(store, {result.run for result in outcome.results})
+        front = {
+            "verdict": verdict,
+            "summary": summary.summarise(outcome),
+            "used": sorted((names[key] for key in outcome.devices), key=lambda label: label.name),
+            "matrix": table("matrix_rows.html", matrix.rows(outcome, names)),
+            "changes": table("change_rows.html", changes.rows if changes else ()),
+            "phones": phones.phones(store, outcome, names, spreads),
+        }
+        cases = pack(
+            pages.heads,
+            _CASES_PER_BATCH,
+            lambda heads: render("cases.html", pages=pages.read(heads, spreads), **shared),
+        )
     return render(
         "run.html",
-        verdict=verdict,
-        summary=summary.summarise(outcome),
-        used=sorted((names[key] for key in outcome.devices), key=lambda label: label.name),
-        matrix=table("matrix_rows.html", matrix.rows(outcome, names)),
-        changes=table("change_rows.html", changes.rows if changes else ()),
-        phones=phones.phones(store, outcome, names, spreads),
         recent_nights=phones.NIGHTS,
         cases=cases,
         history_runs={key: _stamp(pages.runs[key], site) for key in pages.runs_shown},
         in_site=bool(site),
+        **front,
         **shared,
     )

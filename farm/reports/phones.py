@@ -11,7 +11,7 @@ from farm.records.runs import Outcome, Run
 from farm.reports import units
 from farm.reports.labels import DeviceLabel
 from farm.store import Store, devices, overview
-from farm.store.overview import Reliability, Spread
+from farm.store.overview import Reliability, Spread, Spreads
 
 NIGHTS = 14
 _MAD_TO_DEVIATION = 1.4826
@@ -38,7 +38,7 @@ def phones(
     store: Store,
     outcome: Outcome,
     labels: Mapping[str, DeviceLabel],
-    spreads: Mapping[int, Sequence[Spread]],
+    spreads: Spreads,
 ) -> list[Phone]:
     """Every device that the farm has had contact with, those with the most concerns first."""
     launched = defaultdict(list)

@@ -2,12 +2,20 @@
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from collections.abc import Hashable
+from dataclasses import dataclass, fields, replace
+from operator import attrgetter
 
 from farm.records.cases import CaseKey
 from farm.records.results import Result
 from farm.records.runs import Outcome
 from farm.reports import units
+
+# Each gives a key's other names.
+_but_delegate, _but_inputs = (
+    attrgetter(*(field.name for field in fields(CaseKey) if field.name != left_out))
+    for left_out in ("delegate", "inputs")
+)
 
 
 @dataclass(frozen=True)
@@ -64,13 +72,13 @@ class Ranking:
 
 def rank(outcome: Outcome) -> tuple[Ranking, ...]:
     """One ranking for each model, signature, input set, runtime, runner and device."""
-    groups: defaultdict[CaseKey, list[Result]] = defaultdict(list)
-    wrong_on: dict[CaseKey, str] = {}
+    groups: defaultdict[Hashable, list[Result]] = defaultdict(list)
+    wrong_on: dict[Hashable, str] = {}
     for result in outcome.heads:
         if not result.skipped:
-            groups[replace(result.key, delegate="")].append(result)
+            groups[_but_delegate(result.key)].append(result)
         if _accuracy(result) == "mismatch":
-            wrong_on[replace(result.key, inputs="")] = result.key.inputs
+            wrong_on[_but_inputs(result.key)] = result.key.inputs
     return tuple(_rank(results, wrong_on) for results in groups.values())
 
 
@@ -79,7 +87,7 @@ def counts(result: Result) -> bool:
     return _timed(result) and result.status == "ok" and _accuracy(result) != "mismatch"
 
 
-def _rank(results: list[Result], wrong_on: dict[CaseKey, str]) -> Ranking:
+def _rank(results: list[Result], wrong_on: dict[Hashable, str]) -> Ranking:
     losses, correct = [], []
     for result in sorted(filter(_timed, results), key=_latency_ms):
         reason = _objection(result, wrong_on)
@@ -96,7 +104,7 @@ def _rank(results: list[Result], wrong_on: dict[CaseKey, str]) -> Ranking:
     return Ranking(tuple(results), best, ties, tuple(losses), uncertain)
 
 
-def _objection(result: Result, wrong_on: dict[CaseKey, str]) -> str:
+def _objection(result: Result, wrong_on: dict[Hashable, str]) -> str:
     """Why a timed result cannot win; empty if it can."""
     if result.status == "fallback":
         stand_in = result.delegation.delegate if result.delegation else "the CPU"
@@ -106,7 +114,7 @@ def _objection(result: Result, wrong_on: dict[CaseKey, str]) -> str:
     if result.accuracy and result.accuracy.verdict == "mismatch":
         kinds = sorted({output.kind for output in result.accuracy.outputs if output.kind})
         return "its output is wrong" + (f" ({', '.join(kinds)})" if kinds else "")
-    if inputs := wrong_on.get(replace(result.key, inputs="")):
+    if inputs := wrong_on.get(_but_inputs(result.key)):
         return f"its output is wrong on the input set {inputs}"
     if _accuracy(result) != "match":
         return "its output could not be verified"

@@ -1,22 +1,25 @@
 """Numbers as people read them: about three significant digits, and always a unit."""
 
 import math
+from bisect import bisect
 from datetime import UTC, datetime
 
 MISSING = "–"
+_POWERS = (0.01, 0.1, 1, 10, 100)
+_FORMATS = (".5f", ".4f", ".3f", ".2f", ".1f", ",.0f")  # below each power, and above all
 
 
 def number(value: float | None) -> str:
     if value is None:
         return MISSING
+    size = abs(value)
+    if 1e-3 <= size < 1e7:
+        return format(value, _FORMATS[bisect(_POWERS, size)])
     if math.isnan(value):
         return "NaN"
     if math.isinf(value):
         return "∞" if value > 0 else "−∞"
-    size = abs(value)
-    if size == 0 or size < 1e-3 or size >= 1e7:
-        return f"{value:.3g}"
-    return f"{value:,.{max(0, 2 - math.floor(math.log10(size)))}f}"
+    return f"{value:.3g}"
 
 
 def duration(milliseconds: float | None) -> str:
@@ -48,7 +51,7 @@ def count(amount: int, noun: str, plural: str = "") -> str:
 
 
 def moment(when: datetime | None) -> str:
-    return MISSING if when is None else f"{when.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+    return MISSING if when is None else f"{when.astimezone(UTC).isoformat(' ')[:16]} UTC"
 
 
 def day(when: datetime) -> str:

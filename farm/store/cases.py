@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import fields
+from operator import attrgetter
 from typing import Any
 
 from sqlalchemy import Connection, Row, select
@@ -11,11 +12,12 @@ from farm.store import tables
 from farm.store.database import Store
 
 KEY_COLUMNS = [tables.cases.c[field.name] for field in fields(CaseKey)]
+_key_names = attrgetter(*(column.name for column in KEY_COLUMNS))
 
 
 def key_of(row: Row[*tuple[Any, ...]]) -> CaseKey:
     """The key in a row that has KEY_COLUMNS."""
-    return CaseKey(*(getattr(row, column.name) for column in KEY_COLUMNS))
+    return CaseKey(*_key_names(row))
 
 
 def known(connection: Connection) -> dict[CaseKey, int]:

@@ -2,44 +2,27 @@
 
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic_core import from_json
-from sqlalchemy import bindparam, case, func, or_, select
+from sqlalchemy import func, select
 
-from farm.records.results import Result
 from farm.records.runs import Run
 from farm.records.tensors import Tensor, TensorSpec
-from farm.store import cases, files, series, tables
+from farm.store import files, tables
 from farm.store.database import Store
 from farm.store.encoding import decode
 from farm.store.tensors import Origin
 
+_BATCH = 500
 _results, _runs, _launches = tables.results.c, tables.runs.c, tables.launches.c
 
 
 # The fields of each OperatorTime. A million records would take three times as long to make.
 Profile = Sequence[dict[str, Any]]
-
-
-class Series(NamedTuple):
-    """A case's results by column, oldest first."""
-
-    result: Sequence[int] = ()
-    run: Sequence[int] = ()
-    imported_at_s: Sequence[int | None] = ()  # None for a measured one, which has its run's time
-    trouble: Sequence[str | None] = ()  # `mismatch`, or a status other than `ok`
-    latency_ms: Sequence[float | None] = ()
-    load_ms: Sequence[float | None] = ()
-    peak_memory_bytes: Sequence[int | None] = ()
-    model_sha256: Sequence[str] = ()
-    runtime_sha256: Sequence[str] = ()
-    runtime_name: Sequence[str] = ()
-    build: Sequence[str] = ()
 
 
 class Spread(NamedTuple):
@@ -50,6 +33,9 @@ class Spread(NamedTuple):
     iterations: int
     temperature_c: float | None
     discarded: str
+
+
+Spreads = Mapping[int, Sequence[Spread]]  # by result id
 
 
 @dataclass(frozen=True)
@@ -65,51 +51,6 @@ class Reliability:
         return (self.not_run + self.died) / max(1, self.cases)
 
 
-class SeriesReader:
-    """Reads the last `length` nightly or imported results of a case, up to one of its own."""
-
-    def __init__(self, store: Store, length: int) -> None:
-        self._store = store
-        with store.reading() as connection:
-            kin = {one: ids for ids in series.members(connection).values() for one in ids}
-            time_s = series.time_s(connection)
-            self._case_ids = {key: kin[own] for key, own in cases.known(connection).items()}
-        trouble = case(
-            (_results.status != "ok", _results.status),
-            (_results.accuracy == "mismatch", "mismatch"),
-        )
-        self._query = (
-            select(
-                _results.id,
-                _results.run_id,
-                case((_runs.kind == "import", time_s)),
-                trouble,
-                *(_results[name] for name in Series._fields[4:]),
-            )
-            .select_from(tables.results.join(tables.runs))
-            .where(
-                # Not IN, for which SQLAlchemy would write the statement anew for each case.
-                or_(*(_runs.kind == kind for kind in series.KINDS)),
-                _results.status != "not-run",
-                _results.measured_at <= bindparam("until"),
-            )
-            .order_by(_results.measured_at.desc())
-            .limit(length)
-        )
-        self._one = self._query.where(_results.case_id == bindparam("case"))
-
-    def read(self, ends: Iterable[Result], unmeasured_until: datetime) -> Iterator[Series]:
-        """One for each of `ends`."""
-        with self._store.reading() as connection:
-            for end in ends:
-                first, *others = case_ids = self._case_ids[end.key]
-                query = self._query.where(_results.case_id.in_(case_ids)) if others else self._one
-                wanted = {"case": first, "until": end.measured_at or unmeasured_until}
-                # The driver's own tuples: wrapping a million in rows would double the time.
-                with connection.execute(query, wanted) as found:
-                    yield Series(*zip(*reversed(found.cursor.fetchall()), strict=True))
-
-
 def profiles(store: Store, result_ids: Iterable[int]) -> dict[int, Profile]:
     """By result id, for those that have one."""
     details = tables.result_details.c
@@ -119,8 +60,8 @@ def profiles(store: Store, result_ids: Iterable[int]) -> dict[int, Profile]:
         return {key: from_json(zlib.decompress(content)) for key, content in rows if content}
 
 
-def spreads(store: Store, run_ids: Iterable[int]) -> dict[int, list[Spread]]:
-    """By result id: the timed launches that have samples, discarded ones too, in order."""
+def spreads(store: Store, run_ids: Iterable[int]) -> Spreads:
+    """The timed launches that have samples, discarded ones too, in order."""
     columns = ("result_id", "latency_ms", "samples_ns", "temperature_c", "discarded")
     query = (
         select(*(_launches[name] for name in columns))
@@ -133,14 +74,20 @@ def spreads(store: Store, run_ids: Iterable[int]) -> dict[int, list[Spread]]:
     )
     found = defaultdict(list)
     with store.reading() as connection:
-        rows = connection.execute(query.execution_options(yield_per=500))
-        for result_id, latency_ms, content, temperature_c, discarded in rows:
-            ordered = np.sort(np.frombuffer(content, "<i8"))
-            count = len(ordered)
-            ends = (count // 20, count // 4, -1 - count // 4, -1 - count // 20)
-            quantiles = tuple([ordered.item(end) / 1e6 for end in ends])
-            found[result_id].append(Spread(latency_ms, quantiles, count, temperature_c, discarded))
+        for rows in connection.execute(query.execution_options(yield_per=_BATCH)).partitions():
+            for result_id, latency_ms, content, temperature_c, discarded in rows:
+                spread = Spread(latency_ms, *_quantiles(content), temperature_c, discarded)
+                found[result_id].append(spread)
     return dict(found)
+
+
+def _quantiles(samples: bytes) -> tuple[tuple[float, ...], int]:
+    """Those of a Spread, and the number of samples."""
+    ordered = np.frombuffer(samples, "<i8").copy()
+    ordered.sort()
+    count = len(ordered)
+    ends = (count // 20, count // 4, -1 - count // 4, -1 - count // 20)
+    return tuple([ordered.item(end) / 1e6 for end in ends]), count
 
 
 def reliability(store: Store, run: Run, nights: int) -> dict[str, Reliability]:

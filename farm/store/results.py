@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, bindparam, null, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, null, select, update
 
-from farm.records.cases import Case
+from farm.records.cases import Case, CaseKey
 from farm.records.errors import UsageError
 from farm.records.launches import OperatorTime
 from farm.records.results import Result
@@ -97,16 +97,16 @@ def _unmeasured(run_id: int) -> ColumnElement[bool]:
 
 def where(store: Store, condition: ColumnElement[bool], profiles: bool = True) -> list[Result]:
     """For the store's other modules: the condition may name `results` and `cases`."""
-    details = tables.result_details.c
-    profile = details.profile if profiles else null().label("profile")
+    columns, details = tables.results.c, tables.result_details.c
+    own = [columns[name] for name in ("id", "run_id", "side", *_PLAIN)]
     query = (
-        select(tables.results, *cases.KEY_COLUMNS, details.content, profile)
+        select(details.content, details.profile if profiles else null(), *cases.KEY_COLUMNS, *own)
         .select_from(tables.results.join(tables.cases).outerjoin(tables.result_details))
         .where(condition)
-        .order_by(tables.results.c.id)
+        .order_by(columns.id)
     )
     with store.reading() as connection:
-        return [_result(row) for row in connection.execute(query)]
+        return [_result(*row) for row in connection.execute(query).all()]
 
 
 def case(store: Store, result_id: int) -> Case | None:
@@ -141,14 +141,14 @@ def _details(result: Result) -> dict[str, Any]:
     return {"result_id": result.id, "content": content, "profile": profile}
 
 
-def _result(row: Row[*tuple[Any, ...]]) -> Result:
-    key = cases.key_of(row)
-    return replace(
-        decode(Result, row.content) if row.content else Result(key),
+def _result(content: str | None, profile: bytes | None, *columns: Any) -> Result:
+    """The columns have the last word."""
+    key = CaseKey(*columns[: len(cases.KEY_COLUMNS)])
+    result = decode(Result, content) if content else Result(key)
+    # No one else has it yet, and `replace` would take longer than all the rest.
+    vars(result).update(
+        zip(("id", "run", "side", *_PLAIN), columns[len(cases.KEY_COLUMNS) :], strict=True),
         key=key,
-        id=row.id,
-        run=row.run_id,
-        side=row.side,
-        profile=decode(_Profile, zlib.decompress(row.profile)) if row.profile else (),
-        **{name: getattr(row, name) for name in _PLAIN},
+        profile=decode(_Profile, zlib.decompress(profile)) if profile else (),
     )
+    return result

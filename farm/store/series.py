@@ -6,7 +6,7 @@ after a serial; it is read as part of a measured device's when exactly one has t
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import datetime
@@ -49,7 +49,8 @@ _RESULTS, _RUNS = tables.results.c, tables.runs.c
 _MEASURED = _RESULTS.measured_at.is_not(None) & (_RESULTS.status != "not-run")
 IN_SERIES = _RUNS.kind.in_(KINDS) & _MEASURED
 
-_STATE = case(
+# An index into STATES.
+STATE = case(
     (_RESULTS.accuracy == "mismatch", STATES.index("mismatch")),
     else_=case({name: code for code, name in enumerate(STATES)}, value=_RESULTS.status),
 )
@@ -126,7 +127,7 @@ def _table(
     # imported ones, which have nothing but a latency.
     latency_ps = cast(func.coalesce(_RESULTS.latency_ms, 0) * _PS_PER_MS, BigInteger)
     extras: list[ColumnElement[str]] = [
-        func.coalesce(cast(one, Text), "nan") for one in (_RESULTS.id, _STATE, *_EXTRAS)
+        func.coalesce(cast(one, Text), "nan") for one in (_RESULTS.id, STATE, *_EXTRAS)
     ]
     has_extras = (
         (_RESULTS.status != "ok")
@@ -134,8 +135,8 @@ def _table(
         | func.coalesce(*_EXTRAS).is_not(None)
     )
     query = select(
-        *map(_joined, (_RESULTS.case_id, _RESULTS.id, time_s(connection), latency_ps)),
-        _joined(reduce(lambda left, right: left + " " + right, extras)).filter(has_extras),
+        *map(joined, (_RESULTS.case_id, _RESULTS.id, time_s(connection), latency_ps)),
+        joined(reduce(lambda left, right: left + " " + right, extras)).filter(has_extras),
     )
     query = query.join_from(tables.results, tables.runs).where(condition)
     last_id = connection.scalar(select(func.max(_RESULTS.id))) or 0
@@ -155,7 +156,8 @@ def _table(
     return table
 
 
-def _joined(column: ColumnElement[Any]) -> FunctionElement[str]:
+def joined(column: ColumnElement[Any]) -> FunctionElement[str]:
+    """A column's numbers as one text. A null is left out, so give it none."""
     return func.aggregate_strings(cast(column, Text), " ")
 
 
@@ -281,11 +283,13 @@ def members(connection: Connection, device_id: str | None = None) -> dict[CaseKe
         query = query.where(tables.cases.c.device.in_([device_id, *former]))
     found = defaultdict(list)
     for case_id, *names in connection.execute(query):
-        key = CaseKey(*names)
-        if key.device in heir_of:
-            key = replace(key, device=heir_of[key.device])
-        found[key].append(case_id)
+        found[inherited(CaseKey(*names), heir_of)].append(case_id)
     return found
+
+
+def inherited(key: CaseKey, heir_of: Mapping[str, str]) -> CaseKey:
+    """The key of the series that a case is part of."""
+    return replace(key, device=heir_of[key.device]) if key.device in heir_of else key
 
 
 def heirs(connection: Connection) -> dict[str, str]:

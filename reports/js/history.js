@@ -15,7 +15,7 @@ const historyRuns = JSON.parse(document.getElementById("history-runs")?.textCont
 
 /** Fills `card`, and returns a function that removes the chart's listeners. */
 function drawHistory(card, given) {
-  const series = { ...given, times: given.runs.map((id, index) => given.imported[index] ?? historyRuns[id].started) };
+  const series = { ...given, times: given.runs.map((id, index) => historyRuns[id].started + (given.late[index] ?? 0)) };
   const metrics = Object.keys(METRICS).filter((name) => series[name]);
   if (series.times.length < 2 || !metrics.length) {
     card.append(emptyState("Too short to tell. Each nightly run adds a point; farm import brings in earlier history."));
