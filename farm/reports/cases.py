@@ -2,9 +2,9 @@
 
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from farm.records.accuracy import OutputVerdict
@@ -15,10 +15,10 @@ from farm.records.runs import Outcome
 from farm.records.tensors import TensorSpec
 from farm.reports import charts, labels, pictures, units
 from farm.reports.pictures import Pictures
-from farm.store import Store, incidents, overview, runs
+from farm.store import Store, incidents, profiles, runs
 from farm.store.database import DEFAULT_PATH
 from farm.store.histories import Histories, History
-from farm.store.overview import Profile, Spreads
+from farm.store.overview import Spreads
 
 _NIGHTS = 90
 _OUTPUTS = 20
@@ -95,7 +95,7 @@ class CasePages:
         self._store = store
         self.heads = heads = sorted(outcome.heads, key=labels.severity)
         self._started_at = outcome.run.started_at
-        self._searched = {head.id for head in heads[:_SEARCHED_FOR_STEPS]}
+        self._searched = {head.id for head in _searched(heads)}
         self._bases = {result.key: result for result in outcome.results if result.side == "base"}
         self._pictured = _varied(heads, most_pictures)
         self._changes: defaultdict[CaseKey, list[tuple[Incident, Change]]] = defaultdict(list)
@@ -105,24 +105,31 @@ class CasePages:
                 self._changes[change.key].append((incident, change))
         share = _LOG_CHARACTERS_IN_ALL // max(1, len(heads))
         self._log_characters = min(max(share, _LOG_CHARACTERS.start), _LOG_CHARACTERS.stop)
-        self._histories = Histories(store, self.runs, heads, _NIGHTS)
+        self._histories = Histories(store, outcome.run, heads, self.runs, _NIGHTS)
 
     def close(self) -> None:
         self._histories.close()
 
     def read(self, heads: Sequence[Result], spreads: Spreads) -> list[CasePage]:
-        histories = [self._histories.of(head.key) for head in heads]
-        pasts = list(map(self._past, heads, histories, charts.metrics(histories)))
-        earlier = [baseline.result_id for baseline, _ in pasts if baseline]
-        profiles = overview.profiles(self._store, [*(head.id for head in heads), *earlier])
-        return [
-            self._page(head, *past, profiles, spreads)
-            for head, past in zip(heads, pasts, strict=True)
-        ]
+        pasts = [self._histories.of(head.key) for head in heads]
+        baselines, histories = zip(*map(self._past, heads, pasts), strict=True)
+        earlier = [baseline.result_id for baseline in baselines if baseline]
+        timed = profiles.of(self._store, [*(head.id for head in heads), *earlier])
+        pages = []
+        for head, baseline, history, figures in zip(
+            heads, baselines, histories, charts.figures(pasts), strict=True
+        ):
+            before = timed.get(baseline.result_id) if baseline else None
+            sides = {"head": head, "base": self._bases.get(head.key)}
+            data = {
+                "history": {**history, "figures": figures},
+                "profile": charts.profile(timed.get(head.id), before),
+                "launches": {side: spreads.get(one.id, ()) for side, one in sides.items() if one},
+            }
+            pages.append(self._page(head, baseline, data))
+        return pages
 
-    def _past(
-        self, head: Result, past: History, metrics: dict[str, Any]
-    ) -> tuple[Baseline | None, dict[str, Any]]:
+    def _past(self, head: Result, past: History) -> tuple[Baseline | None, dict[str, Any]]:
         """The case's baseline, and its history's chart."""
         self.runs_shown.update(past.runs)
         tracked, good_until = [], len(past.runs)
@@ -133,7 +140,7 @@ class CasePages:
                 tracked.append((index, change))
             if incident.id in self._current and incident.state == "open":
                 good_until = min(good_until, index)
-        history = charts.history(past, metrics, tracked, find_steps=head.id in self._searched)
+        history = charts.history(past, tracked, find_steps=head.id in self._searched)
         return self._baseline(head, past, good_until), history
 
     def _baseline(self, head: Result, past: History, good_until: int) -> Baseline | None:
@@ -145,24 +152,7 @@ class CasePages:
                 return Baseline(f"run {past.runs[at]}", past.results.item(at), *figures)
         return None
 
-    def _page(
-        self,
-        head: Result,
-        baseline: Baseline | None,
-        history: dict[str, Any],
-        profiles: Mapping[int, Profile],
-        spreads: Spreads,
-    ) -> CasePage:
-        before = profiles.get(baseline.result_id, ()) if baseline else ()
-        data = {
-            "history": history,
-            "profile": charts.profile(profiles.get(head.id, ()), before),
-            "launches": {
-                side: charts.launches(spreads[result.id])
-                for side, result in (("head", head), ("base", self._bases.get(head.key)))
-                if result and result.id in spreads
-            },
-        }
+    def _page(self, head: Result, baseline: Baseline | None, data: dict[str, Any]) -> CasePage:
         drawn = None
         if head.accuracy and head.id in self._pictured:
             drawn = pictures.draw(self._store, head.id, head.accuracy)
@@ -177,6 +167,13 @@ def database_option(store: Store) -> str:
     if store.path == DEFAULT_PATH.absolute():
         return ""
     return f" --db {shlex.quote(store.name.replace(':***@', '@'))}"
+
+
+def _searched(heads: Sequence[Result]) -> Sequence[Result]:
+    """Of a large run's cases, only those that have something wrong."""
+    if len(heads) <= _SEARCHED_FOR_STEPS:
+        return heads
+    return [head for head in heads[:_SEARCHED_FOR_STEPS] if labels.states(head) != ["match"]]
 
 
 def _varied(heads: Sequence[Result], most: int) -> set[int]:
@@ -200,6 +197,7 @@ def _listed(*words: str) -> str:
     return " · ".join(filter(None, words))
 
 
-def _tally(names: Sequence[str]) -> str:
+@lru_cache(maxsize=256)
+def _tally(names: tuple[str, ...]) -> str:
     counts = Counter(names).most_common()
     return ", ".join(name if count == 1 else f"{name} × {count}" for name, count in counts)

@@ -1,8 +1,5 @@
 """The numbers behind a case's charts, in the compact form that `reports/js/` draws."""
 
-import math
-import operator
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,20 +9,17 @@ from farm.records.incidents import Change
 from farm.records.runs import Run
 from farm.reports import units
 from farm.store.histories import History, Setup
-from farm.store.overview import Profile, Spread
+from farm.store.profiles import Profile
 from farm.timing.changes import steps
 
 Event = tuple[int, str, str]  # the index of its point, its kind, and its text
 
-_METRICS = {"latency": 1, "load": 1, "memory": 1e6}  # a History's figures, and the units shown
-_TINY, _HUGE = 1e-3, 1e12  # grains follow the figures between these, so every multiple fits 64 bits
-_OPERATOR_TYPES = 10
 _SLOWEST_OPERATORS = 3
 _SAME_STEP_NIGHTS = 2
 
 
 def history(
-    past: History, metrics: dict[str, Any], tracked: Sequence[tuple[int, Change]], find_steps: bool
+    past: History, tracked: Sequence[tuple[int, Change]], find_steps: bool
 ) -> dict[str, Any]:
     """`tracked`, and `trouble` and `events` in the answer, name a point by its index."""
     events = _updates(past.setups)
@@ -35,31 +29,21 @@ def history(
     return {
         "runs": past.runs,
         "late": past.late_s if any(past.late_s) else (),
-        **metrics,
         "trouble": past.trouble,
         "events": sorted(events),
     }
 
 
-def metrics(pasts: Sequence[History]) -> list[dict[str, Any]]:
-    """As whole multiples of a `grain`, which take a third of the room of floats. 0 is a gap."""
-    table = np.full((len(pasts), len(_METRICS), max(len(past.runs) for past in pasts)), np.nan)
+def figures(pasts: Sequence[History]) -> list[list[list[int]]]:
+    """Each one's figures as steps on a logarithmic scale, which are mostly of one or two digits.
+
+    A figure is exp(sum of the steps up to it / 1000 - 30), and a sum of 0 is a gap.
+    """
+    table = np.full((len(pasts), 3, max(len(past.runs) for past in pasts)), np.nan)
     for rows, past in zip(table, pasts, strict=True):
         rows[:, : len(past.runs)] = past.figures
-    table /= [[unit] for unit in _METRICS.values()]
-    least = np.fmax(np.fmin.reduce(table, axis=2, initial=_HUGE), _TINY)
-    grains = 10.0 ** np.floor(np.log10(least / 200))
-    multiples = np.fmax(table / grains[..., None] + 0.5, 0).astype(np.int64)
-    return [
-        {
-            name: {"grain": grain, "values": values[: len(past.runs)]}
-            for name, grain, values in zip(_METRICS, own_grains, own_multiples, strict=True)
-            if any(values)
-        }
-        for past, own_grains, own_multiples in zip(
-            pasts, grains.tolist(), multiples.tolist(), strict=True
-        )
-    ]
+    levels = np.fmax(np.rint((np.log(table) + 30) * 1000), 0).astype(np.int32)
+    return list(np.diff(levels, prepend=0).tolist())
 
 
 def place(change: Change, past: History, runs: Mapping[int, Run]) -> int:
@@ -72,39 +56,31 @@ def place(change: Change, past: History, runs: Mapping[int, Run]) -> int:
     return sum(time_s <= change.date.timestamp() for time_s in times_s) - 1
 
 
-def launches(spreads: Sequence[Spread]) -> list[list[Any]]:
-    """For each: the median, the four quantiles, iterations, temperature, why it was discarded."""
-    scale = _scale(min(one.latency_ms for one in spreads))
-    return [
-        [int(time_ms * scale + 0.5) / scale for time_ms in (median_ms, *quantiles_ms)] + rest
-        for median_ms, quantiles_ms, *rest in spreads
-    ]
-
-
-def profile(now: Profile, before: Profile) -> dict[str, Any]:
-    """By operator type, since indices shift when a model is edited. Times are in milliseconds."""
-    totals, earlier = _by_type(now), _by_type(before)
-    names = sorted(totals.keys() | earlier.keys())
-    rows = [(name, totals.get(name, 0), earlier.get(name, 0)) for name in names]
-    rows.sort(key=lambda row: -max(row[1:]))
-    if rest := rows[_OPERATOR_TYPES:]:
-        _, *times_ns = zip(*rest, strict=True)
-        rows[_OPERATOR_TYPES:] = [(units.count(len(rest), "other type"), *map(sum, times_ns))]
-    slowest = sorted(now, key=operator.itemgetter("time_ns"), reverse=True)[:_SLOWEST_OPERATORS]
+def profile(now: Profile | None, before: Profile | None) -> dict[str, Any] | None:
+    """By operator type, since indices shift when a model is edited. Times are in microseconds."""
+    if not now:
+        return None
+    slowest = sorted(range(len(now.times_ns)), key=now.times_ns.__getitem__, reverse=True)
     return {
-        "types": [
-            (name, _short_ms(now_ns), _short_ms(before_ns) if before else None)
-            for name, now_ns, before_ns in rows
+        "now": _by_type(now),
+        "before": before and _by_type(before),
+        "slowest": [
+            (now.indices[at], now.types[at], _microseconds(now.times_ns[at]))
+            for at in slowest[:_SLOWEST_OPERATORS]
         ],
-        "slowest": [(one["index"], one["type"], _short_ms(one["time_ns"])) for one in slowest],
     }
 
 
 def _by_type(operators: Profile) -> dict[str, float]:
-    totals: defaultdict[str, float] = defaultdict(float)
-    for one in operators:
-        totals[one["type"]] += one["time_ns"]
-    return totals
+    totals = dict.fromkeys(operators.types, 0.0)
+    for name, time_ns in zip(operators.types, operators.times_ns, strict=True):
+        totals[name] += time_ns
+    return {name: _microseconds(time_ns) for name, time_ns in totals.items()}
+
+
+def _microseconds(time_ns: float) -> float:
+    """With few digits."""
+    return time_ns // 1000 if time_ns > 1e5 else time_ns // 10 / 100
 
 
 def _updates(setups: Mapping[int, Setup]) -> list[Event]:
@@ -140,12 +116,3 @@ def _steps(past: History, tracked_at: Sequence[int]) -> list[Event]:
 def _change(index: int, kind: str, percent: float | None, confirmed: bool) -> Event:
     size = "" if percent is None else f" {units.change(percent)}"
     return index, "change", f"{kind}{size}, {'confirmed' if confirmed else 'not confirmed'}"
-
-
-def _scale(value: float) -> float:
-    """The power of ten that gives it four digits before the point."""
-    return 10.0 ** (3 - math.floor(math.log10(min(max(value, _TINY), _HUGE))))
-
-
-def _short_ms(time_ns: float) -> float:
-    return float(f"{time_ns / 1e6:.3g}")

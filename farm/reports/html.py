@@ -6,12 +6,15 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from markupsafe import Markup
+
 from farm.records.gate import Gate
+from farm.records.results import Result
 from farm.records.runs import Outcome, Run
 from farm.reports import comparison, labels, matrix, phones, summary
 from farm.reports.cases import CasePages, database_option
 from farm.reports.forest import forest
-from farm.reports.rendering import Packed, pack, render, write
+from farm.reports.rendering import Pack, Packed, Packer, batched, render, write
 from farm.reports.summary import Verdict
 from farm.store import Store, devices, overview, runs
 
@@ -114,30 +117,32 @@ def _report(
     }
 
     def table(template: str, rows: Sequence[object]) -> Packed:
-        return pack(rows, _ROWS_PER_BATCH, lambda some: render(template, rows=some, **shared))
+        batches = batched(rows, _ROWS_PER_BATCH)
+        return packer.html(render(template, rows=some, **shared) for some in batches)
 
-    # The pages come last, so that their histories are read in the meantime.
-    with closing(CasePages(store, outcome, pictures)) as pages:
+    def case_pages(heads: Sequence[Result]) -> Markup:
+        read = pages.read(heads, spreads)
+        charts.append(packer.json({page.result.id: page.charts for page in read}))
+        return render("cases.html", pages=read, **shared)
+
+    charts: list[Pack] = []
+    with closing(CasePages(store, outcome, pictures)) as pages, closing(Packer()) as packer:
         spreads = overview.spreads(store, {result.run for result in outcome.results})
-        front = {
-            "verdict": verdict,
-            "summary": summary.summarise(outcome),
-            "used": sorted((names[key] for key in outcome.devices), key=lambda label: label.name),
-            "matrix": table("matrix_rows.html", matrix.rows(outcome, names)),
-            "changes": table("change_rows.html", changes.rows if changes else ()),
-            "phones": phones.phones(store, outcome, names, spreads),
-        }
-        cases = pack(
-            pages.heads,
-            _CASES_PER_BATCH,
-            lambda heads: render("cases.html", pages=pages.read(heads, spreads), **shared),
+        case_batches = batched(pages.heads, _CASES_PER_BATCH)
+        return render(
+            "run.html",
+            verdict=verdict,
+            summary=summary.summarise(outcome),
+            used=sorted((names[key] for key in outcome.devices), key=lambda label: label.name),
+            matrix=table("matrix_rows.html", matrix.rows(outcome, names)),
+            changes=table("change_rows.html", changes.rows if changes else ()),
+            phones=phones.phones(store, outcome, names, spreads),
+            recent_nights=phones.NIGHTS,
+            # These come last, so that their histories are read in the meantime.
+            cases=packer.html(map(case_pages, case_batches)),
+            case_batches=case_batches,
+            charts=charts,
+            history_runs={key: _stamp(pages.runs[key], site) for key in pages.runs_shown},
+            in_site=bool(site),
+            **shared,
         )
-    return render(
-        "run.html",
-        recent_nights=phones.NIGHTS,
-        cases=cases,
-        history_runs={key: _stamp(pages.runs[key], site) for key in pages.runs_shown},
-        in_site=bool(site),
-        **front,
-        **shared,
-    )

@@ -93,7 +93,7 @@ def _absence(service: Service, run: Run) -> dict[str, str]:
 
 
 def _noise(launches: Sequence[Spread]) -> float | None:
-    times_ms = [launch.latency_ms for launch in launches if not launch.discarded]
-    if len(times_ms) < 3 or (middle := median(times_ms)) <= 0:
+    times_ns = [launch.median_ns for launch in launches if not launch.discarded]
+    if len(times_ns) < 3 or (middle := median(times_ns)) <= 0:
         return None
-    return _MAD_TO_DEVIATION * median([abs(time - middle) for time in times_ms]) / middle
+    return _MAD_TO_DEVIATION * median([abs(time - middle) for time in times_ns]) / middle

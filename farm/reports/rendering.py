@@ -3,10 +3,11 @@
 import base64
 import gzip
 import re
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,14 +19,7 @@ from farm.records.files import data_dir, write_atomically
 from farm.reports import labels, units
 
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Pack:
-    """HTML that the browser unpacks when it is needed."""
-
-    items: Sequence[Any]
-    gzip_base64: str
+Pack = Future[Markup]  # gzip, in base64
 
 
 @dataclass(frozen=True)
@@ -36,17 +30,35 @@ class Packed:
     packs: list[Pack]
 
 
+class Packer:
+    """Makes what the browser unpacks when it is needed. A thread compresses it in the meantime."""
+
+    def __init__(self) -> None:
+        self._pool = ThreadPoolExecutor(1)
+
+    def html(self, batches: Iterable[Markup]) -> Packed:
+        rest = iter(batches)
+        return Packed(next(rest, Markup()), [self._pack(_bytes(batch)) for batch in rest])
+
+    def json(self, value: object) -> Pack:
+        return self._pack(to_json(value, inf_nan_mode="null"))
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
+
+    def _pack(self, content: bytes) -> Pack:
+        return self._pool.submit(_squeeze, content)
+
+
 def render(template: str, **context: Any) -> Markup:
     return Markup(_environment().get_template(template).render(context))
 
 
-def pack(items: Sequence[T], batch_size: int, html: Callable[[Sequence[T]], Markup]) -> Packed:
-    batches = [items[at : at + batch_size] for at in range(0, len(items), batch_size)]
-    plain = html(batches.pop(0)) if batches else Markup()
-    # One batch is compressed, which needs no lock, while the next is rendered.
-    with ThreadPoolExecutor(1) as pool:
-        squeezed = pool.map(_squeeze, map(html, batches))
-        return Packed(plain, list(map(Pack, batches, squeezed)))
+def batched(items: Sequence[T], size: int) -> list[Sequence[T]]:
+    """Of very many, the first batch is small: it is not packed, and delays the page."""
+    first = size // 5 if len(items) > 4 * size else size
+    edges = [0, *range(first, len(items), size), len(items)]
+    return [items[start:end] for start, end in pairwise(edges) if end > start]
 
 
 def write(path: Path, html: str) -> Path:
@@ -54,8 +66,8 @@ def write(path: Path, html: str) -> Path:
     return path
 
 
-def _squeeze(html: str) -> str:
-    return base64.b64encode(gzip.compress(_bytes(html), compresslevel=5, mtime=0)).decode()
+def _squeeze(content: bytes) -> Markup:
+    return Markup(base64.b64encode(gzip.compress(content, compresslevel=4, mtime=0)).decode())
 
 
 def _bytes(html: str) -> bytes:

@@ -1,10 +1,11 @@
 """The recent history of each case of a run, for the reports, which show thousands at once."""
 
 import secrets
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from itertools import pairwise
+from datetime import date
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,6 @@ from sqlalchemy import (
     bindparam,
     case,
     cast,
-    false,
     func,
     select,
 )
@@ -29,14 +29,14 @@ from farm.records.series import STATES
 from farm.store import series, tables
 from farm.store.database import Store
 
-_BATCH_CASES = 300
+_BATCH_CASES = 600
 _HASH_DIGITS = 8
 # The database writes integers much faster than floats.
 _FIGURES = {"latency_ms": 1e9, "load_ms": 1e9, "peak_memory_bytes": 1}
 _LARGEST = 1e18
 # Between texts that the database joins. Users' text can hold any fixed separator.
 _BETWEEN_FIELDS, _BETWEEN_ROWS = (f"\n{secrets.token_hex(4)}" for _ in range(2))
-_results, _runs = tables.results.c, tables.runs.c
+_results = tables.results.c
 
 
 class Setup(NamedTuple):
@@ -61,20 +61,21 @@ class History:
 
 
 class Histories:
-    """The last `length` nightly or imported results of each of `heads`, up to their run.
+    """The nightly and imported results of each of `heads`, up to their run, `own`.
 
+    Each has at most `length`, from the last `length` nights.
     They are read ahead, in that order, by a thread that the database frees from Python's lock.
     """
 
     def __init__(
-        self, store: Store, runs: Mapping[int, Run], heads: Sequence[Result], length: int
+        self, store: Store, own: Run, heads: Sequence[Result], runs: Mapping[int, Run], length: int
     ) -> None:
         """`runs` has every run so far, by id."""
         self._store, self._length = store, length
         self._starts_s = np.zeros(max(runs) + 1)
         self._starts_s[list(runs)] = [run.started_at.timestamp() for run in runs.values()]
         with store.reading() as connection:
-            self._query = _query(connection, _before(heads, runs), length)
+            self._query = _query(connection, _window(own, runs.values(), length))
             self._heirs = series.heirs(connection)
             members = series.members(connection)
         keys = dict.fromkeys(series.inherited(head.key, self._heirs) for head in heads)
@@ -95,9 +96,9 @@ class Histories:
 
     def _read(self, kin: Sequence[Sequence[int]]) -> list[History]:
         """One for each group of case ids."""
-        wanted = {"cases": [case_id for case_ids in kin for case_id in case_ids]}
+        query = self._query.where(_among(_results.case_id, list(chain(*kin))))
         with self._store.reading() as connection:
-            *numbers, texts = (text or "" for text in connection.execute(self._query, wanted).one())
+            *numbers, texts = (text or "" for text in connection.execute(query).one())
         table = np.array([np.fromstring(text, np.int64, sep=" ") for text in numbers])
         setups = np.array(texts.split(_BETWEEN_ROWS) if texts else [], object)
 
@@ -109,29 +110,24 @@ class Histories:
         return _split(table[1:, order], setups[order], edges)
 
 
-def _before(heads: Sequence[Result], runs: Mapping[int, Run]) -> ColumnElement[bool]:
-    """The results of their run, and what that run could know of."""
-    if not heads:
-        return false()
-    started_at = runs[heads[0].run].started_at
-    until = max(head.measured_at or started_at for head in heads)
-    known = _runs.id <= max(runs)
-    return known & (_runs.started_at <= started_at) & (_results.measured_at <= until)
+def _window(own: Run, runs: Iterable[Run], nights: int) -> list[Run]:
+    """The runs that feed series, of the last `nights` days that have one, up to `own`.
+
+    Only its suite's days are counted if those reach back further, as a weekly suite's do.
+    """
+    fed = [one for one in runs if one.kind in series.KINDS and one.started_at <= own.started_at]
+    alike = [one for one in fed if one.suite == own.suite or one.kind == "import"]
+    days = (sorted({one.started_at.date() for one in some})[-nights:] for some in (fed, alike))
+    first_day = min(chain(*days), default=date.max)
+    return [one for one in fed if one.started_at.date() >= first_day]
 
 
-def _query(connection: Connection, wanted: ColumnElement[bool], length: int) -> Select[Any]:
+def _query(connection: Connection, window: Sequence[Run]) -> Select[*tuple[Any, ...]]:
     """One row, in which each column of many cases' results is one text: far cheaper than rows."""
-    recent = (
-        select(_results.id)
-        .join_from(tables.results, tables.runs)
-        .where(series.IN_SERIES, wanted, _results.case_id == tables.cases.c.id)
-        .order_by(_results.measured_at.desc())
-        .limit(length)
-        .correlate(tables.cases)
-    )
+    imported = _among(_results.run_id, [run.id for run in window if run.kind == "import"])
     numbers = (
         *(_results.case_id, _results.id, _results.run_id),
-        case((_runs.kind == "import", series.time_s(connection)), else_=0),
+        case((imported, series.time_s(connection)), else_=0),
         series.STATE,
         *(_whole(_results[name], scale) for name, scale in _FIGURES.items()),
     )
@@ -144,11 +140,14 @@ def _query(connection: Connection, wanted: ColumnElement[bool], length: int) -> 
         .concat(_BETWEEN_FIELDS)
         .concat(_results.build)
     )
-    return (
-        select(*map(series.joined, numbers), func.aggregate_strings(setup, _BETWEEN_ROWS))
-        .select_from(tables.cases.join(tables.results, _results.id.in_(recent)).join(tables.runs))
-        .where(tables.cases.c.id.in_(bindparam("cases", expanding=True)))
-    )
+    texts = (series.joined(connection, column) for column in numbers)
+    query = select(*texts, func.aggregate_strings(setup, _BETWEEN_ROWS))
+    return query.where(series.MEASURED, _among(_results.run_id, [run.id for run in window]))
+
+
+def _among(column: ColumnElement[int], ids: Sequence[int]) -> ColumnElement[bool]:
+    """There can be more ids than a statement may have parameters."""
+    return column.in_(bindparam(None, ids, expanding=True, literal_execute=True))
 
 
 def _whole(column: ColumnElement[Any], scale: float) -> ColumnElement[int]:

@@ -1,13 +1,11 @@
 """Bulk reads for the reports, which show thousands of cases at once."""
 
-import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from pydantic_core import from_json
 from sqlalchemy import func, select
 
 from farm.records.runs import Run
@@ -21,15 +19,14 @@ _BATCH = 500
 _results, _runs, _launches = tables.results.c, tables.runs.c, tables.launches.c
 
 
-# The fields of each OperatorTime. A million records would take three times as long to make.
-Profile = Sequence[dict[str, Any]]
-
-
 class Spread(NamedTuple):
-    """One timed launch."""
+    """One timed launch: the median of its iterations, and four of their percentiles."""
 
-    latency_ms: float
-    quantiles_ms: tuple[float, ...]  # of its iterations: 5%, 25%, 75% and 95%
+    median_ns: int
+    p5_ns: int
+    p25_ns: int
+    p75_ns: int
+    p95_ns: int
     iterations: int
     temperature_c: float | None
     discarded: str
@@ -51,15 +48,6 @@ class Reliability:
         return (self.not_run + self.died) / max(1, self.cases)
 
 
-def profiles(store: Store, result_ids: Iterable[int]) -> dict[int, Profile]:
-    """By result id, for those that have one."""
-    details = tables.result_details.c
-    query = select(details.result_id, details.profile).where(details.result_id.in_(result_ids))
-    with store.reading() as connection:
-        rows = connection.execute(query)
-        return {key: from_json(zlib.decompress(content)) for key, content in rows if content}
-
-
 def spreads(store: Store, run_ids: Iterable[int]) -> Spreads:
     """The timed launches that have samples, discarded ones too, in order."""
     columns = ("result_id", "latency_ms", "samples_ns", "temperature_c", "discarded")
@@ -75,19 +63,25 @@ def spreads(store: Store, run_ids: Iterable[int]) -> Spreads:
     found = defaultdict(list)
     with store.reading() as connection:
         for rows in connection.execute(query.execution_options(yield_per=_BATCH)).partitions():
-            for result_id, latency_ms, content, temperature_c, discarded in rows:
-                spread = Spread(latency_ms, *_quantiles(content), temperature_c, discarded)
-                found[result_id].append(spread)
+            ids, medians_ms, samples, *rest = zip(*rows, strict=True)
+            for result_id, median_ms, percentiles, temperature_c, discarded in zip(
+                ids, medians_ms, _percentiles(samples), *rest, strict=True
+            ):
+                spread = round(median_ms * 1e6), *percentiles, temperature_c, discarded
+                found[result_id].append(Spread._make(spread))
     return dict(found)
 
 
-def _quantiles(samples: bytes) -> tuple[tuple[float, ...], int]:
-    """Those of a Spread, and the number of samples."""
-    ordered = np.frombuffer(samples, "<i8").copy()
-    ordered.sort()
-    count = len(ordered)
-    ends = (count // 20, count // 4, -1 - count // 4, -1 - count // 20)
-    return tuple([ordered.item(end) / 1e6 for end in ends]), count
+def _percentiles(samples: Sequence[bytes]) -> list[list[int]]:
+    """For each launch, those of a Spread and its count. Launches of one size are sorted at once."""
+    counts = np.array([len(one) // 8 for one in samples])
+    found = np.tile(counts[:, None], 5)
+    for count in set(counts.tolist()) - {0}:
+        alike = np.flatnonzero(counts == count)
+        table = np.frombuffer(b"".join([samples[at] for at in alike.tolist()]), "<i8")
+        ends = [count // 20, count // 4, -1 - count // 4, -1 - count // 20]
+        found[alike, :4] = np.sort(table.reshape(-1, count))[:, ends]
+    return list(found.tolist())
 
 
 def reliability(store: Store, run: Run, nights: int) -> dict[str, Reliability]:

@@ -1,6 +1,5 @@
 """Results, planned and measured."""
 
-import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,18 +8,17 @@ from sqlalchemy import ColumnElement, Connection, bindparam, null, select, updat
 
 from farm.records.cases import Case, CaseKey
 from farm.records.errors import UsageError
-from farm.records.launches import OperatorTime
 from farm.records.results import Result
 from farm.store import cases, tables
 from farm.store.database import Store
 from farm.store.encoding import decode, encode
+from farm.store.profiles import operators, packed
 
 # The fields of Result that are also columns under their own names.
 _PLAIN = (
     *("status", "measured_at", "launches", "latency_ms", "load_ms", "peak_memory_bytes", "excuse"),
     *("model_sha256", "runtime_sha256", "runner_sha256", "inputs_sha256", "runtime_name", "build"),
 )
-_Profile = tuple[OperatorTime, ...]
 
 
 def save(store: Store, *results: Result) -> None:
@@ -136,9 +134,8 @@ def _columns(result: Result) -> dict[str, Any]:
 
 
 def _details(result: Result) -> dict[str, Any]:
-    profile = zlib.compress(encode(result.profile, _Profile).encode()) if result.profile else None
     content = encode(replace(result, profile=()))
-    return {"result_id": result.id, "content": content, "profile": profile}
+    return {"result_id": result.id, "content": content, "profile": packed(result.profile)}
 
 
 def _result(content: str | None, profile: bytes | None, *columns: Any) -> Result:
@@ -149,6 +146,6 @@ def _result(content: str | None, profile: bytes | None, *columns: Any) -> Result
     vars(result).update(
         zip(("id", "run", "side", *_PLAIN), columns[len(cases.KEY_COLUMNS) :], strict=True),
         key=key,
-        profile=decode(_Profile, zlib.decompress(profile)) if profile else (),
+        profile=operators(profile),
     )
     return result

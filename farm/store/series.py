@@ -46,8 +46,8 @@ _BATCH_ROWS = 200_000
 _BATCH_IDS = 500
 _READERS = 2
 _RESULTS, _RUNS = tables.results.c, tables.runs.c
-_MEASURED = _RESULTS.measured_at.is_not(None) & (_RESULTS.status != "not-run")
-IN_SERIES = _RUNS.kind.in_(KINDS) & _MEASURED
+MEASURED = _RESULTS.measured_at.is_not(None) & (_RESULTS.status != "not-run")
+IN_SERIES = _RUNS.kind.in_(KINDS) & MEASURED
 
 # An index into STATES.
 STATE = case(
@@ -134,9 +134,12 @@ def _table(
         | _RESULTS.accuracy.is_not(None)
         | func.coalesce(*_EXTRAS).is_not(None)
     )
+    plain = _RESULTS.case_id, _RESULTS.id, time_s(connection), latency_ps
     query = select(
-        *map(joined, (_RESULTS.case_id, _RESULTS.id, time_s(connection), latency_ps)),
-        joined(reduce(lambda left, right: left + " " + right, extras)).filter(has_extras),
+        *(joined(connection, one) for one in plain),
+        joined(connection, reduce(lambda left, right: left + " " + right, extras)).filter(
+            has_extras
+        ),
     )
     query = query.join_from(tables.results, tables.runs).where(condition)
     last_id = connection.scalar(select(func.max(_RESULTS.id))) or 0
@@ -156,9 +159,11 @@ def _table(
     return table
 
 
-def joined(column: ColumnElement[Any]) -> FunctionElement[str]:
+def joined(connection: Connection, column: ColumnElement[Any]) -> FunctionElement[str]:
     """A column's numbers as one text. A null is left out, so give it none."""
-    return func.aggregate_strings(cast(column, Text), " ")
+    # SQLite needs no cast, and takes a quarter longer with one.
+    text = column if connection.dialect.name == "sqlite" else cast(column, Text)
+    return func.aggregate_strings(text, " ")
 
 
 def _part(answer: CursorResult[Any]) -> NDArray[np.float64]:
@@ -202,7 +207,7 @@ def recent(
 ) -> dict[CaseKey, tuple[Point, ...]]:
     """For each case that a run measured on a device: `count` earlier results, then its own."""
     own = _POINT.join(tables.cases).where(
-        _MEASURED, _RESULTS.run_id == run_id, tables.cases.c.device == device_id
+        MEASURED, _RESULTS.run_id == run_id, tables.cases.c.device == device_id
     )
     earlier: Select[Any] = (
         _POINT.where(IN_SERIES, _RESULTS.case_id == bindparam("case"))

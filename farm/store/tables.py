@@ -158,7 +158,7 @@ result_details = Table(
     metadata,
     Column("result_id", Integer, ForeignKey("results.id"), primary_key=True, autoincrement=False),
     Column("content", Text, nullable=False),
-    Column("profile", LargeBinary),  # JSON, compressed by zlib
+    Column("profile", LargeBinary),  # JSON by column, compressed by zlib
 )
 
 launches = Table(

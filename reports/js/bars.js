@@ -1,6 +1,7 @@
 // A case's launches and its operator profile: tables with a bar in each row.
 
 const LISTED_REASONS = 3;
+const LISTED_TYPES = 10;
 
 function barTable(label, headings, rows) {
   const head = element("tr", {}, ...headings.map((text) => element("th", { scope: "col" }, text)));
@@ -20,6 +21,7 @@ function drawLaunches(card, sides) {
     card.append(emptyState("No launch was timed. An imported result has none; otherwise the log says why."));
     return;
   }
+  const fromNs = (time) => quantity(time / 1e6, "ms");
   const low = Math.min(...all.map((launch) => launch[1])) * 0.98;
   const high = Math.max(...all.map((launch) => launch[4])) * 1.02;
   const at = (time) => (100 * (time - low)) / (high - low || 1);
@@ -29,34 +31,46 @@ function drawLaunches(card, sides) {
       const name = [`${sides.base ? side : ""} ${index + 1}`, discarded && element("small", {}, "left out")];
       const bars = [span("whisker", p5, p95), span("quartiles", p25, p75), span("median", median, median)];
       const heat = celsius === null ? "–" : `${celsius.toFixed(1)} °C`;
-      const row = barRow(name, bars, quantity(median, "ms"), heat);
+      const row = barRow(name, bars, fromNs(median), heat);
       row.className = discarded ? "discarded" : side;
-      row.title = `${iterations} iterations; 5% to 95%: ${quantity(p5, "ms")} to ${quantity(p95, "ms")}`;
+      row.title = `${iterations} iterations; 5% to 95%: ${fromNs(p5)} to ${fromNs(p95)}`;
       return row;
     }),
   );
   const reasons = [...new Set(all.map((launch) => launch.at(-1)).filter(Boolean))];
   card.append(
     barTable("Launches", ["Launch", "Iterations", "Median", "Heat"], rows),
-    element("p", { class: "muted" }, `The box holds half of a launch's iterations, and the line 90%. The scale runs from ${quantity(low, "ms")} to ${quantity(high, "ms")}.`),
+    element("p", { class: "muted" }, `The box holds half of a launch's iterations, and the line 90%. The scale runs from ${fromNs(low)} to ${fromNs(high)}.`),
     ...reasons.slice(0, LISTED_REASONS).map((reason) => element("p", { class: "muted" }, `Left out: ${reason}`)),
   );
 }
 
+/** The longest first, each with its milliseconds now and before. The rest are added up. */
+function operatorTypes({ now, before }) {
+  const sides = [now, before ?? {}].map((side) => new Map(Object.entries(side)));
+  const names = new Set(sides.flatMap((side) => [...side.keys()]));
+  const total = (some) => sides.map((side) => some.reduce((sum, name) => sum + (side.get(name) ?? 0), 0) / 1000);
+  const sorted = [...names].sort((a, b) => Math.max(...total([b])) - Math.max(...total([a])));
+  const rest = sorted.splice(LISTED_TYPES);
+  const others = rest.length ? [[`${rest.length} other type${rest.length > 1 ? "s" : ""}`, ...total(rest)]] : [];
+  return [...sorted.map((name) => [name, ...total([name])]), ...others];
+}
+
 /** `against` names the baseline. */
-function drawProfile(card, { types, slowest }, against) {
-  if (!slowest.length) {
+function drawProfile(card, profile, against) {
+  if (!profile) {
     card.append(emptyState("No profile. It needs a case that runs, a runtime that reports operator times, and measure.profile left on."));
     return;
   }
-  const compared = types[0][2] !== null;
+  const compared = profile.before !== null;
+  const types = operatorTypes(profile);
   const longest = Math.max(...types.flatMap(([, now, before]) => [now, before]));
   const bar = (name, time) => element("i", { class: `length ${name}`, style: `--length:${time / longest}` });
   const rows = types.map(([type, now, before]) => {
     const times = compared ? [now, before] : [now];
     return barRow([type], [bar("now", now), compared && bar("before", before)], ...times.map((time) => quantity(time, "ms")));
   });
-  const singles = slowest.map(([index, type, time]) => `#${index}\u00a0${type} (${quantity(time, "ms")})`).join(", ");
+  const singles = profile.slowest.map(([index, type, time]) => `#${index}\u00a0${type} (${quantity(time / 1000, "ms")})`).join(", ");
   card.append(
     barTable("Operators", ["Operator", "Time", "Now", ...(compared ? [against] : [])], rows),
     element("p", { class: "muted" }, `From one profiled launch${compared ? `; the thin bar is ${against}` : ""}. Slowest: ${singles}.`),

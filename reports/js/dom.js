@@ -8,14 +8,18 @@ function element(tag, attributes, ...children) {
   return made;
 }
 
-/** The elements in a script of type application/gzip, which the templates rendered and escaped. */
-async function unpack(script) {
-  const packed = atob(script.textContent);
+/** What an element has in `data-gzip`, as a Response. A script's text would take longer to load. */
+function inflate(pack) {
+  const packed = atob(pack.dataset.gzip);
   const bytes = new Uint8Array(packed.length);
   for (let index = 0; index < bytes.length; index++) bytes[index] = packed.charCodeAt(index);
-  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
+  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip")));
+}
+
+/** Only for HTML that the templates rendered, and so escaped. */
+function parse(html) {
   const template = document.createElement("template");
-  template.innerHTML = await new Response(stream).text();
+  template.innerHTML = html;
   return [...template.content.children];
 }
 

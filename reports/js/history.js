@@ -1,6 +1,7 @@
 // A case's history: one metric at a time, with its changes, updates and bad nights marked.
 
-const METRICS = { latency: ["Latency", "ms"], load: ["Load time", "ms"], memory: ["Peak memory", "MB"] };
+// In the order of a history's figures, each with its label, its unit and that unit's size.
+const METRICS = { latency: ["Latency", "ms", 1], load: ["Load time", "ms", 1], memory: ["Peak memory", "MB", 1e6] };
 const EVENTS = {
   change: ["▲", "Change"],
   model: ["M", "New model"],
@@ -12,15 +13,17 @@ const DAY_S = 86400;
 const TICK_STEPS_S = [1, 10, 60, 600, 3600, 6 * 3600, ...[1, 2, 7, 14, 30, 90, 365, 3650].map((days) => days * DAY_S)];
 const LISTED_EVENTS = 12;
 const historyRuns = JSON.parse(document.getElementById("history-runs")?.textContent ?? "{}");
+let uPlot;
 
 /** Fills `card`, and returns a function that removes the chart's listeners. */
 function drawHistory(card, given) {
   const series = { ...given, times: given.runs.map((id, index) => historyRuns[id].started + (given.late[index] ?? 0)) };
-  const metrics = Object.keys(METRICS).filter((name) => series[name]);
+  const metrics = Object.keys(METRICS).filter((name) => metricValues(series, name).some(Boolean));
   if (series.times.length < 2 || !metrics.length) {
     card.append(emptyState("Too short to tell. Each nightly run adds a point; farm import brings in earlier history."));
     return () => {};
   }
+  uPlot ??= loadUPlot();
   const choice = element("select", { "aria-label": "Metric" }, ...metrics.map((name) => new Option(METRICS[name][0], name)));
   const readout = element("output", {});
   const frame = element("div", { class: "chart", tabindex: 0, role: "img", "aria-label": "History. The arrow keys read out each result." });
@@ -54,9 +57,11 @@ function drawHistory(card, given) {
   };
 }
 
+/** Undoes `figures` of farm/reports/charts.py. */
 function metricValues(series, metric) {
-  const { grain, values } = series[metric];
-  return values.map((value) => (value ? value * grain : null));
+  const steps = series.figures[Object.keys(METRICS).indexOf(metric)].slice(0, series.runs.length);
+  let level = 0;
+  return steps.map((step) => ((level += step) ? Math.exp(level / 1000 - 30) / METRICS[metric][2] : null));
 }
 
 function metricText(value, metric) {
@@ -114,7 +119,7 @@ function drawMarks(plot, series) {
 }
 
 function describePoint(series, metric, index) {
-  const value = element("b", {}, metricText(metricValues(series, metric)[index], metric));
+  const value = element("b", {}, quantity(metricValues(series, metric)[index], METRICS[metric][1]));
   return [value, series.trouble[index] ? ` ${series.trouble[index]} · ` : " ", ...origin(series, index)];
 }
 

@@ -9,22 +9,26 @@ let wayBack = null; // the place on the front page from which the open case was 
 async function route() {
   const fragment = location.hash;
   const [, id, query] = /^#?([^?]*)\??(.*)$/.exec(fragment);
-  const page = /^case-\d+$/.test(id) ? await findCase(id) : null;
+  const found = /^case-\d+$/.test(id) ? await findCase(id) : null;
   if (fragment !== location.hash) return;
   closeCase?.();
   closeCase = null;
-  front.hidden = Boolean(page);
-  if (page) openCase(page);
+  front.hidden = Boolean(found);
+  if (found) openCase(found);
   else showFront(id, query);
 }
 
+/** Its page and the numbers of its charts, or null if the report has no such case. */
 async function findCase(id) {
-  const pack = document.querySelector(`script[data-cases~="${id.slice("case-".length)}"]`);
-  if (pack && !document.getElementById(id)) {
-    const page = (await unpack(pack)).find((one) => one.id === id);
+  const number = id.slice("case-".length);
+  const batch = document.querySelector(`[data-cases~="${number}"]`);
+  if (!batch) return null;
+  if (!document.getElementById(id)) {
+    const page = parse(await inflate(batch.querySelector(".pages")).text()).find((one) => one.id === id);
     if (!document.getElementById(id)) document.getElementById("cases").append(page);
   }
-  return document.getElementById(id);
+  const data = await inflate(batch.querySelector(".data")).json();
+  return { page: document.getElementById(id), data: data[number] };
 }
 
 function showFront(id, query) {
@@ -41,11 +45,11 @@ function showFront(id, query) {
   wayBack = null;
 }
 
-function openCase(page) {
+function openCase({ page, data }) {
   page.classList.add("open");
   page.querySelector(".back").href = wayBack?.fragment ?? "#summary";
   document.title = `${page.querySelector("h1").textContent} · ${frontTitle}`;
-  const removeCharts = drawCharts(page.querySelector(".charts"));
+  const removeCharts = drawCharts(page.querySelector(".charts"), data);
   scrollTo(0, 0);
   page.focus({ preventScroll: true });
   closeCase = () => {
@@ -54,9 +58,7 @@ function openCase(page) {
   };
 }
 
-function drawCharts(root) {
-  const source = root.querySelector("script");
-  const data = JSON.parse(source.textContent);
+function drawCharts(root, data) {
   const card = (title) => {
     const made = element("div", { class: "card" });
     root.append(element("section", {}, element("h2", {}, title), made));
@@ -67,7 +69,7 @@ function drawCharts(root) {
   drawProfile(card("Operator profile"), data.profile, root.dataset.against);
   return () => {
     removeHistory();
-    root.replaceChildren(source);
+    root.replaceChildren();
   };
 }
 

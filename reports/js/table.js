@@ -1,6 +1,7 @@
 // Search, filters, sorting and paging for each `.listing`. Its state is the URL's: #section?q=…
 
 const PAGE_ROWS = 30;
+const ROW_HEIGHT = 90; // in pixels, of a row of the matrix, which is the costliest to lay out
 const collator = new Intl.Collator("en", { numeric: true });
 
 class Listing {
@@ -31,9 +32,9 @@ class Listing {
   }
 
   async loadPacks() {
-    const packs = [...this.root.querySelectorAll("script")];
+    const packs = [...this.root.querySelectorAll("[data-gzip]")];
     this.root.ariaBusy = "true";
-    for (const rows of await Promise.all(packs.map(unpack))) this.entries.push(...rows.map(describeRow));
+    this.entries.push(...(await Promise.all(packs.map(outlineRows))).flat());
     this.root.ariaBusy = "false";
     this.draw();
   }
@@ -61,20 +62,23 @@ class Listing {
   /** Put the state into the URL. */
   changed() {
     this.limit = PAGE_ROWS;
-    history.replaceState(history.state, "", this.draw());
+    history.replaceState(history.state, "", this.draw(Math.ceil(innerHeight / ROW_HEIGHT)));
   }
 
-  /** Returns the fragment that leads to what was drawn. */
-  draw() {
+  /** Draws `atOnce` rows, and the rest after the next frame. Returns the fragment that leads here. */
+  draw(atOnce = this.limit) {
     const state = Object.fromEntries(new FormData(this.form));
     const words = state.q.toLowerCase().split(/\s+/);
     const found = this.sort(this.entries.filter((entry) => matches(entry, words, state)), state.sort);
-    const rows = found.slice(0, this.limit).map((entry) => entry.row);
-    if (rows.length !== this.body.rows.length || rows.some((row, at) => row !== this.body.rows[at])) {
-      this.body.replaceChildren(...rows);
+    const rows = (this.rows = found.slice(0, this.limit).map(wholeRow));
+    for (const part of [this.root.querySelector("thead"), ...rows]) {
+      for (const cell of part.querySelectorAll("[data-column]")) {
+        cell.hidden = Boolean(state.delegate) && cell.dataset.column !== state.delegate;
+      }
     }
-    for (const cell of this.root.querySelectorAll("[data-column]")) {
-      cell.hidden = Boolean(state.delegate) && cell.dataset.column !== state.delegate;
+    if (rows.length !== this.body.rows.length || rows.some((row, at) => row !== this.body.rows[at])) {
+      this.body.replaceChildren(...rows.slice(0, atOnce));
+      afterFrame(() => this.body.append(...this.rows.slice(this.body.rows.length)));
     }
     this.drawCounts(found.length);
     const query = new URLSearchParams(Object.entries(state).filter(([, value]) => value)).toString();
@@ -100,7 +104,8 @@ class Listing {
       heading.ariaSort = heading !== sorted ? null : sign > 0 ? "ascending" : "descending";
     }
     if (!sorted) return entries;
-    const keyed = entries.map((entry) => [sortValue(entry.row.cells[sorted.cellIndex]), entry]);
+    const column = sorted.cellIndex;
+    const keyed = entries.map((entry) => [sortValue(entry, column), entry]);
     keyed.sort(([a], [b]) => {
       if (a === null || b === null) return (a === null) - (b === null);
       return sign * (typeof a === "number" ? a - b : collator.compare(a, b));
@@ -111,14 +116,28 @@ class Listing {
 
 /** A row holds one case, or one in each cell that has `data-show`. Figures are not searched. */
 function describeRow(row) {
-  const parts = [row, ...row.cells].filter((part) => part.dataset.show);
-  const named = [...row.cells].filter((cell) => !cell.matches(".cell, .answer, .figure"));
+  const parts = row.hasAttribute("data-show") ? [row] : [...row.querySelectorAll("[data-show]")];
+  const named = [...row.querySelectorAll(":is(th, td):not(.cell, .answer, .figure)")];
   return {
     row,
     text: named.map((cell) => cell.textContent).join(" ").toLowerCase(),
-    device: row.dataset.device,
-    cases: parts.map(({ dataset }) => ({ delegate: dataset.delegate, states: dataset.show.split(" ") })),
+    device: row.getAttribute("data-device"),
+    values: [], // by column, once it has been sorted by
+    cases: parts.map((part) => ({ delegate: part.getAttribute("data-delegate"), states: part.getAttribute("data-show").split(" ") })),
   };
+}
+
+/** Without what is in the cells that are not searched, which is most of a row. */
+async function outlineRows(pack) {
+  const html = await inflate(pack).text();
+  const sources = html.split("</tr>");
+  const outlines = parse(html.replace(/(<td class="(?:cell|answer|figure)[^>]*>).*?(?=<\/td>)/gs, "$1"));
+  return outlines.map((row, at) => ({ ...describeRow(row), source: sources[at] }));
+}
+
+function wholeRow(entry) {
+  if (entry.source) Object.assign(entry, { row: parse(entry.source)[0], source: null });
+  return entry.row;
 }
 
 function matches(entry, words, { device, delegate, show }) {
@@ -130,8 +149,15 @@ function matches(entry, words, { device, delegate, show }) {
   );
 }
 
-function sortValue(cell) {
-  const { value } = cell.dataset;
-  if (value === undefined) return cell.textContent.trim();
-  return value === "" ? null : Number(value);
+function sortValue({ row, values }, column) {
+  if (!(column in values)) {
+    const cell = row.cells[column];
+    const value = cell.getAttribute("data-value");
+    values[column] = value === null ? cell.textContent.trim() : value === "" ? null : Number(value);
+  }
+  return values[column];
+}
+
+function afterFrame(action) {
+  requestAnimationFrame(() => setTimeout(action, 20));
 }

@@ -98,7 +98,7 @@ def test_a_case_shows_its_history_launches_and_profile(site, visit):
     )
     case.get_by_label("Metric").select_option("memory")
     case.locator(".chart").press("ArrowLeft")
-    expect(case.locator("output")).to_contain_text("31 MB 2026-03-19")
+    expect(case.locator("output")).to_contain_text("31.0 MB 2026-03-19")
     case.get_by_role("link", name="run 19").click()
     expect(page).to_have_title(re.compile("Run 19"))
 
