@@ -84,14 +84,13 @@ class CasePage:
 
 
 class CasePages:
-    """`heads` has the cases, worst first, and `runs_shown` gathers the runs that pages mention.
+    """`heads` has the cases, worst first, and `runs_shown` the runs that pages can mention.
 
     At most `most_pictures` mismatches are drawn, as unlike each other as can be.
     """
 
     def __init__(self, store: Store, outcome: Outcome, most_pictures: int) -> None:
-        self.runs = {run.id: run for run in runs.newest_first(store)}
-        self.runs_shown: set[int] = set()
+        self._runs = {run.id: run for run in runs.newest_first(store)}
         self._store = store
         self.heads = heads = sorted(outcome.heads, key=labels.severity)
         self._started_at = outcome.run.started_at
@@ -105,7 +104,8 @@ class CasePages:
                 self._changes[change.key].append((incident, change))
         share = _LOG_CHARACTERS_IN_ALL // max(1, len(heads))
         self._log_characters = min(max(share, _LOG_CHARACTERS.start), _LOG_CHARACTERS.stop)
-        self._histories = Histories(store, outcome.run, heads, self.runs, _NIGHTS)
+        self._histories = Histories(store, outcome.run, heads, self._runs, _NIGHTS)
+        self.runs_shown = self._histories.window
 
     def close(self) -> None:
         self._histories.close()
@@ -131,12 +131,11 @@ class CasePages:
 
     def _past(self, head: Result, past: History) -> tuple[Baseline | None, dict[str, Any]]:
         """The case's baseline, and its history's chart."""
-        self.runs_shown.update(past.runs)
         tracked, good_until = [], len(past.runs)
         for incident, change in self._changes.get(head.key, ()):
             if change.date > (head.measured_at or self._started_at):
                 continue
-            if (index := charts.place(change, past, self.runs)) >= 0:
+            if (index := charts.place(change, past, self._runs)) >= 0:
                 tracked.append((index, change))
             if incident.id in self._current and incident.state == "open":
                 good_until = min(good_until, index)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from farm.records.incidents import Change
 from farm.records.runs import Run
@@ -28,13 +29,13 @@ def history(
         events += _steps(past, [index for index, change in tracked if change.kind == "latency"])
     return {
         "runs": past.runs,
-        "late": past.late_s if any(past.late_s) else (),
+        "late": past.late_s if np.count_nonzero(past.late_s) else (),
         "trouble": past.trouble,
         "events": sorted(events),
     }
 
 
-def figures(pasts: Sequence[History]) -> list[list[list[int]]]:
+def figures(pasts: Sequence[History]) -> NDArray[np.int32]:
     """Each one's figures as steps on a logarithmic scale, which are mostly of one or two digits.
 
     A figure is exp(sum of the steps up to it / 1000 - 30), and a sum of 0 is a gap.
@@ -42,8 +43,8 @@ def figures(pasts: Sequence[History]) -> list[list[list[int]]]:
     table = np.full((len(pasts), 3, max(len(past.runs) for past in pasts)), np.nan)
     for rows, past in zip(table, pasts, strict=True):
         rows[:, : len(past.runs)] = past.figures
-    levels = np.fmax(np.rint((np.log(table) + 30) * 1000), 0).astype(np.int32)
-    return list(np.diff(levels, prepend=0).tolist())
+    levels = np.fmax(np.rint((np.log(table) + 30) * 1000), 0)
+    return np.diff(levels, prepend=0).astype(np.int32)
 
 
 def place(change: Change, past: History, runs: Mapping[int, Run]) -> int:
@@ -51,7 +52,7 @@ def place(change: Change, past: History, runs: Mapping[int, Run]) -> int:
 
     A measured result stands at its run's start, so that the cases of one night line up.
     """
-    points = zip(past.runs, past.late_s, strict=True)
+    points = zip(past.runs.tolist(), past.late_s.tolist(), strict=True)
     times_s = (runs[run].started_at.timestamp() + late_s for run, late_s in points)
     return sum(time_s <= change.date.timestamp() for time_s in times_s) - 1
 

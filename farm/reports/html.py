@@ -142,7 +142,7 @@ def _report(
             cases=packer.html(map(case_pages, case_batches)),
             case_batches=case_batches,
             charts=charts,
-            history_runs={key: _stamp(pages.runs[key], site) for key in pages.runs_shown},
+            history_runs={run.id: _stamp(run, site) for run in pages.runs_shown},
             in_site=bool(site),
             **shared,
         )

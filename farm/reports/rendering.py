@@ -11,9 +11,9 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, TypeVar
 
+import orjson
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 from markupsafe import Markup, escape
-from pydantic_core import to_json
 
 from farm.records.files import data_dir, write_atomically
 from farm.reports import labels, units
@@ -41,7 +41,9 @@ class Packer:
         return Packed(next(rest, Markup()), [self._pack(_bytes(batch)) for batch in rest])
 
     def json(self, value: object) -> Pack:
-        return self._pack(to_json(value, inf_nan_mode="null"))
+        """It takes arrays and named tuples too. NaN becomes null."""
+        options = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS
+        return self._pack(orjson.dumps(value, default=tuple, option=options))
 
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
@@ -73,10 +75,6 @@ def _squeeze(content: bytes) -> Markup:
 def _bytes(html: str) -> bytes:
     # A file name that is not valid UTF-8 reaches Python with lone surrogates in it.
     return html.encode(errors="replace")
-
-
-def _json(value: object) -> str:
-    return to_json(value, inf_nan_mode="null").decode()
 
 
 def _prose(text: str) -> Markup:
@@ -129,7 +127,6 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.policies.update({"json.dumps_function": _json, "json.dumps_kwargs": {}})
     environment.globals.update(asset=_asset, tones=labels.TONES)
     environment.filters.update(
         number=units.number,

@@ -53,8 +53,8 @@ class History:
     """A case's results by column, oldest first. The dictionaries go by a result's index."""
 
     results: NDArray[np.int64]
-    runs: list[int]
-    late_s: list[int]  # an imported result's time after its run's start; else 0
+    runs: NDArray[np.int64]
+    late_s: NDArray[np.int64]  # an imported result's time after its run's start; else 0
     figures: NDArray[np.float64]  # rows of latency_ms, load_ms and peak_memory_bytes; NaN for none
     trouble: dict[int, str] = field(default_factory=dict)  # `mismatch`, or a status but `ok`
     setups: dict[int, Setup] = field(default_factory=dict)  # wherever one begins
@@ -70,12 +70,13 @@ class Histories:
     def __init__(
         self, store: Store, own: Run, heads: Sequence[Result], runs: Mapping[int, Run], length: int
     ) -> None:
-        """`runs` has every run so far, by id."""
+        """`runs` has every run so far, by id, and `window` gets those that are read."""
         self._store, self._length = store, length
         self._starts_s = np.zeros(max(runs) + 1)
         self._starts_s[list(runs)] = [run.started_at.timestamp() for run in runs.values()]
+        self.window = _window(own, runs.values(), length)
         with store.reading() as connection:
-            self._query = _query(connection, _window(own, runs.values(), length))
+            self._query = _query(connection, self.window)
             self._heirs = series.heirs(connection)
             members = series.members(connection)
         keys = dict.fromkeys(series.inherited(head.key, self._heirs) for head in heads)
@@ -107,7 +108,7 @@ class Histories:
         times_s = np.where(imported_s != 0, imported_s, starts_s)
         table[3] = times_s - starts_s
         order, edges = _arranged(kin, case_ids, np.lexsort((ids, times_s)), self._length)
-        return _split(table[1:, order], setups[order], edges)
+        return _split(table[1:].take(order, axis=1), setups[order], edges)
 
 
 def _window(own: Run, runs: Iterable[Run], nights: int) -> list[Run]:
@@ -169,8 +170,7 @@ def _arranged(
 
 
 def _split(table: NDArray[np.int64], setups: NDArray[Any], edges: list[int]) -> list[History]:
-    ids, states = table[0], table[3]
-    runs, late_s = table[1:3].tolist()
+    ids, runs, late_s, states = table[:4]
     figures = np.where(table[4:] > 0, table[4:], np.nan) / [[one] for one in _FIGURES.values()]
     found = [
         History(ids[start:end], runs[start:end], late_s[start:end], figures[:, start:end])
