@@ -36,7 +36,7 @@ warmup_s = 0.1
 
 [gate]
 budget_s = 120
-max_launches = 20
+max_launches = 40
 """
 
 

@@ -38,13 +38,13 @@ def box(corners: Values, label: float, score: float) -> Box:
     return Box(top, left, bottom, right, int(label), float(score))
 
 
-def matched(expected: Sequence[Box], actual: Sequence[Box]) -> int:
-    """How many expected boxes have an actual one of their class in their place."""
+def matched(expected: Sequence[Box], actual: Sequence[Box]) -> dict[int, int]:
+    """By index: the expected boxes that have an actual one of their class in their place."""
     if not expected or not actual:
-        return 0
+        return {}
     same_class = np.equal.outer([b.label for b in expected], [b.label for b in actual])
     affinity = overlaps(_corners(expected), _corners(actual)) * same_class
-    return sum(bool(affinity[pair] >= SAME_OBJECT_IOU) for pair in pair_up(affinity).items())
+    return dict(pair for pair in pair_up(affinity).items() if affinity[pair] >= SAME_OBJECT_IOU)
 
 
 def pair_up(affinity: Values) -> dict[int, int]:

@@ -190,15 +190,14 @@ def _decoded(rows: Values, size: Values, objectness: bool) -> tuple[Box, ...]:
 
 
 def _boxes(task: Task, name: str, wanted: tuple[Box, ...], found: tuple[Box, ...]) -> TaskVerdict:
-    same, most = boxes.matched(wanted, found), max(len(wanted), len(found))
+    same, most = len(boxes.matched(wanted, found)), max(len(wanted), len(found))
     after = " after NMS" if task == "yolo" else ""
     if not most:
         message = f"Neither side has any boxes{after}."
     elif same == most:
         message = f"The same boxes{after}: {same} of {most}."
     else:
-        message = (
-            f"{same} of the reference's {len(wanted)} boxes{after} are among {len(found)} found."
-        )
+        others = f", and {len(found) - same} of its own" if len(found) > same else ""
+        message = f"The device has {same} of the reference's {len(wanted)} boxes{after}{others}."
     agreement = same / most if most else 1.0
     return TaskVerdict(task, agreement, message, name, reference_boxes=wanted, device_boxes=found)

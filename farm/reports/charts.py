@@ -44,7 +44,7 @@ def figures(pasts: Sequence[History]) -> NDArray[np.int32]:
     for rows, past in zip(table, pasts, strict=True):
         rows[:, : len(past.runs)] = past.figures
     levels = np.fmax(np.rint((np.log(table) + 30) * 1000), 0)
-    return np.diff(levels, prepend=0).astype(np.int32)
+    return np.array(np.diff(levels, prepend=0), np.int32)
 
 
 def place(change: Change, past: History, runs: Mapping[int, Run]) -> int:

@@ -14,6 +14,7 @@ _SMALLEST_SIDE = 4
 _WORST = 6
 _BINS_PER_DECADE = 3
 _MOST_DECADES = 8
+_MOST_STRETCH = 4
 _TEXT_LENGTH = 200
 
 
@@ -26,6 +27,7 @@ class Maps:
     difference: str
     low: float
     high: float
+    clipped: bool  # some of the device's values lie outside `low` to `high`
     largest_error: float
 
 
@@ -106,8 +108,7 @@ def channels_last(values: Array) -> Array | None:
 def _maps(expected: Array, actual: Array, errors: Array) -> Maps:
     layout, (wanted, got, wrong) = _planes(expected, actual, errors)
     shown = [raster.thin(wanted), raster.thin(got)]
-    finite = next((one[np.isfinite(one)] for one in shown if np.isfinite(one).any()), np.zeros(1))
-    low, high = float(finite.min()), float(finite.max())
+    low, high, clipped = _scale(shown)
     pooled = raster.pool(wrong)
     largest = float(pooled.max(where=np.isfinite(pooled), initial=0))
     return Maps(
@@ -118,8 +119,19 @@ def _maps(expected: Array, actual: Array, errors: Array) -> Maps:
         raster.heat_map(pooled, 0, largest, raster.ERRORS),
         low,
         high,
+        clipped,
         largest,
     )
+
+
+def _scale(sides: list[Array]) -> tuple[float, float, bool]:
+    """One for the reference and the device, unless the reference would be flat on it."""
+    finite = [values for side in sides if (values := side[np.isfinite(side)]).size]
+    ranges = [(float(values.min()), float(values.max())) for values in finite] or [(0, 0)]
+    (low, high), both = ranges[0], (min(min(ranges)), max(map(max, ranges)))
+    if 0 < (high - low) * _MOST_STRETCH < both[1] - both[0]:
+        return low, high, True
+    return *both, False
 
 
 def _planes(expected: Array, actual: Array, errors: Array) -> tuple[str, list[Array]]:
@@ -164,7 +176,7 @@ def _histogram(errors: Array, tolerance: float | None) -> Histogram:
         bar(
             f"up to {units.number(high)}",
             count,
-            tolerance is not None and math.sqrt(low) * math.sqrt(high) > tolerance,
+            math.sqrt(low) * math.sqrt(high) > (tolerance or 0),
         )
         for low, high, count in zip(edges, edges[1:], counts, strict=False)
     ]

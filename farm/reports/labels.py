@@ -55,6 +55,16 @@ def states(result: Result) -> list[str]:
     return sorted(found, key=_SEVERITY.__getitem__)
 
 
+def gist(result: Result) -> str:
+    """Its summary, with a wrong output's effect and cause before the figures, which may be cut."""
+    task = result.accuracy.task if result.accuracy and "mismatch" in result.findings else None
+    first = [part.message for part in (task, result.explanation) if part and part.message]
+    rest = result.summary
+    for sentence in first:
+        rest = rest.replace(sentence, "", 1)
+    return " ".join([*first, *rest.split()])
+
+
 def severity(result: Result) -> tuple[bool, int]:
     """Sorts the worst first, and excused findings after those that fail the run."""
     return not result.fails, _SEVERITY[states(result)[0]]

@@ -1,14 +1,16 @@
 """A mismatch as pictures: in its task's own terms, and output by output."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image
 
+from farm.accuracy.boxes import matched
 from farm.accuracy.ssd import aligned
 from farm.accuracy.values import by_name
-from farm.records.accuracy import Accuracy, OutputVerdict, TaskVerdict
+from farm.records.accuracy import Accuracy, Box, OutputVerdict, TaskVerdict
 from farm.records.tensors import Sample, Tensor, TensorSpec
 from farm.reports import raster
 from farm.reports.evidence import Evidence, channels_last, examine, real
@@ -31,10 +33,17 @@ class Score:
 
 
 @dataclass(frozen=True)
+class Detection:
+    box: Box
+    shared: bool  # whether the other side has one of its class in its place
+
+
+@dataclass(frozen=True)
 class Pictures:
     outputs: list[Evidence]
     aspect: float = 1.0  # of the input: width over height
     backdrop: str = ""  # the input, for boxes to be drawn on
+    boxes: tuple[list[Detection], ...] = ()  # the reference's and the device's, the surest first
     masks: tuple[str, ...] = ()  # the reference's, the device's, and where they differ
     top: tuple[list[Score], ...] = ()  # the reference's and the device's
 
@@ -70,7 +79,7 @@ def _with_task(
     image = _input_image(store, result_id, task.sample) if task.task != "classifier" else None
     aspect = image.width / image.height if image else 1.0
     if task.task in ("ssd", "yolo"):
-        return Pictures(outputs, aspect, raster.backdrop(image) if image else "")
+        return Pictures(outputs, aspect, raster.backdrop(image) if image else "", _boxes(task))
     sides = _sides(store, result_id, task.output, task.sample)
     if len({side.data.shape for side in sides}) > 1 or any(s.dtype == "string" for s in sides):
         return Pictures(outputs)
@@ -78,6 +87,17 @@ def _with_task(
     if task.task == "classifier":
         return Pictures(outputs, top=_top(expected, actual))
     return Pictures(outputs, aspect, masks=_masks(expected, actual, image))
+
+
+def _boxes(task: TaskVerdict) -> tuple[list[Detection], ...]:
+    pairs = matched(task.reference_boxes, task.device_boxes)
+    return tuple(
+        sorted(
+            (Detection(box, at in shared) for at, box in enumerate(side)),
+            key=lambda one: -one.box.score,
+        )
+        for side, shared in ((task.reference_boxes, pairs), (task.device_boxes, pairs.values()))
+    )
 
 
 def _top(expected: Array, actual: Array) -> tuple[list[Score], ...]:
@@ -116,11 +136,13 @@ def _masks(expected: Array, actual: Array, image: Image.Image | None) -> tuple[s
 
 
 def _input_image(store: Store, result_id: int, sample: int) -> Image.Image | None:
-    for spec, sha256 in overview.tensor_specs(store, result_id, "input", sample).items():
-        if len(spec.shape) in (3, 4) and spec.dtype != "string":
-            pixels = channels_last(real(_read(store, spec, sha256)))
-            if pixels is not None and pixels.shape[2] in (1, 3, 4):
-                return raster.photo(pixels[..., :3])
+    """None if there is none to be had: boxes and masks tell enough without it."""
+    with suppress(_Missing):
+        for spec, sha256 in overview.tensor_specs(store, result_id, "input", sample).items():
+            if len(spec.shape) in (3, 4) and spec.dtype != "string":
+                pixels = channels_last(real(_read(store, spec, sha256)))
+                if pixels is not None and pixels.shape[2] in (1, 3, 4):
+                    return raster.photo(pixels[..., :3])
     return None
 
 

@@ -82,6 +82,11 @@ def _prose(text: str) -> Markup:
     return Markup(re.sub(r"`(farm [^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
+def _breakable(name: str) -> Markup:
+    """A long name wraps between its words."""
+    return Markup(str(escape(name)).replace("_", "_<wbr>"))
+
+
 def _asset(name: str) -> Markup:
     return Markup((data_dir("reports") / name).read_text(encoding="utf-8"))
 
@@ -142,5 +147,7 @@ def _environment() -> Environment:
         states=labels.states,
         prose=_prose,
         badge=_badge,
+        breakable=lru_cache(maxsize=256)(_breakable),
+        gist=labels.gist,
     )
     return environment

@@ -48,9 +48,16 @@ def confirm(suspicion: Suspicion, probe: Probe) -> Confirmation:
     if speed.verdict == "slower":
         return _slower_files(probe, speed)
     if speed.verdict == "inconclusive":
-        message = f"The A/B against the last good files was inconclusive. {speed.message}"
+        message = f"The A/B against the last good files was inconclusive{_so_far(speed)}. "
+        message += speed.message
         return Confirmation("latency", "unsure", message.strip(), speed=speed)
     return _device(suspicion, probe, speed)
+
+
+def _so_far(speed: Speed) -> str:
+    if speed.change_percent is None:
+        return ""
+    return f": {speed.change_percent:+.1f}% in {speed.pairs} pairs, too few or too noisy for proof"
 
 
 def _slower_files(probe: Probe, speed: Speed) -> Confirmation:

@@ -124,11 +124,12 @@ def _group(
     groups: dict[_Subject, list[Tracked]] = defaultdict(list)
     for one in (_new(*pair) for pair in news if pair[1].verdict == "confirmed"):
         groups[_subject(one)].append(one)
-    # What there was no time to confirm goes with a confirmed change of the same files, so that
+    # What there was no time to confirm goes with a confirmed slowdown of the same files, so that
     # accepting the incident covers it. By itself it opens nothing.
     for one in (_new(*pair) for pair in news if pair[1].verdict == "unsure"):
         for cause in _possible(one):
-            if group := groups.get(_subject(replace(one, cause=cause))):
+            group = groups.get(_subject(replace(one, cause=cause)), [])
+            if any(other.change.kind == "latency" for other in group):
                 group.append(replace(one, cause=cause, culprit=group[0].culprit))
                 break
     known = {(_subject(one), _version(one)): one.change.incident for one in joinable}

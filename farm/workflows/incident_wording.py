@@ -29,12 +29,13 @@ _ADVICE: dict[Cause, str] = {
     "suite": "Look at what changed in the suite.",
     "unknown": "No single change explains it. The case's page has its log and how to repeat it.",
 }
+_NEVER_GOOD = "A case's page has its log and how to repeat it."
 
 
 def opened(run: Run, group: Sequence[Tracked], infos: Mapping[str, DeviceInfo]) -> Incident:
     """A new incident, not yet stored."""
     cause = group[0].cause
-    advice = _ADVICE[cause]
+    advice = _ADVICE[cause] if cause != "unknown" or group[0].good else _NEVER_GOOD
     if all(one.change.kind == "mismatch" for one in group):
         advice = f"`farm explain` finds the operator. {advice}"
     return Incident(
@@ -78,7 +79,8 @@ def _extent(group: Sequence[Tracked], infos: Mapping[str, DeviceInfo]) -> str:
     devices = [infos[name] for name in dict.fromkeys(key.device for key in keys)]
     what = f"{keys[0].title} with {keys[0].delegate}"
     if len({(key.title, key.delegate) for key in keys}) > 1:
-        what = units.count(len(keys), "case")
+        one_delegate = len({key.delegate for key in keys}) == 1
+        what = units.count(len(keys), "case") + f" with {keys[0].delegate}" * one_delegate
     if len(devices) > 1:
         return f"in {what} on {len(devices)} devices"
     device = devices[0]

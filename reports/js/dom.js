@@ -38,6 +38,6 @@ function colour(name) {
   return resolved;
 }
 
-function emptyState(text) {
-  return element("p", { class: "empty" }, text);
+function emptyState(...text) {
+  return element("p", { class: "empty" }, ...text);
 }

@@ -20,7 +20,7 @@ function drawHistory(card, given) {
   const series = { ...given, times: given.runs.map((id, index) => historyRuns[id].started + (given.late[index] ?? 0)) };
   const metrics = Object.keys(METRICS).filter((name) => metricValues(series, name).some(Boolean));
   if (series.times.length < 2 || !metrics.length) {
-    card.append(emptyState("Too short to tell. Each nightly run adds a point; farm import brings in earlier history."));
+    card.append(emptyState("Too short to tell. Each nightly run adds a point, and ", element("code", {}, "farm import"), " brings in earlier ones."));
     return () => {};
   }
   uPlot ??= loadUPlot();

@@ -80,6 +80,8 @@ def _last_night(store):
         explanation=Explanation("It is operator 7.", 7, "MEAN"),
     )
     task = TaskVerdict("yolo", 0, "No box is the same.", "y", 0, (Box(0.1, 0.1, 0.6, 0.5, 3, 0.9),))
+    misled = result("gamma", "gpu", verdict="mismatch")
+    classes = TaskVerdict("classifier", 0.6, "The top class differs.", "y")
     stored = scenes.record(
         store,
         [
@@ -92,6 +94,7 @@ def _last_night(store):
             result("beta", "gpu", None, status="crashed", message="SIGABRT", log="driver gave up"),
             result("beta", "cpu", 30, "b"),
             result("beta", "xnnpack", None, "b", message="The battery is empty."),
+            replace(misled, accuracy=replace(misled.accuracy, task=classes)),
         ],
         NIGHTS - 1,
     )
@@ -99,6 +102,8 @@ def _last_night(store):
     scenes.add_launches(store, stored[7], [30, 30.1, 29.9])
     plane = np.random.default_rng(0).random((1, 16, 16, 3), np.float32)
     scenes.add_tensors(store, stored[1], plane, np.where(plane > 0.9, np.nan, plane * 0.9), plane)
+    scores = np.float32([[0.5, 0.2, 0.1, 0.08, 0.06, 0.04, 0.02]])
+    scenes.add_tensors(store, stored[-1], scores, scores[:, ::-1])
     scenes.add_incident(store, stored[0], "The runtime litert:2 is slower", night=12)
 
 

@@ -61,7 +61,7 @@ def test_search_filters_and_order_are_kept_in_the_url(site, visit):
     assert page.url.endswith("#delegates?q=BETA&device=B&sort=-with%3Acpu")
     matrix.get_by_label("State").select_option("mismatch")
     matrix.get_by_role("button", name="Clear the filters").click()
-    expect(rows(page)).to_have_count(3)
+    expect(rows(page)).to_have_count(4)
 
 
 def test_a_time_that_does_not_count_sorts_last(store, tmp_path, visit):
@@ -106,10 +106,31 @@ def test_a_case_shows_its_history_launches_and_profile(site, visit):
 def test_a_mismatch_is_shown_as_pictures(site, visit):
     case = open_case(visit(site / NIGHTLY), "alpha", "gpu")
     expect(case).to_contain_text("7, MEAN")
-    expect(case.locator(".box")).to_have_text(["3: 0.90"])
+    expect(case.locator(".finding")).to_contain_text("No box is the same. It is operator 7.")
+    expect(case.locator(".box.alone")).to_have_text(["1"])
+    expect(case.locator(".top td")).to_have_text(["3", "0.900"])
     expect(case.locator(".histogram")).to_contain_text("tolerance 0.0100")
     widths = case.locator("img").evaluate_all("(all) => all.map((one) => one.naturalWidth)")
     assert len(widths) == 5 and all(widths)
+
+
+def test_top_classes_stand_side_by_side(site, visit):
+    case = open_case(visit(site / NIGHTLY), "gamma", "gpu")
+    expect(case.get_by_role("table", name="Reference").get_by_role("row").nth(1)).to_have_text(
+        "0 only here 0.500"
+    )
+    expect(case.get_by_role("table", name="Device").get_by_role("row").nth(1)).to_have_text(
+        "6 only here 0.500"
+    )
+
+
+def test_a_long_profile_adds_up_its_small_types(store, tmp_path, visit):
+    profile = tuple(OperatorTime(at, f"TYPE{at % 12}", 1e6 * (at % 12 + 1)) for at in range(24))
+    (stored,) = scenes.record(store, [scenes.result(profile=profile)])
+    page = visit(html.write_run(store, 1, tmp_path), f"#case-{stored.id}")
+    lines = page.get_by_role("group", name="Operators").locator("tbody tr")
+    expect(lines.first).to_have_text("TYPE1124.0 ms")
+    expect(lines.nth(10)).to_have_text("2 other types6.00 ms")
 
 
 @pytest.mark.slow
@@ -153,7 +174,8 @@ def test_without_scripts_the_results_are_all_there(site, visit):
 
 @pytest.mark.slow
 def test_rows_and_cases_beyond_the_first_are_unpacked(store, tmp_path, visit):
-    stored = scenes.record(store, [scenes.result(f"model{at}") for at in range(300)])
+    found = [scenes.result(f"model{at}", latency_ms=at + 1) for at in range(300)]
+    stored = scenes.record(store, found)
     path = html.write_run(store, 1, tmp_path)
     assert f'id="case-{stored[-1].id}"' not in path.read_text()
     page = visit(path, f"#case-{stored[-1].id}")
@@ -163,6 +185,12 @@ def test_rows_and_cases_beyond_the_first_are_unpacked(store, tmp_path, visit):
     expect(rows(page)).to_have_count(150)
     page.locator("#delegates").get_by_role("searchbox").fill("model99")
     expect(rows(page)).to_have_text(["model99"])
+    expect(page.locator("#delegates .cell b")).to_have_text("100 ms")
+    page.locator("#delegates").get_by_role("searchbox").fill("model9")
+    page.locator("#delegates").get_by_role("button", name="cpu").dblclick()
+    expect(rows(page)).to_have_text([*(f"model{at}" for at in range(99, 89, -1)), "model9"])
+    page.locator("#delegates").get_by_role("searchbox").clear()
+    expect(rows(page)).to_have_text([f"model{at}" for at in range(299, 269, -1)])
 
 
 def test_users_text_stays_text(store, tmp_path, visit):
@@ -199,7 +227,7 @@ def test_every_view_is_accessible_and_fits(site, visit, width, scheme):
 
     for path in ("index.html", CHECK, NIGHTLY):
         check(page := visit(site / path, width=width, color_scheme=scheme))
-    for delegate in ("cpu", "gpu"):
-        expect(open_case(page, "alpha", delegate)).to_be_visible()
+    for model, delegate in (("alpha", "cpu"), ("alpha", "gpu"), ("gamma", "gpu")):
+        expect(open_case(page, model, delegate)).to_be_visible()
         check(page)
         page.go_back()

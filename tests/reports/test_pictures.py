@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 from PIL import Image
 
-from farm.records.accuracy import OutputVerdict, TaskVerdict
+from farm.records.accuracy import Accuracy, Box, OutputVerdict, TaskVerdict
 from farm.records.tensors import Tensor
 from farm.reports import pictures
 from farm.reports.evidence import examine
@@ -85,6 +85,22 @@ def test_top_classes_stand_side_by_side(store):
     reference, device = draw(store, expected, expected[:, ::-1], "classifier").top
     assert [score.label for score in reference] == [0, 1, 2, 3, 4]
     assert [(score.label, score.shared) for score in device[:2]] == [(5, False), (4, True)]
+
+
+def test_boxes_come_surest_first_and_say_which_the_other_side_has(store):
+    cat, dog = Box(0, 0, 0.5, 0.5, 1, 0.4), Box(0.5, 0.5, 1, 1, 2, 0.9)
+    found = (replace(dog, label=3), replace(cat, right=0.52))
+    task = TaskVerdict("yolo", 0.5, "", "y", 0, (cat, dog), found)
+    reference, device = pictures.draw(store, 1, Accuracy("mismatch", task=task)).boxes
+    assert [(one.box.label, one.shared) for one in reference] == [(2, False), (1, True)]
+    assert [(one.box.label, one.shared) for one in device] == [(3, False), (1, True)]
+
+
+@pytest.mark.parametrize(("gain", "high", "clipped"), [(2, 126, False), (1000, 63, True)])
+def test_the_maps_share_a_scale_unless_the_reference_would_vanish(gain, high, clipped):
+    expected = np.arange(64, dtype=np.float32)
+    maps = evidence(expected, expected * gain).maps
+    assert (maps.low, maps.high, maps.clipped) == (0, high, clipped)
 
 
 def test_masks_show_where_they_differ(store):

@@ -7,7 +7,7 @@ import pytest
 from farm.records.accuracy import Accuracy
 from farm.records.errors import UsageError
 from farm.records.launches import Sizing
-from farm.store import Store, incidents
+from farm.store import Store, incidents, results
 from farm.workflows.history_changes import survey
 from farm.workflows.incidents import accept, undo
 from tests.histories import Nights, delegated
@@ -138,6 +138,17 @@ def test_an_unconfirmed_suspicion_fails_nothing_and_is_not_forgotten(sqlite):
     nights.confirms = True
     (incident,) = nights.run().incidents
     assert incident.changes[0].date == first.results[0].measured_at
+
+
+def test_an_unconfirmed_slowdown_stays_out_of_an_incident_of_wrong_outputs(sqlite):
+    nights = Nights(sqlite, phones="AB")
+    nights.run()
+    nights.models["net"], nights.confirms = 20.0, False
+    run_id = nights.measure()
+    results.save(sqlite, replace(results.of_run(sqlite, run_id)[0], accuracy=Accuracy("mismatch")))
+    outcome = nights.review(run_id)
+    assert speeds(outcome) == [None, "inconclusive"]
+    assert [change.kind for change in outcome.incidents[0].changes] == ["mismatch"]
 
 
 def test_small_slowdowns_add_up(sqlite):
