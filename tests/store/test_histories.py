@@ -9,7 +9,7 @@ import pytest
 from farm.store import histories, runs
 from farm.store.histories import Histories, Setup
 from farm.workflows.importing import import_files
-from farm.workflows.importing_cells import Spelling
+from farm.workflows.importing_csv import Spelling
 from tests.reports import scenes
 from tests.reports.scenes import record, result
 
