@@ -7,7 +7,6 @@ after a serial; it is read as part of a measured device's when exactly one has t
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import datetime
 from functools import reduce
@@ -30,6 +29,7 @@ from sqlalchemy import (
     extract,
     func,
     select,
+    type_coerce,
 )
 
 from farm.records.cases import CaseKey
@@ -44,7 +44,8 @@ _PS_PER_MS = 1e9
 _JULIAN_1970 = 2440587.5
 _BATCH_ROWS = 200_000
 _BATCH_IDS = 500
-_READERS = 2
+# A `_moment`, with the space after it.
+_MOMENT = np.dtype([("seconds", f"S{len('1970-01-01 00:00:00')}"), ("rest", f"S{len('.000000 ')}")])
 _RESULTS, _RUNS = tables.results.c, tables.runs.c
 MEASURED = _RESULTS.measured_at.is_not(None) & (_RESULTS.status != "not-run")
 IN_SERIES = _RUNS.kind.in_(KINDS) & MEASURED
@@ -96,7 +97,7 @@ def read(
         owners = {case_id: at for at, key in enumerate(names) for case_id in parts[key]}
         if len(owners) <= _BATCH_IDS:
             condition &= _RESULTS.case_id.in_(owners)
-        table = _table(store, connection, condition, owners)
+        table = _table(connection, condition, owners)
     order = np.lexsort((table[1], table[2], table[0]))
     for column in table:
         column[:] = column[order]
@@ -116,8 +117,15 @@ def time_s(connection: Connection) -> ColumnElement[int]:
     return cast((days - _JULIAN_1970) * 86_400 + 0.5, BigInteger)
 
 
+def _moment(connection: Connection) -> ColumnElement[Any]:
+    """When a result was measured, as SQLite keeps it: numpy reads that faster than SQLite does."""
+    if connection.dialect.name == "sqlite":
+        return type_coerce(_RESULTS.measured_at, Text)
+    return func.to_char(_RESULTS.measured_at, "YYYY-MM-DD HH24:MI:SS.US")
+
+
 def _table(
-    store: Store, connection: Connection, condition: ColumnElement[bool], owners: dict[int, int]
+    connection: Connection, condition: ColumnElement[bool], owners: dict[int, int]
 ) -> NDArray[np.float64]:
     """A row with each result's series (-1 if it is not wanted), then those of a Series.
 
@@ -134,24 +142,18 @@ def _table(
         | _RESULTS.accuracy.is_not(None)
         | func.coalesce(*_EXTRAS).is_not(None)
     )
-    plain = _RESULTS.case_id, _RESULTS.id, time_s(connection), latency_ps
     query = select(
-        *(joined(connection, one) for one in plain),
-        joined(connection, reduce(lambda left, right: left + " " + right, extras)).filter(
-            has_extras
-        ),
+        *(joined(connection, one) for one in (_RESULTS.case_id, _RESULTS.id, latency_ps)),
+        joined(connection, _moment(connection)),
+        joined(connection, reduce(lambda one, more: one + " " + more, extras)).filter(has_extras),
     )
     query = query.join_from(tables.results, tables.runs).where(condition)
     last_id = connection.scalar(select(func.max(_RESULTS.id))) or 0
-
-    def batch(start: int) -> NDArray[np.float64]:
-        with store.reading() as own:
-            return _part(
-                own.execute(query.where(_RESULTS.id.between(start, start + _BATCH_ROWS - 1)))
-            )
-
-    with ThreadPoolExecutor(_READERS) as pool:
-        table = np.concatenate(list(pool.map(batch, range(0, last_id + 1, _BATCH_ROWS))), axis=1)
+    batches = (
+        query.where(_RESULTS.id.between(start, start + _BATCH_ROWS - 1))
+        for start in range(0, last_id + 1, _BATCH_ROWS)
+    )
+    table = np.concatenate([_part(connection.execute(batch)) for batch in batches], axis=1)
     case_ids = table[0].astype(np.int64)
     lookup = np.full(max(case_ids.max(initial=0), *owners, 0) + 1, -1)
     lookup[list(owners)] = list(owners.values())
@@ -167,8 +169,10 @@ def joined(connection: Connection, column: ColumnElement[Any]) -> FunctionElemen
 
 
 def _part(answer: CursorResult[Any]) -> NDArray[np.float64]:
-    *plain, rest = (text or "" for text in answer.one())
-    case_ids, ids, times_s, latency_ps = (np.fromstring(text, np.int64, sep=" ") for text in plain)
+    *plain, moments, rest = (text or "" for text in answer.one())
+    case_ids, ids, latency_ps = (np.fromstring(text, np.int64, sep=" ") for text in plain)
+    seconds = np.frombuffer(f"{moments} ".encode(), _MOMENT, len(ids))["seconds"]
+    times_s = seconds.astype("datetime64[s]").astype(np.int64)
     own_ids, *given = np.fromstring(rest, sep=" ").reshape(-1, 2 + len(_EXTRAS)).T
     extras = np.full((len(given), len(ids)), np.nan)
     extras[0] = STATES.index("ok")

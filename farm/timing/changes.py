@@ -113,8 +113,9 @@ def scatter(logs: Floats, lag: int = 1) -> float:
 
 def _median(values: Floats) -> float:
     # np.median spends ten times as long on its checks as sorting so few values takes.
-    ordered = np.sort(values)
-    return float(ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2
+    ordered = values.copy()
+    ordered.sort()
+    return (ordered.item(len(ordered) // 2) + ordered.item((len(ordered) - 1) // 2)) / 2
 
 
 def _despiked(logs: Floats, sigma: float) -> Floats:
@@ -134,6 +135,18 @@ def _needed(count: int) -> Floats:
     return np.minimum(_EVIDENCE_NEWEST + _EVIDENCE_PER_LOG_AGE * np.log(ages), _EVIDENCE_OLD)
 
 
+@lru_cache(maxsize=16)
+def _contrasts(count: int) -> tuple[NDArray[np.intp], Floats, Floats]:
+    """For each window and each place of a cut among `count` values: where the windows before and
+    after it end, their lengths, and the evidence that a shift of 1 between them is.
+    """
+    at = np.arange(MIN_LEVEL, count - MIN_LEVEL + 1)
+    reach = np.array([*_WINDOWS, count])[:, None]
+    left, right = np.minimum(at, reach), np.minimum(count - at, reach)
+    ends, lengths = np.array([at - left, at + right]), np.array([left, right], np.float64)
+    return ends, lengths, left * right / (left + right)
+
+
 def _propose(logs: Floats, sigma: float, floor: float) -> list[int]:
     """Binary segmentation that takes nights for independent, and so cuts too often."""
     sums = np.concatenate(([0.0], np.cumsum(logs - logs[0])))
@@ -143,16 +156,14 @@ def _propose(logs: Floats, sigma: float, floor: float) -> list[int]:
         start, end = spans.pop()
         if end - start < 2 * MIN_LEVEL:
             continue
-        at = np.arange(start + MIN_LEVEL, end - MIN_LEVEL + 1)
-        reach = np.array([*_WINDOWS, end])[:, None]
-        left, right = np.minimum(at - start, reach), np.minimum(end - at, reach)
-        shift = (sums[at + right] - sums[at]) / right - (sums[at] - sums[at - left]) / left
-        evidence = shift * shift * (left * right / (left + right))
-        evidence[np.abs(shift) < floor / 2] = 0
-        best = evidence.max(axis=0)
-        passing = best * (best > bar[at])
-        if passing.any():
-            cut = int(at[passing.argmax()])
+        (before, after), (left, right), weight = _contrasts(end - start)
+        own, inner = sums[start : end + 1], slice(start + MIN_LEVEL, end - MIN_LEVEL + 1)
+        shift = (own.take(after) - sums[inner]) / right - (sums[inner] - own.take(before)) / left
+        shift *= shift
+        best = (shift * weight * (shift >= (floor / 2) ** 2)).max(axis=0)
+        passing = best * (best > bar[inner])
+        if passing[at := int(passing.argmax())]:
+            cut = inner.start + at
             cuts.append(cut)
             spans += [(start, cut), (cut, end)]
     return sorted(cuts)

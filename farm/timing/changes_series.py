@@ -47,7 +47,7 @@ def turns(series: Series, min_change_percent: float) -> Iterator[Turn]:
         "memory": series.memory_bytes,
     }
     for kind, values in figures.items():
-        known = np.flatnonzero(ok & (values > 0))
+        (known,) = (ok & (values > 0)).nonzero()
         if len(known) < MIN_RESULTS:
             continue
         for step in steps(values[known], min_change_percent):
