@@ -35,7 +35,7 @@ class Job:
 
     run: int
     kind: Kind
-    result: int  # the head's id; 0 for a follow-up
+    result: int  # the head's id; for a follow-up, how often it has made way for a check
     device: str
 
     @property

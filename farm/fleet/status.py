@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from farm.fleet import closing
-from farm.fleet.queues import Queues
+from farm.fleet.queues import Job, Queues
 from farm.store import Store, devices, fleet, results, runs
 
 
@@ -64,7 +64,7 @@ def read(store: Store, queues: Queues) -> Status:
                 unserved=sorted({serials[job.device] for job in own if job.device not in served}),
             )
         )
-    doing = {job.device: f"run {job.run}: {_title(store, job.result)}" for job in running}
+    doing = {job.device: f"run {job.run}: {_title(store, job)}" for job in running}
     per_device = Counter(job.device for job in waiting)
     workers = [
         WorkerStatus(
@@ -81,8 +81,8 @@ def read(store: Store, queues: Queues) -> Status:
     return Status(queued, workers)
 
 
-def _title(store: Store, result_id: int) -> str:
-    if not result_id:
+def _title(store: Store, job: Job) -> str:
+    if job.kind == "follow-up":
         return "comparing with history"
-    key = results.get(store, result_id).key
+    key = results.get(store, job.result).key
     return f"{key.title} on {key.delegate}"

@@ -185,7 +185,8 @@ class Worker:
         bench = Bench(post.device, suite, self._progress)
         bench.waited_in_vain = post.waited_in_vain
         try:
-            obstacle = crew.attempt(store, bench, partial(jobs.perform, store, job, details))
+            work = partial(jobs.perform, store, self._queues, job, details)
+            obstacle = crew.attempt(store, bench, work)
             post.waited_in_vain = bench.waited_in_vain
             if bench.gone or crew.barred(devices.service(store, job.device)):
                 return not obstacle

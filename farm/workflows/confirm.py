@@ -87,9 +87,9 @@ class Session:
     Their launches are stored in runs of the kind `confirm`, which feed no series.
     """
 
-    def __init__(self, store: Store, run_id: int, bench: Bench) -> None:
+    def __init__(self, store: Store, run_id: int, bench: Bench, spent_s: float) -> None:
         self.store, self.bench = store, bench
-        self.deadline = time.monotonic() + bench.suite.history.confirm_budget_s
+        self.deadline = time.monotonic() + bench.suite.history.confirm_budget_s - spent_s
         self._nightly = runs.get(store, run_id)
         self._run_ids: list[int] = []
         self._uses: Counter[CaseKey] = Counter()

@@ -1,7 +1,7 @@
 """Why a case goes wrong on a device: the operator, and a small model that shows it."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
@@ -89,14 +89,15 @@ def explain_result(
 
 def explain_new_mismatches(
     store: Store, run_id: int, bench: Bench, out_dir: Path = DEFAULT_OUT
-) -> None:
-    """Explains this device's mismatches that were none last time. Harmless to repeat."""
+) -> Iterator[None]:
+    """Explains this device's mismatches that were none last time. Yields before each."""
     before = latest.of_cases(store, before_run=run_id)
     for result in results.of_run(store, run_id, bench.info.id):
         known = result.key in before and before[result.key].accuracy == "mismatch"
         if known or result.explanation or not (result.fails and "mismatch" in result.findings):
             continue
         if case := results.case(store, result.id):
+            yield
             try:
                 files.restore(store, case)
                 explanation = explain(bench, case, out_dir)

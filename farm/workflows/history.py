@@ -40,15 +40,16 @@ def suspects(store: Store, run_id: int, suite: Suite, device: DeviceInfo) -> lis
     ]
 
 
-def confirm_device(store: Store, run_id: int, bench: Bench) -> None:
-    """Measure the suspected cases of one device again, for as long as the budget lasts."""
+def confirm_device(store: Store, run_id: int, bench: Bench, spent_s: float) -> Iterator[None]:
+    """Measure one device's suspected cases again while the budget lasts. Yields before each."""
     if not (queue := suspects(store, run_id, bench.suite, bench.info)):
         return
     confirmed, _ = incidents.reviewed(store, run_id)
-    with confirm.Session(store, run_id, bench) as session:
+    with confirm.Session(store, run_id, bench, spent_s) as session:
         for suspicion in queue:
             if session.over:
                 break
+            yield
             key, result_id = suspicion.standing.key, suspicion.standing.tonight.result_id
             bench.progress.note(
                 f"{bench.info.serial}: {key.title} on {key.delegate}: running the last good files."
