@@ -65,8 +65,9 @@ class CasePage:
     def facts(self) -> dict[str, str]:
         """Those that are known, by label."""
         result, ran = self.result, self.result.delegation
+        measured = result.measured_at and not result.skipped
         facts = {
-            "Measured": units.moment(result.measured_at) if result.measured_at else "no",
+            "Measured": units.moment(result.measured_at) if measured else "no",
             "Model": _listed(result.key.model, result.model_sha256[:12]),
             "Inputs": _listed(result.key.inputs, result.inputs_sha256[:12]),
             "Runtime": _listed(

@@ -6,6 +6,7 @@ slower or faster only when all of that lies beyond the threshold.
 """
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 
 from farm.records.gate import Speed, SpeedVerdict
@@ -14,20 +15,32 @@ from farm.records.runs import Outcome
 from farm.reports import labels, units
 from farm.reports.ranking import counts
 from farm.reports.summary import Verdict
+from farm.store.series import inherited
 
 _NAMED = 5  # cases that a note spells out
 
 
-def compare(base: Outcome, head: Outcome, threshold_percent: float) -> Outcome:
-    """The head's run, with the other's results as its base side and each case judged anew."""
-    before = {result.key: result for result in base.heads if not result.skipped}
-    after = {result.key: result for result in head.heads if not result.skipped}
+def compare(
+    base: Outcome, head: Outcome, threshold_percent: float, heirs: Mapping[str, str] = {}
+) -> Outcome:
+    """The head's run, with the other's results as its base side and each case judged anew.
+
+    `heirs` has the measured device that each imported one stands for.
+    """
+    before, after = (
+        {inherited(result.key, heirs): result for result in side.heads if not result.skipped}
+        for side in (base, head)
+    )
     judged = [_judge(before.get(key), result, threshold_percent) for key, result in after.items()]
     notes = [
-        *_alone([result for key, result in before.items() if key not in after], base.run.id),
-        *_alone([result for key, result in after.items() if key not in before], head.run.id),
+        *_alone([result for key, result in before.items() if key not in after], base),
+        *_alone([result for key, result in after.items() if key not in before], head),
     ]
-    bases = [replace(result, side="base") for key, result in before.items() if key in after]
+    bases = [
+        replace(result, key=after[key].key, side="base")
+        for key, result in before.items()
+        if key in after
+    ]
     return Outcome(replace(head.run, notes=tuple(notes)), (*judged, *bases), head.devices)
 
 
@@ -42,8 +55,11 @@ def verdict(compared: Outcome) -> Verdict:
         return Verdict("bad", f"{units.count(worse, 'case looks', 'cases look')} worse", reason)
     if missing := sum(head.status == "not-run" for head in compared.heads):
         return Verdict("warn", f"{units.count(missing, 'case')} did not run", reason)
-    if speeds["inconclusive"] or not speeds:
-        return Verdict("warn", "Too noisy to tell" if speeds else "No times to compare", reason)
+    if not speeds:
+        return Verdict("warn", "No times to compare", reason)
+    if speeds["inconclusive"]:
+        noisy = any(head.speed and head.speed.low_percent is not None for head in compared.heads)
+        return Verdict("warn", f"Too {'noisy' if noisy else 'few launches'} to tell", reason)
     return Verdict("good", "Nothing looks worse", reason)
 
 
@@ -58,7 +74,9 @@ def _judge(base: Result | None, head: Result, threshold_percent: float) -> Resul
     lost = base.status == "ok" and head.status in ("fallback", "unsupported")
     if lost or set(head.findings) - set(was.findings):
         before, now = (labels.states(side)[0] for side in (was, head))
-        return replace(head, regressions=(f"It was {before} in run {base.run}, and is now {now}.",))
+        return replace(
+            head, regressions=(f"Its state went from {before} in run {base.run} to {now}.",)
+        )
     return head
 
 
@@ -99,8 +117,11 @@ def _differences(base: Result, head: Result) -> str:
     )
 
 
-def _alone(results: list[Result], run_id: int) -> list[str]:
-    names = list(dict.fromkeys(f"{one.key.title} with {one.key.delegate}" for one in results))
-    listed = ", ".join(names[:_NAMED]) + (", …" if len(names) > _NAMED else "")
+def _alone(results: list[Result], outcome: Outcome) -> list[str]:
+    names = [
+        f"{key.title} with {key.delegate} on {outcome.devices[key.device].serial}"
+        for key in (result.key for result in results[:_NAMED])
+    ]
+    more = f" and {len(results) - _NAMED:,} more" if results[_NAMED:] else ""
     amount = units.count(len(results), "case is", "cases are")
-    return [f"{amount} only in run {run_id}: {listed}."] if results else []
+    return [f"{amount} only in run {outcome.run.id}: {', '.join(names)}{more}."] if results else []

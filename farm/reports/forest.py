@@ -9,8 +9,8 @@ from farm.records.runs import Outcome
 from farm.reports import labels
 
 _ORDER = ("broken", "slower", "inconclusive", "untimed", "same", "faster", "skipped")
-# One case that is five times slower must not squeeze the threshold out of sight.
-_MOST_THRESHOLDS = 8
+# The scale ends at the first of these, in thresholds, that holds every interval.
+_REACHES = (2, 4, 10, 20, 40, 100, 200)
 
 
 @dataclass(frozen=True)
@@ -35,15 +35,21 @@ class Row:
 class Forest:
     rows: list[Row]  # worst first
     threshold_percent: float
-    reach_percent: float  # the scale runs from minus this to plus this
+    low_percent: float  # the ends of the scale
+    high_percent: float
 
     @property
     def states(self) -> list[str]:
         return list(dict.fromkeys(state for row in self.rows for state in row.filters))
 
     def position(self, change_percent: float) -> float:
-        """Along the scale, from 0 to 100. What lies beyond it is drawn at its end."""
-        return round(50 + 50 * max(-1.0, min(1.0, change_percent / self.reach_percent)), 1)
+        """Along the scale, from 0 to 100. What lies beyond it is drawn at its end.
+
+        It is logarithmic away from zero, lest one large change squeeze the threshold out of sight.
+        """
+        percents = self.low_percent, change_percent, self.high_percent
+        low, own, high = (math.asinh(one / self.threshold_percent) for one in percents)
+        return round(100 * max(0.0, min(1.0, (own - low) / (high - low))), 1)
 
 
 def forest(outcome: Outcome) -> Forest:
@@ -54,14 +60,17 @@ def forest(outcome: Outcome) -> Forest:
         Gate().threshold_percent,
     )
     ends = [
-        abs(end)
+        end / threshold
         for speed in speeds
         for end in (speed.low_percent, speed.change_percent, speed.high_percent)
         if end and math.isfinite(end)
     ]
-    reach = min(max([2 * threshold, *ends]), _MOST_THRESHOLDS * threshold)
+    low, high = (
+        threshold * next((reach for reach in _REACHES if reach >= end), _REACHES[-1])
+        for end in (-min(ends, default=0), max(ends, default=0))
+    )
     rows = [Row(head, bases.get(head.key)) for head in sorted(outcome.heads, key=_worst_first)]
-    return Forest(rows, threshold, math.ceil(reach / threshold) * threshold)
+    return Forest(rows, threshold, -min(low, 100), high)
 
 
 def _worst_first(head: Result) -> tuple[bool, bool, int, float]:

@@ -16,7 +16,7 @@ from farm.reports.cases import CasePages, database_option
 from farm.reports.forest import forest
 from farm.reports.rendering import Pack, Packed, Packer, batched, render, write
 from farm.reports.summary import Verdict
-from farm.store import Store, devices, overview, runs
+from farm.store import Store, devices, overview, runs, series
 
 PICTURES = 24
 _ROWS_PER_BATCH = 250
@@ -63,7 +63,9 @@ def write_comparison(
 ) -> Path:
     """The second run against the first, in `compare/BASE-HEAD/` and as `index.html`."""
     base, head = (runs.outcome(store, run_id, profiles=False) for run_id in run_ids)
-    compared = comparison.compare(base, head, threshold_percent)
+    with store.reading() as connection:
+        heirs = series.heirs(connection)
+    compared = comparison.compare(base, head, threshold_percent, heirs)
     html = _report(store, compared, comparison.verdict(compared), pictures, base_run=base.run)
     write(out_dir / "index.html", html)
     return write(out_dir / "compare" / f"{base.run.id}-{head.run.id}" / "index.html", html)
@@ -91,7 +93,12 @@ def _place(out_dir: Path, run_id: int) -> Path:
 
 def _stamp(run: Run, site: frozenset[int]) -> dict[str, object]:
     """What a point in a history tells of its run."""
-    return {"started": run.started_at.timestamp(), "commit": run.commit, "linked": run.id in site}
+    return {
+        "started": run.started_at.timestamp(),
+        "commit": run.commit,
+        "imported": run.kind == "import",
+        "linked": run.id in site,
+    }
 
 
 @_without_collector()

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from farm.records.devices import DeviceInfo
 from farm.records.results import Result
+from farm.store.series import IMPORTED
 
 # Every state that a case can be in, worst first, with its tone.
 TONES = {
@@ -72,8 +73,12 @@ def severity(result: Result) -> tuple[bool, int]:
 
 def devices(infos: Mapping[str, DeviceInfo]) -> dict[str, DeviceLabel]:
     """By id. Serials collide, so one that does is followed by its device's id."""
-    uses = Counter(info.serial for info in infos.values())
-    return {
-        key: DeviceLabel(info.serial if uses[info.serial] == 1 else f"{info.serial} ({key})", info)
-        for key, info in infos.items()
-    }
+    imported = {key for key in infos if key.startswith(IMPORTED)}
+    uses = Counter(info.serial for key, info in infos.items() if key not in imported)
+
+    def name(key: str, serial: str) -> str:
+        if key in imported:
+            return f"{serial} (imported)" if uses[serial] else serial
+        return serial if uses[serial] == 1 else f"{serial} ({key})"
+
+    return {key: DeviceLabel(name(key, info.serial), info) for key, info in infos.items()}

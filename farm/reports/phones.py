@@ -51,7 +51,7 @@ def phones(
         if key in labels and service.last_contact
     ]
     # A model that crashes everywhere is no phone's fault.
-    usual = median_low([one.failing for one in recent.values()] or [0])
+    usual = median_low([phone.recent.failing for phone in found if phone.recent.cases] or [0])
     judged = [replace(phone, concerns=_concerns(phone, usual, outcome.run)) for phone in found]
     return sorted(judged, key=lambda phone: (-len(phone.concerns), phone.device.name))
 
@@ -76,7 +76,7 @@ def _phone(
 def _concerns(phone: Phone, usual_failing: float, run: Run) -> dict[str, str]:
     concerns = _absence(phone.service, run)
     if phone.recent.failing > usual_failing + _MORE_FAILING:
-        concerns["failing"] = "It fails more than the others. Try another cable, then replace it."
+        concerns["failing"] = "It loses more cases than the others. Check its cable, or replace it."
     if phone.discarded > _OFTEN_THROTTLED * phone.launches:
         concerns["hot"] = "It often throttles. Cool it, or replace it."
     if phone.noise is not None and phone.noise > _NOISY:

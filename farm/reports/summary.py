@@ -38,10 +38,12 @@ class Summary:
     new: list[Incident]
     known: list[Incident]
     settled: list[Incident]  # accepted, or closed by this run
-    findings: Groups  # those that neither an incident nor the table of changes tells of
+    accepted_since: list[int]  # the incidents that failed this run, and were accepted after it
+    findings: Groups  # those that no incident tells of
+    slower: list[Result]  # than their base, with no other finding
     excused: Groups
     not_run: Groups
-    remarks: Groups  # fallbacks, refusals, and outputs or speeds that could not be judged
+    remarks: Groups  # fallbacks, refusals, what could not be judged, and notes
 
 
 def verdict(outcome: Outcome) -> Verdict:
@@ -71,26 +73,36 @@ def summarise(outcome: Outcome) -> Summary:
     heads = sorted(outcome.heads, key=labels.severity)
     tried = [head for head in heads if not head.skipped]
     unresolved = [incident for incident in outcome.incidents if incident.state == "open"]
-    told = {
-        (change.key, _FINDINGS.get(change.kind))
-        for incident in unresolved
+    tellers = {
+        (change.key, _FINDINGS.get(change.kind)): incident
+        for incident in outcome.incidents
+        if incident.state != "closed"
         for change in incident.changes
     }
-    untold = [head for head in tried if head.fails and (head.key, _worst(head)) not in told]
+    failing = [(head, tellers.get((head.key, _worst(head)))) for head in tried if head.fails]
+    untold = [head for head, teller in failing if not teller]
+    slower = []
     if any(result.side == "base" for result in outcome.results):
-        # The table of changes comes next, and tells of slowdowns better than a list can.
+        slower = [head for head in untold if head.findings == ("slower",)]
         untold = [head for head in untold if head.findings != ("slower",)]
-    sound = [head for head in tried if not head.findings]
+    noted = outcome.run.kind == "nightly"
+    remarks = [
+        head
+        for head in tried
+        if not head.findings and (_worst(head) in _REMARKS or (noted and head.notes))
+    ]
     return Summary(
         counts=counts(outcome),
         results={head.key: head for head in heads},
         new=[incident for incident in unresolved if incident.opened_run == outcome.run.id],
         known=[incident for incident in unresolved if incident.opened_run != outcome.run.id],
         settled=[incident for incident in outcome.incidents if incident.state != "open"],
+        accepted_since=sorted({one.id for _, one in failing if one and one.state == "accepted"}),
         findings=_grouped(untold, _story),
+        slower=sorted(slower, key=lambda head: -((head.speed and head.speed.change_percent) or 0)),
         excused=_grouped((head for head in tried if head.findings and head.excuse), _story),
         not_run=_grouped((head for head in tried if head.status == "not-run"), _cause),
-        remarks=_grouped((head for head in sound if _worst(head) in _REMARKS), _remark),
+        remarks=_grouped(remarks, _remark),
     )
 
 

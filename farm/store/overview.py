@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from sqlalchemy import func, select
+from sqlalchemy import exists, func, select
 
 from farm.records.runs import Run
 from farm.records.tensors import Tensor, TensorSpec
-from farm.store import files, tables
+from farm.store import files, series, tables
 from farm.store.database import Store
 from farm.store.encoding import decode
 from farm.store.tensors import Origin
@@ -92,17 +92,20 @@ def reliability(store: Store, run: Run, nights: int) -> dict[str, Reliability]:
         .order_by(_runs.started_at.desc())
         .limit(nights - 1)
     )
+    # With a reason. A case that was skipped, or whose turn never came, says nothing of its device.
+    described = exists().where(tables.result_details.c.result_id == _results.id)
+    left_out = _results.measured_at.is_(None) & described
     with store.reading() as connection:
         run_ids = [run.id, *connection.scalars(earlier)]
         rows = connection.execute(
             select(
                 tables.cases.c.device,
                 func.count(),
-                func.count().filter(_results.status == "not-run"),
+                func.count().filter(_results.measured_at.is_(None)),
                 func.count().filter(_results.status.in_(("crashed", "timeout"))),
             )
             .select_from(tables.results.join(tables.cases))
-            .where(_results.run_id.in_(run_ids))
+            .where(_results.run_id.in_(run_ids), series.MEASURED | left_out)
             .group_by(tables.cases.c.device)
         )
         return {device: Reliability(*counts) for device, *counts in rows}

@@ -25,6 +25,7 @@ from farm.workflows import confirm, incident_wording, webhook
 from farm.workflows.bench import Bench
 
 _ACCEPTED_SHOWN = timedelta(days=7)
+_IMPORTED_COMPARED = 7
 
 
 def suspects(store: Store, run_id: int, suite: Suite, device: DeviceInfo) -> list[Suspicion]:
@@ -164,11 +165,13 @@ def _with_failures(result: Result, showing: dict[ChangeKind, Tracked]) -> Result
 def _against_imported(standing: Standing) -> list[str]:
     """Imported results have no files to run again, and were timed another way: only a note."""
     imported = [p.latency_ms for p in standing.earlier if not p.recipe and p.latency_ms]
-    tonight_ms = standing.tonight.latency_ms
+    imported, tonight_ms = imported[-_IMPORTED_COMPARED:], standing.tonight.latency_ms
     if standing.trusted or not (imported and tonight_ms) or tonight_ms <= max(imported):
         return []
     change = units.versus(tonight_ms, median(imported))
-    return [f"{change} against imported history, which has no files to confirm it with."]
+    return [
+        f"{change} against the end of its imported history, which has no files to confirm it with."
+    ]
 
 
 def _seen(

@@ -18,7 +18,7 @@ function barRow(name, bars, ...texts) {
 function drawLaunches(card, sides) {
   const all = Object.values(sides).flat();
   if (!all.length) {
-    card.append(emptyState("No launch was timed. An imported result has none; otherwise the log says why."));
+    card.append(emptyState("No launch was timed. The top of this page says why."));
     return;
   }
   const fromNs = (time) => quantity(time / 1e6, "ms");

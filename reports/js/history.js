@@ -7,6 +7,7 @@ const EVENTS = {
   model: ["M", "New model"],
   runtime: ["R", "Runtime update"],
   system: ["S", "System update"],
+  method: ["I", "End of imported history"],
 };
 const CHART_HEIGHT = 240;
 const DAY_S = 86400;
@@ -15,9 +16,13 @@ const LISTED_EVENTS = 12;
 const historyRuns = JSON.parse(document.getElementById("history-runs")?.textContent ?? "{}");
 let uPlot;
 
-/** Fills `card`, and returns a function that removes the chart's listeners. */
-function drawHistory(card, given) {
-  const series = { ...given, times: given.runs.map((id, index) => historyRuns[id].started + (given.late[index] ?? 0)) };
+/** Fills `card`, and returns a function that removes its listeners. `query` finds the case in another run. */
+function drawHistory(card, given, query) {
+  const runs = given.runs.map((id) => historyRuns[id]);
+  const times = runs.map((run, index) => run.started + (given.late[index] ?? 0));
+  const ends = [...runs.keys()].filter((index) => runs[index - 1]?.imported && !runs[index].imported);
+  const events = [...given.events, ...ends.map((index) => [index, "method", "it was timed another way"])];
+  const series = { ...given, times, query, events: events.sort(([a], [b]) => a - b) };
   const metrics = Object.keys(METRICS).filter((name) => metricValues(series, name).some(Boolean));
   if (series.times.length < 2 || !metrics.length) {
     card.append(emptyState("Too short to tell. Each nightly run adds a point, and ", element("code", {}, "farm import"), " brings in earlier ones."));
@@ -79,7 +84,7 @@ function chartOptions(series, metric, width, readOut) {
     height: CHART_HEIGHT,
     padding: [26, 16, 0, 0],
     legend: { show: false },
-    cursor: { y: false },
+    cursor: { y: false, drag: { x: false } },
     tzDate: (seconds) => uPlot.tzDate(new Date(seconds * 1000), "Etc/UTC"),
     // Never so tight that ordinary noise looks like a cliff.
     scales: { y: { range: (_, low, high) => [(low ?? 0) * 0.9, (high ?? 1) * 1.05] } },
@@ -129,7 +134,7 @@ function origin(series, index) {
   const { commit, linked } = historyRuns[id];
   return [
     `${tickText(series.times[index], Infinity)} · `,
-    linked ? element("a", { href: `../${id}/index.html` }, `run ${id}`) : `run ${id}`,
+    linked ? element("a", { href: `../${id}/index.html#delegates?${series.query}` }, `run ${id}`) : `run ${id}`,
     commit ? ` · commit ${commit.slice(0, 12)}` : "",
   ];
 }

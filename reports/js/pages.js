@@ -33,14 +33,17 @@ async function findCase(id) {
 
 function showFront(id, query) {
   document.title = frontTitle;
-  listings.find((listing) => listing.section === id)?.restore(new URLSearchParams(query));
+  for (const listing of listings) if (!id || listing.section === id) listing.restore(new URLSearchParams(query));
+  const target = document.getElementById(id);
+  document.getElementById("no-case").hidden = !id.startsWith("case-");
   if (wayBack && wayBack.fragment.replace(/^#$/, "") === location.hash) {
     scrollTo(0, wayBack.top);
     wayBack.link.focus({ preventScroll: true });
+  } else if (target && history.state?.top === undefined) {
+    target.scrollIntoView();
+    target.focus({ preventScroll: true });
   } else {
-    const target = document.getElementById(id);
-    target?.scrollIntoView();
-    target?.focus({ preventScroll: true });
+    scrollTo(0, history.state?.top ?? 0);
   }
   wayBack = null;
 }
@@ -59,14 +62,18 @@ function openCase({ page, data }) {
 }
 
 function drawCharts(root, data) {
+  if (!root) return () => {};
   const card = (title) => {
     const made = element("div", { class: "card" });
     root.append(element("section", {}, element("h2", {}, title), made));
     return made;
   };
-  const removeHistory = drawHistory(card("History"), data.history);
-  drawLaunches(card("Launches"), data.launches);
-  drawProfile(card("Operator profile"), data.profile, root.dataset.against);
+  const { model, device, against, untimed } = root.dataset;
+  const removeHistory = drawHistory(card("History"), data.history, new URLSearchParams({ q: model, device }));
+  if (untimed === undefined || data.profile) {
+    drawLaunches(card("Launches"), data.launches);
+    drawProfile(card("Operator profile"), data.profile, against);
+  }
   return () => {
     removeHistory();
     root.replaceChildren();
@@ -77,6 +84,11 @@ function switchTheme() {
   const { style } = document.documentElement;
   const dark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
   style.colorScheme = dark ? "light" : "dark";
+  try {
+    localStorage.farmTheme = style.colorScheme;
+  } catch {
+    // A sandboxed page has no storage, and keeps its theme until it is left.
+  }
   if (closeCase) route(); // a canvas keeps the colours that it was drawn in
 }
 
@@ -88,6 +100,7 @@ function copyCommand(button) {
 }
 
 document.addEventListener("click", ({ target }) => {
+  if (target.closest("a") && !front.hidden) history.replaceState({ top: scrollY }, "");
   const link = target.closest('#front a[href^="#case-"]');
   if (link) wayBack = { fragment: location.hash || "#", top: scrollY, link };
   if (target.matches(".copy")) copyCommand(target);
@@ -99,7 +112,8 @@ document.addEventListener("keydown", (event) => {
   if (event.key === "Escape") document.querySelector(".case.open .back")?.click();
   if (event.key === "/" && !front.hidden) {
     event.preventDefault();
-    front.querySelector("input")?.focus();
+    const inSight = listings.find(({ root }) => root.getBoundingClientRect().bottom > innerHeight / 3);
+    (inSight ?? listings.at(-1))?.form.elements.q.focus();
   }
 });
 

@@ -53,7 +53,12 @@ class Listing {
   /** Take the state from the URL. */
   restore(parameters) {
     for (const control of this.form.querySelectorAll("input, select")) {
-      control.value = parameters.get(control.name) ?? "";
+      const value = parameters.get(control.name) ?? "";
+      // A state that no row has finds nothing, rather than everything.
+      if (control.name === "show" && ![...control.options].some((option) => option.value === value)) {
+        control.append(new Option(value, value));
+      }
+      control.value = value;
       if (control.selectedIndex < 0) control.selectedIndex = 0;
     }
     this.draw();
@@ -123,7 +128,7 @@ function describeRow(row) {
     text: named.map((cell) => cell.textContent).join(" ").toLowerCase(),
     device: row.getAttribute("data-device"),
     values: [], // by column, once it has been sorted by
-    cases: parts.map((part) => ({ delegate: part.getAttribute("data-delegate"), states: part.getAttribute("data-show").split(" ") })),
+    cases: (parts.length ? parts : [row]).map(describeCase),
   };
 }
 
@@ -140,13 +145,18 @@ function wholeRow(entry) {
   return entry.row;
 }
 
+function describeCase(part) {
+  const [delegate, states] = ["data-delegate", "data-show"].map((name) => part.getAttribute(name) ?? "");
+  return { delegate, states: states.split(" "), words: ` ${delegate} ${states} ${states.replaceAll("-", " ")}`.toLowerCase() };
+}
+
+/** A word is looked for in the row's names, and at the start of one case's delegate or states. */
 function matches(entry, words, { device, delegate, show }) {
-  const wanted = (one) => (!delegate || one.delegate === delegate) && (!show || one.states.includes(show));
-  return (
-    (!device || entry.device === device) &&
-    (!(delegate || show) || entry.cases.some(wanted)) &&
-    words.every((word) => entry.text.includes(word) || entry.cases.some((one) => one.states.includes(word)))
-  );
+  const wanted = (one) =>
+    (!delegate || one.delegate === delegate) &&
+    (!show || one.states.includes(show)) &&
+    words.every((word) => entry.text.includes(word) || one.words.includes(` ${word}`));
+  return (!device || entry.device === device) && entry.cases.some(wanted);
 }
 
 function sortValue({ row, values }, column) {

@@ -44,7 +44,7 @@ def test_a_wrong_output_or_a_fallback_is_worse_and_never_faster(now):
 def test_a_new_crash_is_worse_and_an_old_one_is_not():
     crashed = result(delegate="nnapi", latency_ms=None, status="crashed")
     assert compare([fallback()], [crashed]).heads[0].regressions == (
-        "It was fallback in run 1, and is now crashed.",
+        "Its state went from fallback in run 1 to crashed.",
     )
     assert compare([crashed], [crashed]).heads[0].regressions == ()
 
@@ -63,6 +63,6 @@ def test_cases_on_different_devices_are_listed_and_not_paired():
     compared = compare([result(device="a")], [result(device="b")])
     assert comparison.verdict(compared).headline == "Nothing to compare"
     assert compared.run.notes == (
-        "1 case is only in run 1: net with cpu.",
-        "1 case is only in run 2: net with cpu.",
+        "1 case is only in run 1: net with cpu on A.",
+        "1 case is only in run 2: net with cpu on B.",
     )

@@ -84,6 +84,39 @@ def test_a_count_leads_to_its_cases_and_back_returns_there(site, visit):
     expect(page.locator('#delegates [data-delegate="gpu"] a')).to_be_focused()
 
 
+def test_back_undoes_a_jump_on_the_front_page(site, visit):
+    page = visit(site / NIGHTLY)
+    page.locator(".counts").get_by_text("crashed").click()
+    expect(page.locator(".verdict")).not_to_be_in_viewport()
+    page.go_back()
+    expect(page.locator(".verdict")).to_be_in_viewport()
+    expect(rows(page)).to_have_count(4)
+
+
+@pytest.mark.parametrize(
+    ("query", "models"),
+    [
+        ("q=not+run", ["beta"]),
+        ("q=gpu+mismatch", ["alpha", "gamma"]),
+        ("q=nnapi+match", []),
+        ("show=timeout", []),
+    ],
+)
+def test_a_search_finds_one_case_by_delegate_and_state(site, visit, query, models):
+    expect(rows(visit(site / NIGHTLY, f"#delegates?{query}"))).to_have_text(models)
+
+
+def test_a_link_to_a_case_that_is_not_there_says_so(site, visit):
+    expect(visit(site / NIGHTLY, "#case-99999").get_by_text("no such case")).to_be_in_viewport()
+
+
+def test_the_theme_outlasts_a_reload(site, visit):
+    page = visit(site / NIGHTLY)
+    page.locator("#theme").click()
+    page.reload()
+    expect(page.locator("body")).to_have_css("background-color", "rgb(15, 18, 23)")
+
+
 def test_a_case_shows_its_history_launches_and_profile(site, visit):
     page = visit(site / NIGHTLY)
     case = open_case(page, "alpha", "cpu")
@@ -101,6 +134,7 @@ def test_a_case_shows_its_history_launches_and_profile(site, visit):
     expect(case.locator("output")).to_contain_text("31.0 MB 2026-03-19")
     case.get_by_role("link", name="run 19").click()
     expect(page).to_have_title(re.compile("Run 19"))
+    expect(page.locator("#delegates").get_by_role("searchbox")).to_have_value("alpha")
 
 
 def test_a_mismatch_is_shown_as_pictures(site, visit):
@@ -155,6 +189,10 @@ def test_a_check_lists_the_worst_first(site, visit):
     order = ["much-slower", "bit-slower", "steady", "quicker", "untouched"]
     expect(rows(page, "changes").locator("a")).to_have_text(order)
     expect(page.locator("#changes")).to_contain_text("+6.0% to +10.0%")
+    expect(page.locator("#summary .moves a")).to_contain_text(order[:2])
+    band = page.locator(".forest").first.bounding_box()
+    whisker = page.locator(".forest .whisker").first.bounding_box()
+    assert whisker["width"] > 0 and whisker["x"] + whisker["width"] < band["x"] + band["width"]
     page.get_by_role("link", name="Runs").click()
     expect(rows(page, "runs")).to_have_count(3)
 

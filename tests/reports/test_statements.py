@@ -1,0 +1,58 @@
+"""What a report says of awkward runs is true of them."""
+
+from dataclasses import replace
+
+from farm.records.cases import Case
+from farm.records.delegates import BUILT_IN
+from farm.records.files import File
+from farm.records.gate import Speed
+from farm.records.models import InputSet, Model
+from farm.records.runtimes import Runner
+from farm.reports import html, summary
+from farm.store import incidents, results, runs
+from farm.workflows.importing import import_files
+from farm.workflows.importing_csv import Spelling
+from tests.reports import scenes
+from tests.reports.scenes import record, result
+
+
+def text(store, run_id, tmp_path):
+    return html.write_run(store, run_id, tmp_path).read_text()
+
+
+def test_only_cases_that_a_device_lost_count_against_it(store, tmp_path):
+    skipped = result("same", latency_ms=None, skipped="Identical.")
+    stored = record(store, [result(), result(device="b"), skipped], kind="check")
+    results.save(store, replace(stored[2], measured_at=stored[0].measured_at))
+    model = Model("late", File.of("net.tflite", b"model"))
+    unreached = Case(result("late").key, model, InputSet(), BUILT_IN["cpu"], Runner(), None)
+    runs.plan(store, 1, [(unreached, "head")])
+    checked = text(store, 1, tmp_path)
+    assert ">failing<" not in checked and "--resume" not in checked
+
+    record(store, [result(latency_ms=None, message="Unplugged."), result(device="b")], 1)
+    assert text(store, 2, tmp_path).count(">failing<") == 1
+
+
+def test_an_incident_accepted_since_its_run_is_no_new_finding(store):
+    (stored,) = record(store, [result(speed=Speed("slower", 30))])
+    scenes.add_incident(store, stored, "Slower", night=0)
+    incidents.set_state(store, 1, "accepted", "")
+    told = summary.summarise(runs.outcome(store, 1))
+    assert (told.findings, told.accepted_since) == ([], [1])
+
+
+def test_a_gain_that_is_not_proven_is_not_called_the_same(store, tmp_path):
+    gain = result(speed=Speed("same", -77, -78, -76, 5))
+    record(store, [gain, result(side="base")], kind="check")
+    assert ">not slower<" in text(store, 1, tmp_path)
+
+
+def test_an_imported_night_is_compared_with_its_phone(store, database_url, tmp_path):
+    record(store, [result()])
+    sheet = tmp_path / "old.csv"
+    sheet.write_text("date,model,device,delegate,latency_ms\n2026-01-01,net,A,cpu,8\n")
+    import_files(database_url, [sheet], Spelling())
+    compared = html.write_comparison(store, (2, 1), tmp_path).read_text()
+    assert "+25.0%" in compared and "Too few launches to tell" in compared
+    assert "only in run" not in compared
