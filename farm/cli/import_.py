@@ -55,13 +55,15 @@ def command(
     spelling = Spelling(date_order, mark, {name: text for name, text in given.items() if text})
     done = import_files(db, paths, spelling)
     if as_json:
-        counts = {name: getattr(done, name) for name in ("added", "present", "series")}
+        counts = {name: getattr(done, name) for name in ("added", "present", "series", "notes")}
         print(json.dumps({**counts, "results": [_row(result) for result in done.logged]}, indent=2))
     else:
         for result in done.logged:
             key, latency = result.key, units.duration(result.latency_ms)
             line = f"{key.title} on {key.device}, {key.delegate}: {result.status}, {latency}."
             click.echo(f"{line} {result.message}".strip())
+        for note in done.notes:
+            click.echo(note)
         click.echo(
             f"Imported {units.count(done.added, 'result')} of "
             f"{units.count(done.series, 'series', 'series')}; {done.present:,} already there. "

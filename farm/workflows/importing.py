@@ -1,7 +1,8 @@
 """`farm import`: earlier history from CSV files and saved benchmark logs."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from charset_normalizer import from_bytes
 from farm.records.cases import CaseKey
 from farm.records.errors import UsageError
 from farm.records.results import Result
+from farm.reports import units
 from farm.store import Store, imports
 from farm.workflows import import_logs, importing_cells, importing_csv
 from farm.workflows.importing_cells import BadCell
@@ -29,18 +31,32 @@ class Imported:
     present: int  # before, or twice in the files
     series: int
     logged: Sequence[Result]  # what the logs among the files said
+    notes: Sequence[str] = ()
 
 
 def import_files(db: str | None, paths: Sequence[Path], spelling: Spelling) -> Imported:
     """All files or none. Raises UsageError, with the file and line, before anything is stored."""
     details: list[Result] = []
-    keys, given = _joined([_read(path, spelling, details) for path in paths])
+    sheets = [_read(path, spelling, details) for path in paths]
+    keys, given = _joined(sheets)
     rows = _without_repeats(given, paths)
     with Store.open(db) as store, imports.importing(store, keys) as target:
         rows = _new(rows, target.present(rows.time_s.min(), rows.time_s.max()), paths)
         if len(rows):
             target.add(rows, details)
-    return Imported(len(rows), len(given) - len(rows), given.case.nunique(), details)
+    notes = list(_notes(keys, sum(sheet.left_out for sheet in sheets)))
+    return Imported(len(rows), len(given) - len(rows), given.case.nunique(), details, notes)
+
+
+def _notes(keys: Sequence[CaseKey], left_out: int) -> Iterator[str]:
+    if left_out:
+        yield f"Left out: {units.count(left_out, 'row')} of checks, or of cases that did not run."
+    for noun in ("model", "device", "delegate"):
+        spellings = defaultdict(set)
+        for key in keys:
+            spellings[getattr(key, noun).casefold()].add(getattr(key, noun))
+        for first, second, *_ in (sorted(names) for names in spellings.values() if len(names) > 1):
+            yield f"The {noun}s {first!r} and {second!r} differ only in letter case, and are two."
 
 
 def _read(path: Path, spelling: Spelling, details: list[Result]) -> Sheet:
@@ -59,7 +75,7 @@ def _read(path: Path, spelling: Spelling, details: list[Result]) -> Sheet:
         raise UsageError(f"{path}, {error} Nothing was imported.") from None
     if sheet.rows.empty:
         raise UsageError(f"{path} has a header, but no result of a series below it.")
-    return Sheet(sheet.keys, sheet.rows.assign(detail=-1))
+    return replace(sheet, rows=sheet.rows.assign(detail=-1))
 
 
 def _text(path: Path) -> str:

@@ -17,8 +17,9 @@ DATE_ORDERS = ("dmy", "mdy", "ymd")
 
 _LONGEST_MS = 1e9
 _YEARS = range(1990, 2100)
-_NUMERIC_DATE = re.compile(r"(\d{1,2})([./-]) ?(\d{1,2})\2 ?(\d{4}|\d{2})(?!\d)[.,T ]*(.*)")
+_NUMERIC_DATE = re.compile(r"(\d{1,2})([./ -]) ?(\d{1,2})\2 ?(\d{4}|\d{2})(?!\d)[.,T ]*(.*)")
 _YEAR_FIRST = re.compile(r"(\d{4})[./年-] ?(\d{1,2})[./月-] ?(\d{1,2})(?!\d)[.日,T ]*(.*)")
+_WEEKDAY = re.compile(r"(?i)\(?\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[.,)]*")
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
 
 _NUMBER = {
@@ -39,7 +40,7 @@ class BadCell(Exception):
 def dates(cells: Cells, order: str | None = None) -> list[datetime]:
     """In UTC, which is also the zone of a time that names none."""
     lines = dict(reversed(cells))
-    readings = {text: _date_readings(" ".join(text.split())) for text, _ in cells}
+    readings = {text: _date_readings(_plain(text)) for text, _ in cells}
     viable, narrowed = {order} if order else set(DATE_ORDERS), ""
     for text, found in readings.items():
         if not found:
@@ -55,7 +56,7 @@ def dates(cells: Cells, order: str | None = None) -> list[datetime]:
             viable, narrowed = viable & found.keys(), f"{text!r} on line {lines[text]}"
     # Those who write dots put the day first, and with slashes a short year comes last.
     for text in readings if len(viable) > 1 else ():
-        if match := _NUMERIC_DATE.match(text):
+        if match := _NUMERIC_DATE.match(_plain(text)):
             viable = viable & {".": {"dmy"}, "/": {"dmy", "mdy"}}.get(match[2], viable) or viable
     for text, found in readings.items():
         if len(days := {found[name] for name in viable}) > 1:
@@ -68,6 +69,14 @@ def dates(cells: Cells, order: str | None = None) -> list[datetime]:
     return [readings[text][min(viable)] for text, _ in cells]
 
 
+def _plain(text: str) -> str:
+    """Without a weekday, and with the time after the date."""
+    text = _WEEKDAY.sub("", " ".join(text.split())).strip()
+    # dateutil takes GMT+2 for two hours west, as POSIX does and nobody else.
+    text = re.sub(r"(?:GMT|UTC) ?([+-]\d[\d:]*)(?: \(.*\))?$", r"\1", text)
+    return re.sub(r"(?i)^(\d\d?:\d\d[:.\d]*(?: ?[ap]m)?),? (.*)", r"\2 \1", text)
+
+
 def _date_readings(text: str) -> dict[str, datetime]:
     """By the order of day, month and year."""
     if match := _NUMERIC_DATE.fullmatch(text):
@@ -76,6 +85,8 @@ def _date_readings(text: str) -> dict[str, datetime]:
         found = {name: _assembled(*three, clock) for name, three in parts.items()}
         return {name: moment for name, moment in found.items() if moment}
     match = _YEAR_FIRST.fullmatch(text)
+    if not match and re.search(r"\d[./-]\d\d?[./-]\d", text):
+        return {}  # dateutil would guess at its order
     moment = _assembled(*match.groups()) if match else _counted(text) or _spelled(text)
     return dict.fromkeys(DATE_ORDERS, moment) if moment else {}
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from itertools import islice
 from operator import itemgetter
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from farm.records.cases import CaseKey
 from farm.records.delegates import BUILT_IN
+from farm.records.runs import RunKind
 from farm.records.series import STATES
 from farm.store.series import KINDS
 from farm.workflows import importing_cells
@@ -23,6 +24,13 @@ from farm.workflows.importing_cells import BadCell
 REQUIRED = ("date", "model", "device", "delegate", "latency_ms")
 # All but `commit` are there so that what `farm export` wrote comes back as the same series.
 _NAMES = (*(one.name for one in fields(CaseKey)), "status", "accuracy", "run_kind")
+_RUN_KINDS = {"": "nightly"} | {kind: kind for kind in get_args(RunKind)}
+_STATUSES = (
+    {state: state for state in (*STATES, "not-run")}
+    | dict.fromkeys(("", "pass", "passed", "success", "succeeded", "done", "completed"), "ok")
+    | dict.fromkeys(("crash", "error", "fail", "failed", "failure"), "crashed")
+    | {"timed-out": "timeout", "skipped": "not-run"}
+)
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 50
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
@@ -51,6 +59,7 @@ class Sheet:
 
     keys: list[CaseKey]
     rows: pd.DataFrame
+    left_out: int = 0  # rows of cases that did not run, or of runs that feed no series
 
 
 def header(text: str) -> Header | None:
@@ -113,7 +122,9 @@ def read(text: str, head: Header, spelling: Spelling) -> Sheet:
     )
     for line in rows.line[rows.latency_ms.isna() & (rows.status == "ok")].head(1):
         raise BadCell(line, "latency_ms is empty. Fill it in, or delete the row.")
-    return Sheet([key for key, _ in described], rows[rows.status != ""])
+    return Sheet(
+        [key for key, _ in described], rows[rows.status != ""], int((rows.status == "").sum())
+    )
 
 
 class _Column:
@@ -197,7 +208,21 @@ def _described(cells: Mapping[str, str], line: int) -> tuple[CaseKey, str]:
     names = {one.name: cells[one.name] for one in fields(CaseKey) if cells.get(one.name)}
     if names["delegate"].lower() in BUILT_IN:
         names["delegate"] = names["delegate"].lower()
-    if cells.get("run_kind", KINDS[0]) not in KINDS or cells.get("status") == "not-run":
+    kind = _word(cells, "run_kind", _RUN_KINDS, line)
+    status = _word(cells, "status", _STATUSES, line)
+    if kind not in KINDS or status == "not-run":
         return CaseKey(**names), ""
-    status = "mismatch" if cells.get("accuracy") == "mismatch" else cells.get("status", "").lower()
-    return CaseKey(**names), status if status in STATES else "ok"
+    return CaseKey(**names), "mismatch" if cells.get(
+        "accuracy", ""
+    ).lower() == "mismatch" else status
+
+
+def _word(cells: Mapping[str, str], column: str, meanings: Mapping[str, str], line: int) -> str:
+    text = cells.get(column, "")
+    if (word := re.sub("[ _]+", "-", text.lower())) in meanings:
+        return meanings[word]
+    raise BadCell(
+        line,
+        f"{column} is {text!r}. Write one of {', '.join(dict.fromkeys(meanings.values()))}, or "
+        "rename the column to have it ignored.",
+    )

@@ -67,6 +67,36 @@ def test_a_file_as_spreadsheets_save_it(load, tmp_path, content):
 
 
 @pytest.mark.parametrize(
+    ("text", "moment"),
+    [
+        ("Tue 03/02/2026", "2026-02-03T00:00"),
+        ("Tuesday, 3/2/2026", "2026-02-03T00:00"),
+        ("10:00 03/02/2026", "2026-02-03T10:00"),
+        ("03 02 2026", "2026-02-03T00:00"),
+        ("2026-02-03 10:00 GMT+2", "2026-02-03T08:00"),
+        ("2026-02-03 10:00 UTC-02:00", "2026-02-03T12:00"),
+        ("Tue Feb 03 2026 10:00:00 GMT+0200 (EET)", "2026-02-03T08:00"),
+        ("Tue, 03 Feb 2026 10:00:00 GMT", "2026-02-03T10:00"),
+    ],
+)
+def test_weekdays_times_and_zones_do_not_move_a_date(text, moment):
+    assert importing_cells.dates(cells(text), "dmy")[0].isoformat()[:16] == moment
+
+
+def test_states_are_read_in_any_spelling_and_what_is_left_out_is_told(load, tmp_path):
+    head = HEADER.strip() + ",Status,Accuracy,Run kind\n"
+    ends = ["PASSED,,Nightly", "FAILED,,", "ok,Mismatch,", "Not run,,", "ok,,Check"]
+    rows = [f"2026-01-0{day},net,R5,gpu,2,{end}\n" for day, end in enumerate(ends, 1)]
+    done = load(head + "".join(rows) + "2026-01-09,Net,R5,gpu,2,,,")
+    found = json.loads(exported(tmp_path / "farm.db"))["results"]
+    states = [row["accuracy"] or row["status"] for row in found]
+    assert states == ["ok", "crashed", "mismatch", "ok"]
+    assert "2 rows" in done.notes[0] and "'Net' and 'net'" in done.notes[1]
+    with pytest.raises(UsageError, match="line 2: status is 'amber'"):
+        load(head + "2026-02-01,net,R5,gpu,2,amber,,")
+
+
+@pytest.mark.parametrize(
     ("row", "problem"),
     [
         ("2026-02-30,m,d,gpu,1", "not a date"),
