@@ -25,7 +25,7 @@ class Nights:
     def __init__(self, store, phones=("A",), models=("net",), shared=False):
         self.store, self.suite = store, Suite("nightly", ())
         self.models = dict.fromkeys(models, 10.0)
-        self.runtime = 1.0
+        self.runtime, self.signature = 1.0, ""
         self.phones = dict.fromkeys(phones, 1.0)
         self.build, self.shared, self.confirms = "build-1", shared, True
         self.now = datetime.now(UTC) - timedelta(days=200)
@@ -38,7 +38,7 @@ class Nights:
     def case(self, model, phone):
         file = File.of(f"{model}.tflite", f"{self.models[model]} {model}".encode())
         runtime = Runtime("libruntime.so", File.of("libruntime.so", str(self.runtime).encode()))
-        key = CaseKey(model, f"id-{phone}", "gpu")
+        key = CaseKey(model, f"id-{phone}", "gpu", self.signature)
         return Case(key, Model(model, file), InputSet(), BUILT_IN["gpu"], Runner(), runtime)
 
     def latency_ms(self, case):

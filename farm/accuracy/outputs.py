@@ -181,7 +181,7 @@ def _non_finite(expected: Tensor, actual: Tensor, output: OutputVerdict) -> Outp
             f"has NaN or Inf in {unusable or size:,} of {size:,} values on the desktop itself, so "
             "there is nothing to compare them with. Check the model, and the range of its inputs."
         )
-        return replace(output, verdict="inconclusive", message=message)
+        return replace(output, verdict="inconclusive", kind="non-finite", message=message)
     return None
 
 

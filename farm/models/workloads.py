@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from farm.models import inputs
 from farm.models.description import describe
+from farm.records.cases import MAIN_SIGNATURE
 from farm.records.descriptions import Description, Signature
 from farm.records.errors import UsageError, nearest
 from farm.records.files import File
@@ -32,6 +33,7 @@ def workload(model: Model, signature: str, input_set: InputSet) -> Workload:
     _check_names(model, input_set.tensors, description.signatures)
     steps = _steps(model)
     if not steps:
+        signature = _meant(model, description, signature)
         sequence = [*_saving_first(model, description, signature, input_set), Step(signature)]
     elif signature in steps:
         sequence = list(steps.values())[: list(steps).index(signature) + 1]
@@ -52,6 +54,16 @@ def with_samples(original: Workload, samples: Sequence[Sample]) -> Workload:
     call = replace(original.call, samples=tuple(samples))
     digest = _digest([*original.prelude, call], original.checkpoints)
     return replace(original, call=call, inputs_sha256=digest)
+
+
+def _meant(model: Model, description: Description, signature: str) -> str:
+    """A case may be named after another version of its model, with more signatures or fewer."""
+    keys = [one.key for one in description.signatures]
+    if len(keys) == 1:
+        return ""
+    return signature or next(
+        (key for key in (*model.signatures, MAIN_SIGNATURE) if key in keys), ""
+    )
 
 
 def _steps(model: Model) -> dict[str, Step]:

@@ -8,6 +8,9 @@ from farm.records.files import File, files_in
 from farm.records.models import InputSet, Model
 from farm.records.runtimes import Runner, Runtime
 
+# The converter's name for the signature that a model has before it gains others.
+MAIN_SIGNATURE = "serving_default"
+
 
 @dataclass(frozen=True)
 class CaseKey:

@@ -64,7 +64,9 @@ class File:
                 digest = hashlib.file_digest(stream, "sha256").hexdigest()
                 return cls(path.name, digest, stream.tell(), path.absolute())
         except OSError as error:
-            raise UsageError(f"{path}: {error.strerror}. Check the path.") from error
+            dangling = isinstance(error, FileNotFoundError) and path.is_symlink()
+            link = f", a link to {path.readlink()}" if dangling else ""
+            raise UsageError(f"{path}{link}: {error.strerror}. Check the path.") from error
 
     @classmethod
     def of(cls, name: str, content: bytes) -> Self:

@@ -72,6 +72,14 @@ class Result:
         return (*found, *self.regressions)
 
     @property
+    def wrong_outputs(self) -> set[int]:
+        """By position, since a converter may rename them. -1 stands for the outputs as a whole."""
+        if not self.accuracy or self.accuracy.verdict != "mismatch":
+            return set()
+        outputs = self.accuracy.outputs
+        return {at for at, output in enumerate(outputs) if output.verdict == "mismatch"} or {-1}
+
+    @property
     def fails(self) -> bool:
         return self.side == "head" and bool(self.findings) and not self.excuse
 

@@ -112,7 +112,8 @@ def _objection(result: Result, wrong_on: dict[Hashable, str]) -> str:
     if result.status != "ok":
         return f"its status is {result.status}"
     if result.accuracy and result.accuracy.verdict == "mismatch":
-        kinds = sorted({output.kind for output in result.accuracy.outputs if output.kind})
+        wrong = (output for output in result.accuracy.outputs if output.verdict == "mismatch")
+        kinds = sorted({output.kind for output in wrong if output.kind})
         return "its output is wrong" + (f" ({', '.join(kinds)})" if kinds else "")
     if inputs := wrong_on.get(_but_inputs(result.key)):
         return f"its output is wrong on the input set {inputs}"

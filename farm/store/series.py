@@ -32,7 +32,7 @@ from sqlalchemy import (
     type_coerce,
 )
 
-from farm.records.cases import CaseKey
+from farm.records.cases import MAIN_SIGNATURE, CaseKey
 from farm.records.results import Result
 from farm.records.series import STATES, Point, Series
 from farm.store import cases, tables
@@ -209,7 +209,10 @@ def points(store: Store, result_ids: Iterable[int]) -> dict[int, Point]:
 def recent(
     store: Store, run_id: int, device_id: str, count: int
 ) -> dict[CaseKey, tuple[Point, ...]]:
-    """For each case that a run measured on a device: `count` earlier results, then its own."""
+    """For each case that a run measured on a device: `count` earlier results, then its own.
+
+    Those of a main signature include the ones from when it was its model's only one, or was not.
+    """
     own = _POINT.join(tables.cases).where(
         MEASURED, _RESULTS.run_id == run_id, tables.cases.c.device == device_id
     )
@@ -226,7 +229,7 @@ def recent(
             key = cases.key_of(last)
             rows = [
                 row
-                for case_id in parts[key]
+                for case_id in (one for name in _aliases(key) for one in parts.get(name, ()))
                 for row in connection.execute(
                     earlier, {"case": case_id, "before": last.measured_at}
                 )
@@ -237,6 +240,11 @@ def recent(
         key: tuple(_point(row, f"{row.runner_sha256} {sizes.get(row.run_id)}") for row in rows)
         for key, rows in found.items()
     }
+
+
+def _aliases(key: CaseKey) -> list[CaseKey]:
+    names = ("", MAIN_SIGNATURE)
+    return [replace(key, signature=name) for name in names] if key.signature in names else [key]
 
 
 def _launch_sizes(connection: Connection, run_ids: set[int]) -> dict[int, str]:

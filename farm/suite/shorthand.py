@@ -72,14 +72,18 @@ def _models(entry: Any, folder: Path) -> Iterator[dict[str, Any]]:
 
 
 def _model_files(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    return sorted(
-        file
-        for file in path.rglob("*")
-        if file.suffix.lower() in MODEL_SUFFIXES
-        and not any(part.startswith(".") for part in file.relative_to(path).parts)
-    )
+    return sorted(_below(path, frozenset())) if path.is_dir() else [path]
+
+
+def _below(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
+    """Links are followed, except back to a folder `above`."""
+    if (real := folder.resolve()) in above:
+        return
+    for path in folder.glob("[!.]*"):
+        if path.is_dir():
+            yield from _below(path, above | {real})
+        elif path.suffix.lower() in MODEL_SUFFIXES:
+            yield path
 
 
 def _variant(name: str, value: Any) -> dict[str, Any]:

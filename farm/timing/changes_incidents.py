@@ -61,6 +61,9 @@ def _followed(known: Tracked, tonight: Point, again: Confirmation | None) -> Tra
         return None  # it is the baseline now
     if kind == "latency":
         return _followed_latency(known, tonight, again) if timed(tonight) else None
+    usual = known.good.accuracy if known.good else "match"
+    if kind == "mismatch" and tonight.accuracy == "inconclusive" != usual:
+        return None  # outputs that can no longer be judged are not mended
     showing = shows(kind, tonight, known.good)
     if showing is False:
         return replace(known, recovered=True)

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from farm.records.cases import Case, CaseKey
+from farm.records.cases import MAIN_SIGNATURE, Case, CaseKey
 from farm.records.devices import DeviceInfo
 from farm.records.files import File
 from farm.records.gate import Gate
@@ -58,8 +58,8 @@ def plan(
     Raises UsageError for bad input on either side.
     """
     comparable = _comparable(base, head)
-    before = {case.key: case for case in planning.plan(comparable, infos)}
     after = planning.plan(head, infos)
+    before = _named_as(after, planning.plan(comparable, infos))
     pairings = [_pair(case, before.get(case.key), base.gate, head.gate) for case in after]
     notes = (
         *_differences("Added", after, before.values()),
@@ -112,6 +112,26 @@ def _comparable(base: Suite, head: Suite) -> Suite:
     if len(runtimes) == len(head.runtimes) == 1:
         runtimes = (replace(runtimes[0], label=head.runtimes[0].label),)
     return replace(base, steady=head.steady, runtimes=runtimes)
+
+
+def _named_as(heads: Sequence[Case], bases: Sequence[Case]) -> dict[CaseKey, Case]:
+    """The base's cases by key. A lone signature has no name in a key, so where a model has gained
+    or lost others, the case of that signature gets the head's key.
+    """
+    found = {case.key: case for case in bases}
+    for head in heads:
+        if head.key in found or head.problem or head.model.steps:
+            continue
+        name = _signature(head)
+        base = found.get(replace(head.key, signature="" if head.key.signature else name))
+        if base and not base.model.steps and name == (name if base.problem else _signature(base)):
+            model = replace(base.model, signatures=(name,))
+            found[head.key] = replace(found.pop(base.key), key=head.key, model=model)
+    return found
+
+
+def _signature(case: Case) -> str:
+    return case.key.signature or planning.workload(case).call.signature or MAIN_SIGNATURE
 
 
 def _pair(head: Case, base: Case | None, base_gate: Gate, head_gate: Gate) -> Pairing:

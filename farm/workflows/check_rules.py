@@ -21,14 +21,15 @@ def against_base(head: Result, base: Result, gate: Gate) -> Result:
         return head
     if base.status == "not-run":
         return unsure(head, f"The base did not run: {base.message}", gate)
-    head = replace(head, regressions=(*head.regressions, *_lost_delegation(head, base)))
+    lost = (*_lost_delegation(head, base), *_lost_numbers(head, base))
+    head = replace(head, regressions=(*head.regressions, *lost))
     if head.status in RAN and base.status != head.status and not head.regressions:
         note = f"The base's status was {base.status}, so there is no time to compare with."
         head = replace(head, notes=(*head.notes, note))
-    if _wrong_outputs(head) and head.speed and head.speed.verdict == "faster":
+    if head.wrong_outputs and head.speed and head.speed.verdict == "faster":
         reason = "It took less time, but a wrong output is never faster."
         # It is surely not slower, which is all that a PR with a known mismatch has to show.
-        known = head.excuse or _wrong_outputs(head) <= _wrong_outputs(base)
+        known = head.excuse or head.wrong_outputs <= base.wrong_outputs
         speed = replace(head.speed, verdict="same" if known else "inconclusive", message=reason)
         head = replace(head, speed=speed)
     return head
@@ -114,21 +115,24 @@ def _excuse(finding: str, head: Result, base: Result | None, gate: Gate) -> str:
         return ""
     if finding in _BROKEN and base.status in _BROKEN:
         return f"Not new: the base's status is {base.status}."
-    if finding == "mismatch" and _wrong_outputs(head) <= _wrong_outputs(base):
+    if finding == "mismatch" and head.wrong_outputs <= base.wrong_outputs:
         return "Not new: the base has this mismatch too."
-    if finding == "slower" and _wrong_outputs(base) and not _wrong_outputs(head):
+    if finding == "slower" and base.wrong_outputs and not head.wrong_outputs:
         return "The base's outputs were wrong, so its time is no baseline."
     if finding == "slower" and any(matches(one, head.key.model) for one in gate.allow_slower):
         return "This slowdown is allowed."
     return ""
 
 
-def _wrong_outputs(result: Result) -> set[int]:
-    """By position, since a converter may rename them. -1 stands for the outputs as a whole."""
-    if not result.accuracy or result.accuracy.verdict != "mismatch":
-        return set()
-    outputs = result.accuracy.outputs
-    return {at for at, output in enumerate(outputs) if output.verdict == "mismatch"} or {-1}
+def _lost_numbers(head: Result, base: Result) -> Iterator[str]:
+    """A model that is NaN on the desktop too has no mismatch, and is broken all the same."""
+    if _undefined(head) and base.accuracy and base.accuracy.outputs and not _undefined(base):
+        yield "Its outputs now have NaN or Inf on the desktop too, and the base's have none."
+
+
+def _undefined(result: Result) -> bool:
+    outputs = result.accuracy.outputs if result.accuracy else ()
+    return any(one.verdict == "inconclusive" and one.kind == "non-finite" for one in outputs)
 
 
 def _lost_delegation(head: Result, base: Result) -> Iterator[str]:

@@ -28,5 +28,5 @@ def apply(result: Result, expected: Iterable[Expected], device: DeviceInfo, toda
     if failed:
         note = f"It was expected to fail only until {entry.until} ({entry.reason})."
     else:
-        note = f"The suite expects it to fail ({entry.reason}), and it did not."
+        note = f"The suite expects it to fail ({entry.reason}), but it ran and was not wrong."
     return replace(result, notes=(*result.notes, note))

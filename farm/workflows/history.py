@@ -15,6 +15,7 @@ from farm.records.devices import DeviceInfo
 from farm.records.incidents import ChangeKind, Confirmation, Tracked
 from farm.records.results import Result
 from farm.records.runs import Run
+from farm.records.series import Point
 from farm.records.suites import Suite
 from farm.reports import units
 from farm.store import Store, devices, incidents, results, runs, series
@@ -105,10 +106,21 @@ def _standings(
     for one in tracked:
         by_case[one.change.key].append(one)
     shared = device.is_host or device.simulated
-    return [
-        Standing(key, points[:-1], points[-1], by_case[key], shared)
-        for key, points in series.recent(store, run_id, device.id, changes_tonight.WINDOW).items()
-    ]
+    standings = []
+    for key, points in series.recent(store, run_id, device.id, changes_tonight.WINDOW).items():
+        known = [one for one in by_case[key] if not _outgrown(store, one, points[-1])]
+        standings.append(Standing(key, points[:-1], points[-1], known, shared))
+    return standings
+
+
+def _outgrown(store: Store, known: Tracked, tonight: Point) -> bool:
+    """An accepted mismatch does not cover another output that new files or a new system break."""
+    if not (known.accepted and known.change.kind == "mismatch" == tonight.accuracy):
+        return False
+    if (tonight.recipe, tonight.build) == (known.bad.recipe, known.bad.build):
+        return False
+    then, now = (results.get(store, point.result_id) for point in (known.bad, tonight))
+    return not now.wrong_outputs <= then.wrong_outputs
 
 
 def _confirmation(

@@ -38,6 +38,11 @@ def opened(run: Run, group: Sequence[Tracked], infos: Mapping[str, DeviceInfo]) 
     advice = _ADVICE[cause] if cause != "unknown" or group[0].good else _NEVER_GOOD
     if all(one.change.kind == "mismatch" for one in group):
         advice = f"`farm explain` finds the operator. {advice}"
+    if others := {one.good.suite for one in group if one.good and one.good.suite != one.bad.suite}:
+        advice += (
+            f" The last good result is from the suite {min(others)}. If that has another model of "
+            "this name, give one of them a `name` of its own."
+        )
     return Incident(
         id=0,
         state="open",

@@ -170,3 +170,15 @@ def test_a_value_of_any_type_is_read_or_refused(suite, data):
     for text in ("\n".join(lines), top):
         with contextlib.suppress(UsageError):
             assert suite(text).models
+
+
+def test_links_in_a_folder_of_models_are_followed_but_not_in_circles(tmp_path):
+    for folder in ("models", "elsewhere"):
+        (tmp_path / folder).mkdir()
+    (tmp_path / "elsewhere" / "a.tflite").write_bytes(b"a")
+    (tmp_path / "models" / "vision").symlink_to("../elsewhere")
+    (tmp_path / "elsewhere" / "back").symlink_to("../models")
+    assert [model.name for model in load([tmp_path / "models"]).models] == ["a"]
+    (tmp_path / "models" / "b.tflite").symlink_to("gone.tflite")
+    with pytest.raises(UsageError, match=r"a link to gone\.tflite"):
+        load([tmp_path / "models"])

@@ -3,9 +3,10 @@ from dataclasses import replace
 
 import pytest
 
+from examples.make_models import Graph, build
 from farm.records.devices import DeviceInfo
 from farm.suite import Overrides
-from farm.workflows import check_plan, check_sides
+from farm.workflows import check_plan, check_sides, planning
 from tests.workflows.planted import Planted, model
 
 PIXEL = DeviceInfo("p0", "S0", "linux-x86_64", "Pixel 8", "Tensor G3", "15", "build/1")
@@ -66,3 +67,27 @@ def test_only_identical_phones_share_the_pairs_out(plan, tmp_path):
     assert load() == dict.fromkeys(["p0", "p1", "p2", "updated"], 6)
     assert load(split=True) == {"p0": 2, "p1": 2, "p2": 2, "updated": 6}
     assert load(split=True, away=["p0"]) == {"p1": 3, "p2": 3, "updated": 6}
+
+
+def signed(*keys):
+    """Each signature takes a tensor as long as its name."""
+    graphs = [Graph(key) for key in keys]
+    for graph in graphs:
+        shape = (1, len(graph.key or "serving_default"))
+        x = graph.input("x", shape)
+        graph.output("y", graph.op("ADD", [x, x], shape, options="Add"))
+    return build(*graphs)
+
+
+@pytest.mark.parametrize("lone", ["serving_default", "encode", None])
+@pytest.mark.parametrize("sides", [("one", "two"), ("two", "one")])
+def test_a_signature_is_compared_when_its_model_gains_or_loses_another(plan, tmp_path, lone, sides):
+    kept = lone or "serving_default"
+    (tmp_path / "one.tflite").write_bytes(signed(lone))
+    (tmp_path / "two.tflite").write_bytes(signed("aux", kept))
+    planned = plan(*(f"{side}.tflite" for side in sides))
+    pairs = [(one.base, one.head) for one in planned.pairings if one.base]
+    assert len(pairs) == 2 and all(base.key == head.key for base, head in pairs)
+    shapes = {planning.workload(case).call.samples[0][0].data.shape for case in pairs[0]}
+    assert shapes == {(1, len(kept))}
+    assert all("aux" in note for note in planned.notes)

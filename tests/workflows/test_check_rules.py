@@ -17,6 +17,11 @@ def wrong(*verdicts, speed="same"):
     return result(accuracy=Accuracy("mismatch", outputs=outputs), speed=Speed(speed))
 
 
+def undefined():
+    output = OutputVerdict("y", "inconclusive", "non-finite")
+    return result(accuracy=Accuracy("inconclusive", outputs=(output,)))
+
+
 def taking(delegated, total):
     return result(delegation=Delegation("gpu", True, delegated, total))
 
@@ -25,6 +30,12 @@ def taking(delegated, total):
     ("base", "head", "fails"),
     [
         (result(), wrong("mismatch"), True),
+        (
+            result(accuracy=Accuracy("match", outputs=(OutputVerdict("y", "match"),))),
+            undefined(),
+            True,
+        ),
+        (undefined(), undefined(), False),
         (wrong("mismatch"), wrong("mismatch"), False),
         (wrong("mismatch", "match"), wrong("mismatch", "mismatch"), True),
         (wrong("mismatch"), wrong("mismatch", speed="slower"), True),

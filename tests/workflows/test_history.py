@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from farm.records.accuracy import Accuracy
+from farm.records.accuracy import Accuracy, OutputVerdict
 from farm.records.errors import UsageError
 from farm.records.launches import Sizing
 from farm.store import Store, incidents, results
@@ -151,6 +151,40 @@ def test_an_unconfirmed_slowdown_stays_out_of_an_incident_of_wrong_outputs(sqlit
     assert [change.kind for change in outcome.incidents[0].changes] == ["mismatch"]
 
 
+def wrong_at(*places):
+    outputs = (OutputVerdict(f"y{at}", "mismatch" if at in places else "match") for at in range(2))
+    return Accuracy("mismatch", outputs=tuple(outputs))
+
+
+def test_an_accepted_mismatch_covers_no_other_output_of_a_new_model(sqlite):
+    nights = Nights(sqlite)
+    nights.run()
+    nights.run(accuracy=wrong_at(0))
+    accept(sqlite, 1, "Only a debugging output.")
+    nights.models["net"] = 10.1
+    assert nights.run(accuracy=wrong_at(0)).exit_code == 0
+    nights.models["net"] = 10.2
+    for _ in range(2):
+        code, told = story(nights.run(accuracy=wrong_at(1)))
+        assert code == 1 and [one[0] for one in told if one[1] == "open"] == [2]
+    assert nights.run().exit_code == 0
+
+
+@pytest.mark.parametrize(("usual", "state"), [("match", "open"), ("inconclusive", "closed")])
+def test_outputs_that_can_no_longer_be_judged_are_not_mended(sqlite, usual, state):
+    nights = Nights(sqlite)
+    nights.run(accuracy=Accuracy(usual))
+    nights.run(accuracy=wrong_at(0))
+    assert nights.run(accuracy=Accuracy("inconclusive")).incidents[0].state == state
+
+
+def test_a_baseline_from_another_suite_is_pointed_out(sqlite):
+    nights = Nights(sqlite)
+    nights.run()
+    nights.suite, nights.models["net"] = replace(nights.suite, name="other"), 20.0
+    assert "from the suite nightly" in nights.run().incidents[0].advice
+
+
 def test_small_slowdowns_add_up(sqlite):
     nights = Nights(sqlite)
     codes = []
@@ -259,3 +293,10 @@ def test_the_title_grows_with_the_incident(sqlite):
     assert "2 cases" not in nights.run(only=["a"]).incidents[0].title
     (incident,) = nights.run().incidents
     assert "2 cases" in incident.title
+
+
+def test_a_model_that_gains_a_signature_keeps_its_baseline(sqlite):
+    nights = Nights(sqlite)
+    nights.run()
+    nights.signature, nights.models["net"] = "serving_default", 20.0
+    assert story(nights.run()) == (1, [(1, "open", "model")])

@@ -67,5 +67,5 @@ def test_an_expected_failure_is_excused_until_its_day_ends():
     expired = judged(WRONG, day=1, month=2)
     assert expired.fails
     assert "only until 2027-01-31" in expired.summary
-    assert "it did not" in judged(OK).summary
+    assert "was not wrong" in judged(OK).summary
     assert exit_code(OK, judged(NOT_RUN)) == 3
