@@ -14,7 +14,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from datetime import timedelta
 from itertools import product
 from multiprocessing import get_context
@@ -35,6 +35,7 @@ MODELS, NIGHTS, LAUNCHES, ITERATIONS = 60, 90, 5, 60
 # With the number of entries in a profile: a delegate's partition is one.
 DELEGATES = {"cpu": 70, "xnnpack": 70, "gpu": 3, "nnapi": 6}
 TYPES = ("CONV_2D", "DEPTHWISE_CONV_2D", "ADD", "PAD", "RESHAPE", "MEAN", "LOGISTIC", "SOFTMAX")
+ROUNDS = 5
 TARGETS = {"write_s": 15, "memory_mb": 1000, "size_mb": 15, "usable_s": 2, "filter_ms": 100}
 
 # Until the last row is searchable, counted from the start of navigation.
@@ -224,13 +225,22 @@ def measure(phone_count, browser):
         )
 
 
+def repeated(phone_count, browser):
+    """Each figure's median."""
+    rounds = [astuple(measure(phone_count, browser)) for _ in range(ROUNDS)]
+    print(*(Figures(*(round(value, 2) for value in one)) for one in rounds), sep="\n")
+    return Figures(*np.median(rounds, axis=0).tolist())
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--phones", type=int, default=40)
     phone_count = parser.parse_args().phones
     with sync_playwright() as playwright:
         browser = launch_chromium(playwright)
-        tenth, whole = measure(max(4, phone_count // 10), browser), measure(phone_count, browser)
+        tenth, whole = (
+            repeated(count, browser) for count in (max(4, phone_count // 10), phone_count)
+        )
     print(f"{'':14}{'a tenth':>10}{'whole':>10}{'ratio':>8}{'target':>8}")
     missed = []
     for name, value in vars(whole).items():
