@@ -38,11 +38,14 @@ TYPES = ("CONV_2D", "DEPTHWISE_CONV_2D", "ADD", "PAD", "RESHAPE", "MEAN", "LOGIS
 ROUNDS = 5
 TARGETS = {"write_s": 15, "memory_mb": 1000, "size_mb": 15, "usable_s": 2, "filter_ms": 100}
 
-# Until the last row is searchable, counted from the start of navigation.
+# From the start of navigation: until the last row can be searched, and until the file has loaded.
 USABLE = """async () => {
-  while (document.querySelector('[aria-busy="true"]')) await new Promise(requestAnimationFrame);
-  await new Promise(requestAnimationFrame);
-  return performance.now();
+  const until = async (ready) => {
+    do await new Promise(requestAnimationFrame); while (!ready());
+    return performance.now();
+  };
+  const usable = await until(() => document.querySelector('#delegates [aria-busy="false"]'));
+  return [usable, await until(() => document.readyState !== "loading")];
 }"""
 # From the input event to the frame after it.
 FILTER = """async ([name, value]) => {
@@ -71,6 +74,7 @@ class Figures:
     memory_mb: float
     size_mb: float
     usable_s: float
+    loaded_s: float
     filter_ms: float
     open_case_ms: float
 
@@ -205,8 +209,8 @@ def measure(phone_count, browser):
             sys.exit("farm report failed")
         report = Path(out) / "index.html"
         page = browser.new_page(viewport={"width": 1360, "height": 900})
-        page.goto(report.as_uri())
-        usable_ms = page.evaluate(USABLE)
+        page.goto(report.as_uri(), wait_until="commit")
+        usable_ms, loaded_ms = page.evaluate(USABLE)
         filter_ms = max(page.evaluate(FILTER, change) for change in FILTERS)
         started = time.perf_counter()
         page.locator("#delegates .cell.good a").last.click()
@@ -220,6 +224,7 @@ def measure(phone_count, browser):
             memory_mb=usage.ru_maxrss * 1024 / 1e6,
             size_mb=report.stat().st_size / 1e6,
             usable_s=usable_ms / 1000,
+            loaded_s=loaded_ms / 1000,
             filter_ms=filter_ms,
             open_case_ms=open_case_ms,
         )

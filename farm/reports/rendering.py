@@ -2,9 +2,11 @@
 
 import base64
 import gzip
+import pickle
 import re
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from itertools import pairwise
@@ -13,9 +15,10 @@ from typing import Any, TypeVar
 
 import orjson
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
+from jinja2.bccache import Bucket, BytecodeCache, FileSystemBytecodeCache
 from markupsafe import Markup, escape
 
-from farm.records.files import data_dir, write_atomically
+from farm.records.files import cache_dir, data_dir, write_atomically
 from farm.reports import labels, units
 
 T = TypeVar("T")
@@ -122,10 +125,23 @@ class _Environment(Environment):
     getattr = staticmethod(getattr)  # type: ignore[assignment]  # `a.b` is never `a["b"]`
 
 
+class _Compiled(BytecodeCache):
+    """Compiling the templates takes half a second. A cache that cannot be used costs only that."""
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        with suppress(OSError, EOFError, pickle.UnpicklingError):
+            FileSystemBytecodeCache(str(cache_dir("templates"))).load_bytecode(bucket)
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        with suppress(OSError):
+            FileSystemBytecodeCache(str(cache_dir("templates"))).dump_bytecode(bucket)
+
+
 @cache
 def _environment() -> Environment:
     environment = _Environment(
         loader=FileSystemLoader(data_dir("reports") / "templates"),
+        bytecode_cache=_Compiled(),
         autoescape=True,
         auto_reload=False,
         undefined=StrictUndefined,

@@ -31,8 +31,8 @@ from farm.store.database import Store
 
 _BATCH_CASES = 600
 _HASH_DIGITS = 8
-# The database writes integers much faster than floats.
-_FIGURES = {"latency_ms": 1e9, "load_ms": 1e9, "peak_memory_bytes": 1}
+# Each is read as an integer, so many times its value: those are far quicker to write than floats.
+_FIGURES = {"latency_ms": 1e7, "load_ms": 1e4, "peak_memory_bytes": 1}
 _LARGEST = 1e18
 # Between texts that the database joins. Users' text can hold any fixed separator.
 _BETWEEN_FIELDS, _BETWEEN_ROWS = (f"\n{secrets.token_hex(4)}" for _ in range(2))

@@ -80,7 +80,10 @@ def _percentiles(samples: Sequence[bytes]) -> list[list[int]]:
         alike = np.flatnonzero(counts == count)
         table = np.frombuffer(b"".join([samples[at] for at in alike.tolist()]), "<i8")
         ends = [count // 20, count // 4, -1 - count // 4, -1 - count // 20]
-        found[alike, :4] = np.sort(table.reshape(-1, count))[:, ends]
+        times_ns = np.sort(table.reshape(-1, count))[:, ends]
+        # Four digits are more than a report shows, and the rest would be a tenth of its size.
+        grain = 10 ** np.log10(np.maximum(times_ns, 1000) / 1000).astype(int)
+        found[alike, :4] = (times_ns + grain // 2) // grain * grain
     return list(found.tolist())
 
 

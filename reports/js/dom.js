@@ -13,7 +13,7 @@ function inflate(pack) {
   const packed = atob(pack.dataset.gzip);
   const bytes = new Uint8Array(packed.length);
   for (let index = 0; index < bytes.length; index++) bytes[index] = packed.charCodeAt(index);
-  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip")));
+  return new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("gzip")));
 }
 
 /** Only for HTML that the templates rendered, and so escaped. */

@@ -20,6 +20,7 @@ async function route() {
 
 /** Its page and the numbers of its charts, or null if the report has no such case. */
 async function findCase(id) {
+  if (document.readyState === "loading") await new Promise((done) => addEventListener("DOMContentLoaded", done));
   const number = id.slice("case-".length);
   const batch = document.querySelector(`[data-cases~="${number}"]`);
   if (!batch) return null;

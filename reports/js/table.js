@@ -3,6 +3,7 @@
 const PAGE_ROWS = 30;
 const ROW_HEIGHT = 90; // in pixels, of a row of the matrix, which is the costliest to lay out
 const collator = new Intl.Collator("en", { numeric: true });
+const counter = new Intl.NumberFormat("en");
 
 class Listing {
   constructor(root) {
@@ -37,6 +38,9 @@ class Listing {
     this.entries.push(...(await Promise.all(packs.map(outlineRows))).flat());
     this.root.ariaBusy = "false";
     this.draw();
+    for (const { cellIndex } of this.headings) {
+      afterFrame(() => this.entries.forEach((entry) => sortValue(entry, cellIndex)));
+    }
   }
 
   makeSortable(heading) {
@@ -67,23 +71,23 @@ class Listing {
   /** Put the state into the URL. */
   changed() {
     this.limit = PAGE_ROWS;
-    history.replaceState(history.state, "", this.draw(Math.ceil(innerHeight / ROW_HEIGHT)));
+    const room = innerHeight - Math.max(0, this.body.getBoundingClientRect().top);
+    history.replaceState(history.state, "", this.draw(Math.max(1, Math.ceil(room / ROW_HEIGHT))));
   }
 
   /** Draws `atOnce` rows, and the rest after the next frame. Returns the fragment that leads here. */
   draw(atOnce = this.limit) {
     const state = Object.fromEntries(new FormData(this.form));
-    const words = state.q.toLowerCase().split(/\s+/);
+    const words = state.q.toLowerCase().match(/\S+/g) ?? [];
     const found = this.sort(this.entries.filter((entry) => matches(entry, words, state)), state.sort);
-    const rows = (this.rows = found.slice(0, this.limit).map(wholeRow));
-    for (const part of [this.root.querySelector("thead"), ...rows]) {
-      for (const cell of part.querySelectorAll("[data-column]")) {
-        cell.hidden = Boolean(state.delegate) && cell.dataset.column !== state.delegate;
-      }
-    }
-    if (rows.length !== this.body.rows.length || rows.some((row, at) => row !== this.body.rows[at])) {
-      this.body.replaceChildren(...rows.slice(0, atOnce));
-      afterFrame(() => this.body.append(...this.rows.slice(this.body.rows.length)));
+    const shown = (this.shown = found.slice(0, this.limit));
+    this.delegate = state.delegate;
+    this.showColumns(this.root.querySelector("thead"));
+    if (shown.length === this.body.rows.length && shown.every(({ row }, at) => row === this.body.rows[at])) {
+      this.rowsOf(shown);
+    } else {
+      this.body.replaceChildren(...this.rowsOf(shown.slice(0, atOnce)));
+      afterFrame(() => this.body.append(...this.rowsOf(this.shown.slice(this.body.rows.length))));
     }
     this.drawCounts(found.length);
     const query = new URLSearchParams(Object.entries(state).filter(([, value]) => value)).toString();
@@ -92,13 +96,25 @@ class Listing {
     return fragment;
   }
 
+  rowsOf(entries) {
+    return entries.map((entry) => this.showColumns(wholeRow(entry)));
+  }
+
+  /** Of the delegates' columns in `part`, only that of the chosen one. */
+  showColumns(part) {
+    for (const cell of part.querySelectorAll("[data-column]")) {
+      cell.hidden = Boolean(this.delegate) && cell.dataset.column !== this.delegate;
+    }
+    return part;
+  }
+
   drawCounts(found) {
-    const [some, all] = [found, this.entries.length].map((count) => count.toLocaleString("en"));
+    const [some, all] = [found, this.entries.length].map(counter.format);
     this.form.querySelector("output").value = `${some} of ${all}`;
     this.root.querySelector("p.empty").hidden = found > 0;
     const more = this.root.querySelector(".more");
     more.hidden = found <= this.limit;
-    more.textContent = `Show more (${(found - this.limit).toLocaleString("en")} left)`;
+    more.textContent = `Show more (${counter.format(found - this.limit)} left)`;
   }
 
   /** Cells without a value come last in either direction. */
@@ -110,11 +126,12 @@ class Listing {
     }
     if (!sorted) return entries;
     const column = sorted.cellIndex;
-    const keyed = entries.map((entry) => [sortValue(entry, column), entry]);
-    keyed.sort(([a], [b]) => {
-      if (a === null || b === null) return (a === null) - (b === null);
-      return sign * (typeof a === "number" ? a - b : collator.compare(a, b));
-    });
+    const values = entries.map((entry) => sortValue(entry, column));
+    // Names repeat, and are far slower to compare than numbers.
+    const names = [...new Set(values.filter((value) => typeof value === "string"))].sort(collator.compare);
+    const ranks = new Map(names.map((name, rank) => [name, rank]));
+    const keyed = values.map((value, at) => [value === null ? Infinity : sign * (ranks.get(value) ?? value), entries[at]]);
+    keyed.sort(([a], [b]) => a - b || 0);
     return keyed.map(([, entry]) => entry);
   }
 }
@@ -127,7 +144,7 @@ function describeRow(row) {
     row,
     text: named.map((cell) => cell.textContent).join(" ").toLowerCase(),
     device: row.getAttribute("data-device"),
-    values: [], // by column, once it has been sorted by
+    values: [], // to sort by, for each column that has been read
     cases: (parts.length ? parts : [row]).map(describeCase),
   };
 }
@@ -161,7 +178,8 @@ function matches(entry, words, { device, delegate, show }) {
 
 function sortValue({ row, values }, column) {
   if (!(column in values)) {
-    const cell = row.cells[column];
+    let cell = row.firstElementChild; // making each row's `cells` would take longer than the sort
+    for (let at = 0; at < column; at++) cell = cell.nextElementSibling;
     const value = cell.getAttribute("data-value");
     values[column] = value === null ? cell.textContent.trim() : value === "" ? null : Number(value);
   }

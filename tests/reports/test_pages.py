@@ -106,6 +106,13 @@ def test_a_search_finds_one_case_by_delegate_and_state(site, visit, query, model
     expect(rows(visit(site / NIGHTLY, f"#delegates?{query}"))).to_have_text(models)
 
 
+def test_a_cell_opens_its_case_wherever_it_is_clicked(site, visit):
+    page = visit(site / NIGHTLY)
+    cell = page.locator('#delegates [data-show="crashed"]')
+    cell.click(position={"x": 100, "y": cell.bounding_box()["height"] - 3})
+    expect(page.locator(".case.open h1")).to_have_text("beta with gpu")
+
+
 def test_a_link_to_a_case_that_is_not_there_says_so(site, visit):
     expect(visit(site / NIGHTLY, "#case-99999").get_by_text("no such case")).to_be_in_viewport()
 
