@@ -7,7 +7,7 @@ after a serial; it is read as part of a measured device's when exactly one has t
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import replace
+from dataclasses import fields, replace
 from datetime import datetime
 from functools import reduce
 from itertools import pairwise
@@ -99,8 +99,9 @@ def read(
             condition &= _RESULTS.case_id.in_(owners)
         table = _table(connection, condition, owners)
     order = np.lexsort((table[1], table[2], table[0]))
-    for column in table:
-        column[:] = column[order]
+    if (np.diff(order) < 0).any():  # an import stores its series in order
+        for column in table:
+            column[:] = column[order]
     edges = np.searchsorted(table[0], np.arange(len(names) + 1))
     return {
         key: Series(*table[1:, start:end])
@@ -150,10 +151,17 @@ def _table(
     query = query.join_from(tables.results, tables.runs).where(condition)
     last_id = connection.scalar(select(func.max(_RESULTS.id))) or 0
     batches = (
-        query.where(_RESULTS.id.between(start, start + _BATCH_ROWS - 1))
-        for start in range(0, last_id + 1, _BATCH_ROWS)
+        query.where(_RESULTS.id.between(start, min(start + _BATCH_ROWS - 1, last_id)))
+        for start in range(1, last_id + 1, _BATCH_ROWS)
     )
-    table = np.concatenate([_part(connection.execute(batch)) for batch in batches], axis=1)
+    table = np.empty((1 + len(fields(Series)), last_id))  # what is not filled takes no memory
+    filled = 0
+    for batch in batches:
+        part = _part(connection.execute(batch))
+        for column, values in zip(table, part, strict=True):
+            column[filled : filled + len(values)] = values
+        filled += len(part[0])
+    table = table[:, :filled]
     case_ids = table[0].astype(np.int64)
     lookup = np.full(max(case_ids.max(initial=0), *owners, 0) + 1, -1)
     lookup[list(owners)] = list(owners.values())
@@ -168,7 +176,7 @@ def joined(connection: Connection, column: ColumnElement[Any]) -> FunctionElemen
     return func.aggregate_strings(text, " ")
 
 
-def _part(answer: CursorResult[Any]) -> NDArray[np.float64]:
+def _part(answer: CursorResult[Any]) -> list[NDArray[Any]]:
     *plain, moments, rest = (text or "" for text in answer.one())
     case_ids, ids, latency_ps = (np.fromstring(text, np.int64, sep=" ") for text in plain)
     seconds = np.frombuffer(f"{moments} ".encode(), _MOMENT, len(ids))["seconds"]
@@ -179,7 +187,7 @@ def _part(answer: CursorResult[Any]) -> NDArray[np.float64]:
     order = ids.argsort(kind="stable")
     extras[:, order[ids.searchsorted(own_ids, sorter=order)]] = given
     latency_ms = np.where(latency_ps > 0, latency_ps / _PS_PER_MS, np.nan)
-    return np.vstack((case_ids, ids, times_s, extras[0], latency_ms, extras[1:]))
+    return [case_ids, ids, times_s, extras[0], latency_ms, *extras[1:]]
 
 
 def last_starts(store: Store) -> dict[str, datetime]:

@@ -7,7 +7,7 @@ docs/history.md has the reasoning and the measured rates.
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import pairwise
 
 import numpy as np
@@ -37,6 +37,7 @@ _PROPOSAL_SHARE = 0.65  # of that evidence, for a cut to be proposed
 _WINDOWS = (4, 16)
 # A level's noise is estimated as if it had so many more results with the whole series' noise.
 _POOLED_RESULTS = 12
+_KEPT_LENGTH = 500  # the contrasts of all lengths up to this take 15 MB
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class _Noise:
 def steps(values: ArrayLike, min_change_percent: float = MIN_CHANGE_PERCENT) -> list[Step]:
     """Oldest first. A value that is NaN or not positive is a gap, and keeps its index."""
     given = np.asarray(values, dtype=np.float64)
-    places = np.flatnonzero((given > 0) & (given < np.inf))
+    (places,) = ((given > 0) & (given < np.inf)).nonzero()
     if len(places) < MIN_RESULTS:
         return []
     logs = np.log(given[places])
@@ -135,16 +136,18 @@ def _needed(count: int) -> Floats:
     return np.minimum(_EVIDENCE_NEWEST + _EVIDENCE_PER_LOG_AGE * np.log(ages), _EVIDENCE_OLD)
 
 
-@lru_cache(maxsize=16)
 def _contrasts(count: int) -> tuple[NDArray[np.intp], Floats, Floats]:
     """For each window and each place of a cut among `count` values: where the windows before and
-    after it end, their lengths, and the evidence that a shift of 1 between them is.
+    after it end, one over their lengths, and the evidence that a shift of 1 between them is.
     """
     at = np.arange(MIN_LEVEL, count - MIN_LEVEL + 1)
     reach = np.array([*_WINDOWS, count])[:, None]
     left, right = np.minimum(at, reach), np.minimum(count - at, reach)
-    ends, lengths = np.array([at - left, at + right]), np.array([left, right], np.float64)
-    return ends, lengths, left * right / (left + right)
+    ends, shares = np.array([at - left, at + right]), 1 / np.array([left, right])
+    return ends, shares, 1 / shares.sum(axis=0)
+
+
+_kept_contrasts = cache(_contrasts)
 
 
 def _propose(logs: Floats, sigma: float, floor: float) -> list[int]:
@@ -156,11 +159,16 @@ def _propose(logs: Floats, sigma: float, floor: float) -> list[int]:
         start, end = spans.pop()
         if end - start < 2 * MIN_LEVEL:
             continue
-        (before, after), (left, right), weight = _contrasts(end - start)
-        own, inner = sums[start : end + 1], slice(start + MIN_LEVEL, end - MIN_LEVEL + 1)
-        shift = (own.take(after) - sums[inner]) / right - (sums[inner] - own.take(before)) / left
-        shift *= shift
-        best = (shift * weight * (shift >= (floor / 2) ** 2)).max(axis=0)
+        count, inner = end - start, slice(start + MIN_LEVEL, end - MIN_LEVEL + 1)
+        ends, shares, weight = (_kept_contrasts if count <= _KEPT_LENGTH else _contrasts)(count)
+        means = sums[start : end + 1].take(ends)  # those of the windows before come out negated
+        means -= sums[inner]
+        means *= shares
+        squares = np.square(means[0] + means[1])
+        evidence = squares * weight
+        if not np.count_nonzero(evidence > bar[inner]):
+            continue
+        best = (evidence * (squares >= (floor / 2) ** 2)).max(axis=0)
         passing = best * (best > bar[inner])
         if passing[at := int(passing.argmax())]:
             cut = inner.start + at
@@ -234,8 +242,9 @@ class _Fit:
         values = self.logs[start:end]
         distance = np.abs(values - _median(values))
         own = _median(distance) * _MAD_TO_SIGMA if len(values) >= MIN_RESULTS else 0
-        reach = max(_OUTLIER_SIGMAS * max(self.sigma, own), distance.min())
-        usual = values[distance <= reach]
+        usual = values[distance <= _OUTLIER_SIGMAS * max(self.sigma, own)]
+        if not len(usual):
+            usual = values[distance == distance.min()]
         mean = float(usual.sum()) / len(usual)
         rest = usual - mean
         return _Level(start, end, mean, len(rest), float(rest @ rest), float(rest[1:] @ rest[:-1]))

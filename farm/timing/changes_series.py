@@ -74,6 +74,8 @@ def _failures(state: Floats) -> Iterator[Turn]:
 
 def _lost_shares(share: Floats, ok: NDArray[np.bool_]) -> Iterator[Turn]:
     known = np.flatnonzero(ok & (share >= 0))
+    if len(known) < 2:
+        return
     for at in np.flatnonzero(share[known[:-1]] - share[known[1:]] >= LOST_SHARE):
         last, index = known[at : at + 2].tolist()
         yield Turn("delegation", last, index, float(share[last]), float(share[index]))
