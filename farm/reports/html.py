@@ -14,7 +14,8 @@ from farm.records.runs import Outcome, Run
 from farm.reports import comparison, labels, matrix, phones, summary
 from farm.reports.cases import CasePages, database_option
 from farm.reports.forest import forest
-from farm.reports.rendering import Pack, Packed, Packer, batched, render, write
+from farm.reports.packing import Pack, Packed, Packer, batched, write
+from farm.reports.rendering import render
 from farm.reports.summary import Verdict
 from farm.store import Store, devices, overview, runs, series
 

@@ -1,83 +1,22 @@
-"""The templates, and the way that thousands of rows and pages fit into one small file."""
+"""The templates, with their filters."""
 
-import base64
-import gzip
 import pickle
 import re
-from collections.abc import Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache, lru_cache
-from itertools import pairwise
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-import orjson
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 from jinja2.bccache import Bucket, BytecodeCache, FileSystemBytecodeCache
 from markupsafe import Markup, escape
 
-from farm.records.files import cache_dir, data_dir, write_atomically
+from farm.records.files import cache_dir, data_dir
 from farm.reports import labels, units
-
-T = TypeVar("T")
-Pack = Future[Markup]  # gzip, in base64
-
-
-@dataclass(frozen=True)
-class Packed:
-    """The first batch is plain HTML, so an ordinary report reads well without scripts."""
-
-    plain: Markup
-    packs: list[Pack]
-
-
-class Packer:
-    """Makes what the browser unpacks when it is needed. A thread compresses it in the meantime."""
-
-    def __init__(self) -> None:
-        self._pool = ThreadPoolExecutor(1)
-
-    def html(self, batches: Iterable[Markup]) -> Packed:
-        rest = iter(batches)
-        return Packed(next(rest, Markup()), [self._pack(_bytes(batch)) for batch in rest])
-
-    def json(self, value: object) -> Pack:
-        """It takes arrays and named tuples too. NaN becomes null."""
-        options = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS
-        return self._pack(orjson.dumps(value, default=tuple, option=options))
-
-    def close(self) -> None:
-        self._pool.shutdown(cancel_futures=True)
-
-    def _pack(self, content: bytes) -> Pack:
-        return self._pool.submit(_squeeze, content)
 
 
 def render(template: str, **context: Any) -> Markup:
     return Markup(_environment().get_template(template).render(context))
-
-
-def batched(items: Sequence[T], size: int) -> list[Sequence[T]]:
-    """Of very many, the first batch is small: it is not packed, and delays the page."""
-    first = size // 5 if len(items) > 4 * size else size
-    edges = [0, *range(first, len(items), size), len(items)]
-    return [items[start:end] for start, end in pairwise(edges) if end > start]
-
-
-def write(path: Path, html: str) -> Path:
-    write_atomically(path, [_bytes(html)])
-    return path
-
-
-def _squeeze(content: bytes) -> Markup:
-    return Markup(base64.b64encode(gzip.compress(content, compresslevel=4, mtime=0)).decode())
-
-
-def _bytes(html: str) -> bytes:
-    # A file name that is not valid UTF-8 reaches Python with lone surrogates in it.
-    return html.encode(errors="replace")
 
 
 def _prose(text: str) -> Markup:
@@ -127,6 +66,11 @@ class _Environment(Environment):
 
 class _Compiled(BytecodeCache):
     """Compiling the templates takes half a second. A cache that cannot be used costs only that."""
+
+    def get_source_checksum(self, source: str) -> str:
+        """Jinja compiles in what our filters make of constants, so their code counts too."""
+        changed = max(path.stat().st_mtime_ns for path in Path(__file__).parent.glob("*.py"))
+        return super().get_source_checksum(f"{changed} {source}")
 
     def load_bytecode(self, bucket: Bucket) -> None:
         with suppress(OSError, EOFError, pickle.UnpicklingError):
