@@ -40,6 +40,7 @@ _EXCUSE = re.compile(
     r".*(?:unsupported on this platform|could not be (?:dynamically )?loaded"
     r"|No operations will run on the GPU|Failed to apply compiler plugins).*"
 )
+_SILENT = "That is presumed: the log names no delegate at all. If it was cut, keep all of it."
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,8 @@ def judge(delegates: Delegates, asked: str, subgraph: int = 0) -> Delegation:
         return Delegation("cpu", took_any=True)
     if own is None:
         instead = taking[0].kind if taking else "cpu"
-        return Delegation(instead, took_any=False, delegated=0, reason=delegates.excuse)
+        unsaid = "" if delegates.applied or taking else _SILENT
+        return Delegation(instead, took_any=False, delegated=0, reason=delegates.excuse or unsaid)
     if asked == "nnapi" and delegates.nnapi_is_cpu:
         reason = "NNAPI ran it on nnapi-reference, which is the CPU."
         return Delegation("cpu", took_any=False, delegated=0, reason=reason)
