@@ -87,6 +87,8 @@ def test_only_unseeded_generators_count_as_random(seed, random):
         ("j.task", archive("detector.tflite"), "Unzip"),
         ("k.ptl", archive("m/bytecode.pkl")[:40], "cut off"),
     ],
+    # A zip file holds the time, which would give each worker of `-n` other ids.
+    ids=lambda value: "" if isinstance(value, bytes) else None,
 )
 def test_a_file_that_is_no_model_is_told_what_it_is(name, content, said):
     with pytest.raises(ModelError, match=f"{name}.*{said}"):
