@@ -82,6 +82,14 @@ def cancel(store: Store, queues: Queues, run_id: int) -> None:
 
 def wait(store: Store, queues: Queues, run_id: int, progress: Progress) -> None:
     """Until the run ends, at its deadline at the latest. KeyboardInterrupt cancels it."""
+    try:
+        _watch(store, queues, run_id, progress)
+    except KeyboardInterrupt:
+        closing.close(store, queues, run_id, _CANCELLED)
+        raise
+
+
+def _watch(store: Store, queues: Queues, run_id: int, progress: Progress) -> None:
     infos = devices.known(store)
     left = {
         result.id: result.key.device
@@ -94,17 +102,13 @@ def wait(store: Store, queues: Queues, run_id: int, progress: Progress) -> None:
         progress.note("No worker is running, so the run waits. Start one with `farm worker`.")
     deadline = next((one.deadline for one in fleet.unfinished(store) if one.run == run_id), None)
     sweeper, ended = closing.Sweeper(store, queues), False
-    try:
-        while not ended:
-            time.sleep(_POLL_S)
-            try:
-                sweeper.sweep()
-                ended = runs.get(store, run_id).finished_at is not None
-                for result_id in results.measured_ids(store, run_id) & left.keys():
-                    progress.done(infos[left.pop(result_id)], results.get(store, result_id))
-            except StoreError:
-                if deadline is None or datetime.now().astimezone() > deadline:
-                    raise
-    except KeyboardInterrupt:
-        closing.close(store, queues, run_id, _CANCELLED)
-        raise
+    while not ended:
+        time.sleep(_POLL_S)
+        try:
+            sweeper.sweep()
+            ended = runs.get(store, run_id).finished_at is not None
+            for result_id in results.measured_ids(store, run_id) & left.keys():
+                progress.done(infos[left.pop(result_id)], results.get(store, result_id))
+        except StoreError:
+            if deadline is None or datetime.now().astimezone() > deadline:
+                raise
