@@ -1,7 +1,9 @@
+import hashlib
 import json
 import os
 import subprocess
 import sys
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -150,6 +152,14 @@ def test_children_die_with_a_killed_parent(tmp_path):
     eventually(lambda: not any(map(is_running, children)))
 
 
+def with_extra():
+    """An interpreter with the project's dependencies as they are now, and the extra."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    needed = project["dependencies"] + project["optional-dependencies"]["tflite-runtime"]
+    digest = hashlib.sha256(" ".join(needed).encode()).hexdigest()[:12]
+    return provisioned(f"tflite-runtime-{digest}", install_extra) / "bin" / "python"
+
+
 def install_extra(folder):
     uv = Path(sys.executable).with_name("uv")
     requirements = ("-r", ROOT / "pyproject.toml", "--extra", "tflite-runtime")
@@ -163,7 +173,7 @@ def install_extra(folder):
 
 @pytest.mark.slow
 def test_tflite_runtime_is_the_reference_where_its_extra_is_installed(tmp_path):
-    python = provisioned("tflite-runtime-2.14-v1", install_extra) / "bin" / "python"
+    python = with_extra()
 
     def run(*arguments):
         environment = {**os.environ, "PYTHONPATH": str(ROOT)}
