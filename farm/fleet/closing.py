@@ -5,8 +5,9 @@ from datetime import timedelta
 
 from farm.fleet.queues import Queues
 from farm.records.devices import Service
+from farm.records.results import TOO_LATE
 from farm.store import Store, devices, fleet, results, runs
-from farm.workflows import check_run, crew, follow_up, shift
+from farm.workflows import check_run, crew, follow_up
 
 SILENT_S = 10  # a worker that has not been heard for so long is dead
 # A case that was running at the deadline has so long to end.
@@ -74,7 +75,7 @@ class Sweeper:
             running = queues.jobs(run_id, running=True)
             if not running or overdue > _GRACE:
                 cut_short = results.unmeasured_devices(store, run_id)
-                close(store, queues, run_id, shift.TOO_LATE if cut_short else "")
+                close(store, queues, run_id, TOO_LATE if cut_short else "")
         elif not fleet.is_open(store, run_id):
             close(store, queues, run_id)  # in case whoever began to close it has died
         elif submission.queued and (not queues.has_jobs(run_id) or self._stranded(run_id)):

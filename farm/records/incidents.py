@@ -10,7 +10,7 @@ from farm.records.series import Point
 from farm.records.setting import NotNegative, Setting
 
 ChangeKind = Literal[
-    "latency", "load", "memory", "error", "mismatch", "delegation", "crash", "missing"
+    "latency", "load", "memory", "error", "mismatch", "non-finite", "delegation", "crash", "missing"
 ]
 Cause = Literal["model", "runtime", "device", "suite", "unknown"]
 

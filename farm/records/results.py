@@ -15,6 +15,7 @@ from farm.records.tensors import TensorSpec
 Status = Literal["ok", "fallback", "unsupported", "crashed", "timeout", "not-run"]
 # A check has two results for a case. Every other run has only the head.
 Side = Literal["head", "base"]
+TOO_LATE = "The deadline passed before its turn; next time it goes first."
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,12 @@ class Result:
             return set()
         outputs = self.accuracy.outputs
         return {at for at, output in enumerate(outputs) if output.verdict == "mismatch"} or {-1}
+
+    @property
+    def non_finite(self) -> bool:
+        """An output has NaN or Inf on the desktop too: no mismatch, and broken all the same."""
+        outputs = self.accuracy.outputs if self.accuracy else ()
+        return any(one.verdict == "inconclusive" and one.kind == "non-finite" for one in outputs)
 
     @property
     def fails(self) -> bool:

@@ -50,6 +50,7 @@ class Point:
     build: str = ""
     commit: str | None = None
     suite: str = ""
+    non_finite: bool | None = None  # as of its result; None where that was not looked up
 
     @property
     def sound(self) -> bool:

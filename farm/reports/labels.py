@@ -24,7 +24,7 @@ TONES = {
     "match": "good",
     "skipped": "quiet",
 }
-_SEVERITY = {state: place for place, state in enumerate(TONES)}
+SEVERITY = {state: place for place, state in enumerate(TONES)}
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def states(result: Result) -> list[str]:
         found.append("speed-unclear")
     if result.regressions:
         found.append("regressed")
-    return sorted(found, key=_SEVERITY.__getitem__)
+    return sorted(found, key=SEVERITY.__getitem__)
 
 
 def gist(result: Result) -> str:
@@ -68,7 +68,7 @@ def gist(result: Result) -> str:
 
 def severity(result: Result) -> tuple[bool, int]:
     """Sorts the worst first, and excused findings after those that fail the run."""
-    return not result.fails, _SEVERITY[states(result)[0]]
+    return not result.fails, SEVERITY[states(result)[0]]
 
 
 def devices(infos: Mapping[str, DeviceInfo]) -> dict[str, DeviceLabel]:

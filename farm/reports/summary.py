@@ -2,10 +2,10 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from farm.records.cases import CaseKey
-from farm.records.incidents import Incident
+from farm.records.incidents import Change, Incident
 from farm.records.results import Result
 from farm.records.runs import Outcome
 from farm.reports import labels
@@ -17,6 +17,7 @@ _FINDINGS = {
     "latency": "slower",
     "mismatch": "mismatch",
     "crash": "crashed",
+    "non-finite": "regressed",
     "delegation": "regressed",
 }
 _REMARKS = ("speed-unclear", "fallback", "unsupported", "inconclusive")
@@ -72,7 +73,8 @@ def counts(outcome: Outcome) -> dict[str, int]:
 def summarise(outcome: Outcome) -> Summary:
     heads = sorted(outcome.heads, key=labels.severity)
     tried = [head for head in heads if not head.skipped]
-    unresolved = [incident for incident in outcome.incidents if incident.state == "open"]
+    incidents = [_worst_first(incident) for incident in outcome.incidents]
+    unresolved = [incident for incident in incidents if incident.state == "open"]
     tellers = {
         (change.key, _FINDINGS.get(change.kind)): incident
         for incident in outcome.incidents
@@ -96,7 +98,7 @@ def summarise(outcome: Outcome) -> Summary:
         results={head.key: head for head in heads},
         new=[incident for incident in unresolved if incident.opened_run == outcome.run.id],
         known=[incident for incident in unresolved if incident.opened_run != outcome.run.id],
-        settled=[incident for incident in outcome.incidents if incident.state != "open"],
+        settled=[incident for incident in incidents if incident.state != "open"],
         accepted_since=sorted({one.id for _, one in failing if one and one.state == "accepted"}),
         findings=_grouped(untold, _story),
         slower=sorted(slower, key=lambda head: -((head.speed and head.speed.change_percent) or 0)),
@@ -104,6 +106,14 @@ def summarise(outcome: Outcome) -> Summary:
         not_run=_grouped((head for head in tried if head.status == "not-run"), _cause),
         remarks=_grouped(remarks, _remark),
     )
+
+
+def _worst_first(incident: Incident) -> Incident:
+    def rank(change: Change) -> tuple[bool, int, float]:
+        place = labels.SEVERITY[_FINDINGS[change.kind]]
+        return not change.confirmed, place, -(change.change_percent or 0)
+
+    return replace(incident, changes=tuple(sorted(incident.changes, key=rank)))
 
 
 def _worst(result: Result) -> str:

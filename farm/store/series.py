@@ -274,6 +274,7 @@ def point_of(result: Result) -> Point:
         result.latency_ms,
         accuracy=result.accuracy.verdict if result.accuracy else None,
         share=result.delegation.share if result.delegation else None,
+        non_finite=result.non_finite if result.accuracy and result.accuracy.outputs else None,
     )
 
 
@@ -296,6 +297,7 @@ def _point(row: Any, method: str) -> Point:
         build=row.build,
         commit=row.commit,
         suite=row.suite,
+        non_finite=False if row.accuracy == "match" else None,
     )
 
 

@@ -57,16 +57,21 @@ def speed(found: Confirmation | None, known: Tracked | None) -> Speed | None:
 def _followed(known: Tracked, tonight: Point, again: Confirmation | None) -> Tracked | None:
     """A known change after tonight. None where tonight has nothing to do with it."""
     kind = known.change.kind
-    if known.accepted and kind in ("latency", "delegation"):
-        return None  # it is the baseline now
     if kind == "latency":
-        return _followed_latency(known, tonight, again) if timed(tonight) else None
+        followed = timed(tonight) and not known.accepted  # an accepted level is the baseline
+        return _followed_latency(known, tonight, again) if followed else None
     usual = known.good.accuracy if known.good else "match"
     if kind == "mismatch" and tonight.accuracy == "inconclusive" != usual:
         return None  # outputs that can no longer be judged are not mended
     showing = shows(kind, tonight, known.good)
     if showing is False:
         return replace(known, recovered=True)
+    if (
+        known.accepted
+        and kind == "delegation"
+        and tonight.status not in {known.bad.status} - {"ok"}
+    ):
+        return None  # an accepted share is the baseline, and only the accepted status is excused
     return replace(known, bad=tonight) if showing and not tonight.excused else None
 
 

@@ -19,7 +19,7 @@ from farm.records.series import Point
 WINDOW = 40  # the earlier results that a review looks at
 MIN_BASELINE = 3  # with fewer, only new files or a system update can raise a suspicion
 LOST_SHARE = 0.1  # of the operators
-FAILURES: tuple[ChangeKind, ...] = ("crash", "mismatch", "delegation")
+FAILURES: tuple[ChangeKind, ...] = ("crash", "mismatch", "non-finite", "delegation")
 
 _LEVEL_RESULTS = 10
 _RETRIES = 6  # nights for which new files stay under suspicion, unless an A/B clears them
@@ -123,6 +123,9 @@ class Standing:
             return known[0].good
         if kind == "delegation":
             points = [point for point in self.since_accepted(kind) if point.status == "ok"]
+        elif kind == "non-finite":
+            points = [p for p in self.earlier if p.accuracy][-1:]
+            points = [p for p in points if p.non_finite is False]
         else:
             points = [p for p in self.earlier if p.recipe and shows(kind, p, None) is False]
         return points[-1] if points else None
@@ -154,6 +157,8 @@ def shows(kind: ChangeKind, point: Point, good: Point | None) -> bool | None:
         return crashed or (None if point.status == "unsupported" and good else False)
     if kind == "mismatch":
         return None if point.accuracy is None else point.accuracy == "mismatch"
+    if kind == "non-finite":
+        return point.non_finite if good else None  # from the start, it is only inconclusive
     if crashed or good is None:
         return None
     if point.status != "ok":
@@ -206,7 +211,7 @@ def _failures(standing: Standing) -> Iterator[Suspicion]:
     for kind in FAILURES:
         if kind in known or standing.open(kind):
             continue
-        if kind == "delegation" or shows(kind, standing.tonight, None):
+        if kind in ("non-finite", "delegation") or shows(kind, standing.tonight, None):
             good = standing.last_good(kind)
             if shows(kind, standing.tonight, good):
                 yield Suspicion(standing, kind, good)

@@ -125,14 +125,8 @@ def _excuse(finding: str, head: Result, base: Result | None, gate: Gate) -> str:
 
 
 def _lost_numbers(head: Result, base: Result) -> Iterator[str]:
-    """A model that is NaN on the desktop too has no mismatch, and is broken all the same."""
-    if _undefined(head) and base.accuracy and base.accuracy.outputs and not _undefined(base):
+    if head.non_finite and base.accuracy and base.accuracy.outputs and not base.non_finite:
         yield "Its outputs now have NaN or Inf on the desktop too, and the base's have none."
-
-
-def _undefined(result: Result) -> bool:
-    outputs = result.accuracy.outputs if result.accuracy else ()
-    return any(one.verdict == "inconclusive" and one.kind == "non-finite" for one in outputs)
 
 
 def _lost_delegation(head: Result, base: Result) -> Iterator[str]:

@@ -109,8 +109,19 @@ def _standings(
     standings = []
     for key, points in series.recent(store, run_id, device.id, changes_tonight.WINDOW).items():
         known = [one for one in by_case[key] if not _outgrown(store, one, points[-1])]
-        standings.append(Standing(key, points[:-1], points[-1], known, shared))
+        *earlier, tonight = _examined(store, points, known)
+        standings.append(Standing(key, earlier, tonight, known, shared))
     return standings
+
+
+def _examined(store: Store, points: Sequence[Point], known: Sequence[Tracked]) -> list[Point]:
+    """With `non_finite` looked up for the last two verdicts, where it may have begun or ended."""
+    last = [point for point in points if point.accuracy][-2:]
+    tracked = any(one.change.kind == "non-finite" for one in known)
+    if not tracked and (points[-1].accuracy != "inconclusive" or last[0].recipe == last[-1].recipe):
+        return list(points)
+    found = {p.result_id: series.point_of(results.get(store, p.result_id)).non_finite for p in last}
+    return [replace(p, non_finite=found.get(p.result_id, p.non_finite)) for p in points]
 
 
 def _outgrown(store: Store, known: Tracked, tonight: Point) -> bool:
@@ -165,7 +176,7 @@ def _with_speed(
 
 
 def _with_failures(result: Result, showing: dict[ChangeKind, Tracked]) -> Result:
-    if lost := showing.get("delegation"):
+    for lost in (showing[kind] for kind in ("non-finite", "delegation") if kind in showing):
         result = replace(result, regressions=(*result.regressions, incident_wording.loss(lost)))
     accepted = [one for one in showing.values() if one.accepted]
     if accepted and len(accepted) >= len(result.findings):

@@ -12,6 +12,7 @@ _EFFECTS: dict[ChangeKind, str] = {
     "latency": "slower",
     "crash": "crashes or timeouts",
     "mismatch": "wrong outputs",
+    "non-finite": "NaN or Inf outputs",
     "delegation": "lost delegation",
 }
 _CAUSES: dict[Cause, str] = {
@@ -73,6 +74,8 @@ def _subject(group: Sequence[Tracked], infos: Mapping[str, DeviceInfo]) -> str:
 
 def _effects(group: Sequence[Tracked]) -> str:
     effects = {one.change.kind: _EFFECTS[one.change.kind] for one in group}
+    if {one.bad.status for one in group if one.change.kind == "delegation"} == {"unsupported"}:
+        effects["delegation"] = "no longer supported"
     changes = [one.change for one in group if one.change.confirmed]
     if sizes := [one.change_percent for one in changes if one.change_percent is not None]:
         effects["latency"] = f"{'up to ' * (len(sizes) > 1)}{max(sizes):,.1f}% slower"
@@ -118,9 +121,11 @@ def suspicion(suspected: Suspicion, found: Confirmation) -> str:
 
 
 def loss(one: Tracked) -> str:
-    """The finding of a result that has lost its delegate, or a part of it."""
+    """The finding of a result that has lost its numbers, its delegate or a part of that."""
     assert one.good
     since = units.day(one.good.measured_at)
+    if one.change.kind == "non-finite":
+        return f"Its outputs have NaN or Inf on the desktop too, and had none on {since}."
     if one.bad.status != "ok":
         return f"Lost: the status was ok on {since}, and is {one.bad.status}."
     return (

@@ -7,13 +7,12 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 
-from farm.records.results import Result
+from farm.records.results import TOO_LATE, Result
 from farm.store import Store, results
 from farm.workflows import crew, follow_up
 from farm.workflows.bench import Bench
 from farm.workflows.trial import Trial
 
-TOO_LATE = "The deadline passed before its turn; next time it goes first."
 # A phone may run so many cases ahead of the desktop's verdicts, whose outputs wait in memory.
 _MOST_UNJUDGED = 8
 

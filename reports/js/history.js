@@ -15,6 +15,7 @@ const TICK_STEPS_S = [1, 10, 60, 600, 3600, 6 * 3600, ...[1, 2, 7, 14, 30, 90, 3
 const LISTED_EVENTS = 12;
 const historyRuns = JSON.parse(document.getElementById("history-runs")?.textContent ?? "{}");
 let uPlot;
+let chosenMetric; // kept from case to case, and when the theme is switched
 
 /** Fills `card`, and returns a function that removes its listeners. `query` finds the case in another run. */
 function drawHistory(card, given, query) {
@@ -30,6 +31,7 @@ function drawHistory(card, given, query) {
   }
   uPlot ??= loadUPlot();
   const choice = element("select", { "aria-label": "Metric" }, ...metrics.map((name) => new Option(METRICS[name][0], name)));
+  if (metrics.includes(chosenMetric)) choice.value = chosenMetric;
   const readout = element("output", {});
   const frame = element("div", { class: "chart", tabindex: 0, role: "img", "aria-label": "History. The arrow keys read out each result." });
   card.append(element("div", { class: "controls" }, choice, readout), frame, eventList(series));
@@ -45,7 +47,10 @@ function drawHistory(card, given, query) {
     plot = new uPlot(chartOptions(series, choice.value, frame.clientWidth, readOut), [series.times, metricValues(series, choice.value)], frame);
     readOut();
   };
-  choice.addEventListener("change", redraw);
+  choice.addEventListener("change", () => {
+    chosenMetric = choice.value;
+    redraw();
+  });
   frame.addEventListener("keydown", (event) => {
     const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
     if (!step) return;

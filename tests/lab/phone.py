@@ -180,6 +180,8 @@ class Phone:
                 *(w for pair in environment.items() for w in ("--setenv", *pair)),
             ]
             command = [*lab.namespace.prefix(mounts=True), "bwrap", *sandbox, "/system/bin/init"]
+            # adbd ends a lost connection's commands with SIGHUP, which `nohup` would have ignored.
+            command = ["env", "--default-signal=HUP", *command]
             # A shell puts it in the background, so that it is nobody's child to wait for.
             subprocess.run(
                 ["sh", "-c", '"$@" &', "sh", *map(str, command)],

@@ -7,6 +7,7 @@ from farm.records.delegates import BUILT_IN
 from farm.records.files import File
 from farm.records.gate import Speed
 from farm.records.models import InputSet, Model
+from farm.records.results import TOO_LATE
 from farm.records.runtimes import Runner
 from farm.reports import html, summary
 from farm.store import incidents, results, runs
@@ -30,8 +31,10 @@ def test_only_cases_that_a_device_lost_count_against_it(store, tmp_path):
     checked = text(store, 1, tmp_path)
     assert ">failing<" not in checked and "--resume" not in checked
 
-    record(store, [result(latency_ms=None, message="Unplugged."), result(device="b")], 1)
-    assert text(store, 2, tmp_path).count(">failing<") == 1
+    record(store, [result(latency_ms=None, message=TOO_LATE), result(device="b")], 1)
+    assert ">failing<" not in text(store, 2, tmp_path)
+    record(store, [result(latency_ms=None, message="Unplugged."), result(device="b")], 2)
+    assert text(store, 3, tmp_path).count(">failing<") == 1
 
 
 def test_an_incident_accepted_since_its_run_is_no_new_finding(store):

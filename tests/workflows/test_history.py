@@ -223,7 +223,48 @@ def test_lost_delegation_is_a_finding_until_it_is_accepted(sqlite, loss):
     assert story(outcome) == (1, [(1, "open", "model")])
     assert outcome.results[0].regressions[0].startswith("Lost")
     accept(sqlite, 1, "")
-    assert not nights.run(**loss).results[0].fails
+    assert ("no longer supported" in outcome.incidents[0].title) == ("unsupported" in loss.values())
+    for _ in range(2):
+        accepted = nights.run(**loss)
+        assert replace(accepted, run=replace(accepted.run, strict=True)).exit_code != 1
+    assert story(nights.run(delegation=delegated(10))) == (0, [(1, "closed", "model")])
+    assert [one.id for one in nights.run(**loss).incidents] == [2]
+
+
+def test_an_accepted_share_does_not_cover_a_smaller_one(sqlite):
+    nights = Nights(sqlite)
+    nights.run(delegation=delegated(10))
+    nights.run(delegation=delegated(6))
+    accept(sqlite, 1, "")
+    assert nights.run(delegation=delegated(6)).exit_code == 0
+    assert nights.run(delegation=delegated(2)).exit_code == 1
+
+
+def unjudged(kind=None):
+    return Accuracy("inconclusive", outputs=(OutputVerdict("y", "inconclusive", kind),))
+
+
+@pytest.mark.parametrize("usual", [Accuracy("match", outputs=wrong_at().outputs), unjudged()])
+def test_a_model_that_turns_nan_on_the_desktop_too_is_an_incident(sqlite, usual):
+    nights = Nights(sqlite)
+    nights.run(accuracy=usual)
+    nights.models["net"] = 10.1
+    for _ in range(2):
+        outcome = nights.run(accuracy=unjudged("non-finite"))
+        assert story(outcome) == (1, [(1, "open", "model")])
+        assert "had none on" in outcome.results[0].regressions[0]
+    accept(sqlite, 1, "")
+    assert nights.run(accuracy=unjudged("non-finite")).exit_code == 0
+    nights.models["net"] = 10.2
+    assert story(nights.run(accuracy=usual)) == (0, [(1, "closed", "model")])
+
+
+@pytest.mark.parametrize("before", [unjudged("non-finite"), Accuracy("inconclusive")])
+def test_nan_is_no_incident_unless_the_desktop_had_numbers_before(sqlite, before):
+    nights = Nights(sqlite)
+    nights.run(accuracy=before)
+    nights.models["net"] = 10.1
+    assert story(nights.run(2, accuracy=unjudged("non-finite"))) == (0, [])
 
 
 def test_a_fallback_from_the_start_is_no_incident(sqlite):

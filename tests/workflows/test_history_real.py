@@ -71,6 +71,19 @@ def test_a_slower_model(farm, tmp_path):
 
 
 @pytest.mark.slow
+def test_a_model_that_diverged_in_training(farm, tmp_path):
+    def night(*operators):
+        builders.save(tmp_path / "net.tflite", builders.chain(*operators))
+        return farm("run", "net.tflite", "--device", "host", *BRIEF)
+
+    assert story(night("ABS", "LOG")) == (0, [])
+    diverged = night("ABS", "NEG", "LOG")
+    assert story(diverged) == (1, [("open", "model", True)])
+    assert "NaN or Inf outputs" in diverged.json["incidents"][0]["title"]
+    assert story(night("ABS", "LOG")) == (0, [("closed", "model", False)])
+
+
+@pytest.mark.slow
 def test_a_slower_runtime_on_three_phones_beside_a_retrained_model(farm, lab, tmp_path):
     def night(seed, runtime):
         builders.save(tmp_path / "net.tflite", builders.conv_net(seed=seed))
