@@ -21,7 +21,8 @@ def render(template: str, **context: Any) -> Markup:
 
 def _prose(text: str) -> Markup:
     """Messages put the commands that they suggest in backticks."""
-    return Markup(re.sub(r"`(farm [^`]+)`", r"<code>\1</code>", str(escape(text))))
+    marked = r'<span class="unbroken"><code>\1</code>\2</span>'
+    return Markup(re.sub(r"`(farm [^`]+)`([.,]?)", marked, str(escape(text))))
 
 
 def _breakable(name: str) -> Markup:

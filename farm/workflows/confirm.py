@@ -152,13 +152,15 @@ class _Probe:
             coarse = max(gate.threshold_percent, changes_causes.PRECAUTION_PERCENT)
             gate = replace(gate, threshold_percent=coarse)
         speed = compare(trials[0], trials[1], gate, changes_causes.COMPARISONS, deadline)
-        self._compared = [trial.finish() for trial in trials]
+        # The gate's own words name options that `farm run` does not have.
+        speed = replace(speed, message="")
+        self._compared = [trials[0].conclude(), replace(trials[1].conclude(), speed=speed)]
+        results.save(self._session.store, *self._compared)
         for side, result in zip(("last good", "new"), self._compared, strict=True):
             if result.status != "ok":
                 reason = f"With the {side} files the status is {result.status}. {result.message}"
                 return Speed("inconclusive", message=reason.strip())
-        # The gate's own words name options that `farm run` does not have.
-        return replace(speed, message="")
+        return speed
 
     def operators(self) -> tuple[OperatorMove, ...]:
         return moves(*self._compared)

@@ -137,6 +137,9 @@ def test_a_case_shows_its_history_launches_and_profile(site, visit):
         "run 12CONV_2D11.8 ms9.09 ms"
     )
     case.get_by_label("Metric").select_option("memory")
+    drawn = case.locator(".chart").element_handle()
+    page.locator("#theme").click()
+    drawn.wait_for_element_state("hidden")
     case.locator(".chart").press("ArrowLeft")
     expect(case.locator("output")).to_contain_text("31.0 MB 2026-03-19")
     case.get_by_role("link", name="run 19").click()

@@ -45,6 +45,21 @@ def test_an_incident_accepted_since_its_run_is_no_new_finding(store):
     assert (told.findings, told.accepted_since) == ([], [1])
 
 
+def test_an_incident_shows_its_worst_changes_first(store):
+    (stored,) = record(store, [result(speed=Speed("slower", 30))])
+    scenes.add_incident(store, stored, "Slower", night=0)
+    outcome = runs.outcome(store, 1)
+    (usual,) = outcome.incidents[0].changes
+    worst_first = (
+        replace(usual, kind="crash", change_percent=None),
+        replace(usual, change_percent=80),
+        usual,
+        replace(usual, change_percent=200, confirmed=False),
+    )
+    incident = replace(outcome.incidents[0], changes=worst_first[::-1])
+    assert summary.summarise(replace(outcome, incidents=(incident,))).new[0].changes == worst_first
+
+
 def test_a_gain_that_is_not_proven_is_not_called_the_same(store, tmp_path):
     gain = result(speed=Speed("same", -77, -78, -76, 5))
     record(store, [gain, result(side="base")], kind="check")

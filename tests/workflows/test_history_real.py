@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -62,6 +63,8 @@ def test_a_slower_model(farm, tmp_path):
     slower = night(64)
     assert story(slower) == (1, [("open", "model", True)])
     assert "CONV_2D" in slower.json["results"][0]["message"]
+    evidence = farm("report", slower.json["run"] + 1, "--json").json["report"]
+    assert 'class="forest slower"' in Path(evidence).read_text()
     assert farm("accept", 1, "--note", "Wider on purpose.").code == 0
     assert night(64).code == 0
     assert farm("accept", 1, "--undo").code == 0
