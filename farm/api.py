@@ -8,6 +8,7 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from functools import cached_property
+from numbers import Integral
 from pathlib import Path
 
 import pandas as pd
@@ -52,7 +53,7 @@ class FinishedRun:
 
 
 def run(
-    *paths: Location,
+    *paths: Location | Iterable[Location],
     devices: Names = (),
     delegates: Names = (),
     runtimes: Names = (),
@@ -72,7 +73,8 @@ def run(
         iterations=iterations,
         settings=_tuple(settings),
     )
-    suite = load([Path(path) for path in paths], overrides)
+    groups = ([one] if isinstance(one, str | os.PathLike) else one for one in paths)
+    suite = load([Path(path) for group in groups for path in group], overrides)
     run_id = run_suite(suite, _url(db), Request(commit=commit, strict=strict))
     with Store.open(_url(db)) as store:
         outcome = runs.outcome(store, run_id, profiles=False)
@@ -117,8 +119,10 @@ def changes(
 def _frame(
     db: Location | None, selection: Selection, run: int | None, samples: bool
 ) -> pd.DataFrame:
+    if run is not None and not isinstance(run, Integral):
+        raise UsageError(f"`run` is {run!r}. Give one run's number, or leave it out for all.")
     with Store.open(_url(db), create=False) as store:
-        table = exporting.table(store, selection, run, samples=samples)
+        table = exporting.table(store, selection, run and int(run), samples=samples)
         return pd.DataFrame.from_records(list(table.rows), columns=list(table.columns))
 
 

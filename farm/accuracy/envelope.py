@@ -1,12 +1,14 @@
 """An output's envelope: how far healthy runs on the desktop stray from its reference."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from farm.accuracy import figures
+from farm.accuracy import figures, suppressed
 from farm.accuracy.tasks import is_distribution
 from farm.accuracy.values import (
     PIECE,
@@ -16,6 +18,7 @@ from farm.accuracy.values import (
     finite_pieces,
     is_discrete,
     length,
+    parts,
     real,
 )
 from farm.records.tensors import Tensor
@@ -36,6 +39,11 @@ _MAX_CELLS = 1 << 21  # a larger output has one deviation for each run of neighb
 _MIN_RUINED = 4  # elements; fewer can all be near zero by chance
 _QUIETEST = 0.01  # a slice's level, as a share of the whole output's
 _MIN_CHANNEL = 32  # elements, for a slice to have a noise level of its own
+# In a small output, an element that moved in so many runs is at most so many times as noisy as it
+# was in them. Not in a large one: on arm64, parts of an fp16 mask were 250 times as noisy.
+_SMALL = 256  # elements
+_MOST_BORROWED_FP16 = ((3, 30.0), (12, 8.0))
+_MOST_BORROWED_FP32 = ((3, 100.0),)
 
 
 @dataclass(frozen=True)
@@ -83,6 +91,7 @@ class Survey:
         size = 0 if self._labels else length(reference)
         self._stride = min(PIECE, 1 << max(0, math.ceil(math.log2(max(1, size) / _MAX_CELLS))))
         self._squares = np.zeros(-(-size // self._stride), np.float32)
+        self._moves = np.zeros(self._squares.size, np.uint16)
         self._gains: list[float] = []
         self._totals: list[float] = []
         self._flips = 0
@@ -108,7 +117,13 @@ class Survey:
         softmax = is_distribution(self._reference)
         # A few runs say little about one element, so none counts as quieter than its like.
         level = self._softmax_level(own) if softmax else self._level(own)
-        variance = np.maximum(own, level) + self._floor() ** 2
+        sizes = self._by_cell(lambda values: np.where(np.isfinite(values), values, 0) ** 2)
+        variance = np.maximum(own, level) + self._floor(sizes + self._level(sizes)) ** 2
+        if own.size <= _SMALL and not (softmax or self._nature.quantised or self._nature.jumpy):
+            # However few elements share a unit, a score must not get the noise of a coordinate.
+            for moves, factor in _MOST_BORROWED_FP16 if self._fp16 else _MOST_BORROWED_FP32:
+                most = factor**2 * own + self._floor(sizes) ** 2
+                np.minimum(variance, most, out=variance, where=self._moves >= moves)
         return Envelope(
             self._nature,
             coarse,
@@ -130,23 +145,33 @@ class Survey:
         signal = overlap = total = 0.0
         for part, wanted, error in finite_pieces(self._reference, healthy):
             self._squares[self._cells(part)] += self._per_cell(error.clip(-1e15, 1e15) ** 2)
+            self._moves[self._cells(part)] += self._per_cell(np.abs(error)) > 0
             signal += dot(wanted, wanted)
             overlap += dot(wanted, error)
             total += float(error.sum())
         self._gains.append(overlap / signal if signal else 0.0)
         self._totals.append(total)
 
-    def _floor(self) -> NDArray[np.float64]:
-        squares = np.zeros(self._squares.size)
-        for part, wanted, _ in finite_pieces(self._reference, self._reference):
-            squares[self._cells(part)] = self._per_cell(wanted**2)
+    def _by_cell(self, function: Callable[[Values], Values]) -> Values:
+        """Of the reference's values."""
+        cells = np.zeros(self._squares.size)
+        for part in parts(self._reference):
+            cells[self._cells(part)] = self._per_cell(function(real(self._reference, part)))
+        return cells
+
+    @cached_property
+    def _suppressed(self) -> NDArray[np.bool_]:
+        highest = suppressed.ceiling(self._reference)
+        return self._by_cell(lambda values: np.where(values <= highest, 1.0, 0.0)) > 0
+
+    def _floor(self, squares: Values) -> Values:
         nature, share = self._nature, FP16_NOISE if self._fp16 else FP32_NOISE
         is_wide = self._reference.scale and self._reference.data.itemsize > 1
         if nature.quantised and (is_wide or not nature.step):
             share = QUANTISED_NOISE
         least = _NEGLIGIBLE if nature.squashed or not squares.any() else 0.0
         least = max(least, nature.step, _FP16_SMALLEST if self._fp16 else 0.0)
-        return np.maximum(share * np.sqrt(squares + self._level(squares)), least)
+        return np.maximum(share * np.sqrt(squares), least)
 
     def _level(self, squares: NDArray[np.floating]) -> NDArray[np.floating]:
         """For each element, the mean of the quietest large slice that it lies in.
@@ -154,6 +179,8 @@ class Survey:
         Outputs mix units, as YOLO's does pixels and scores, and one level would hide the scores.
         """
         average = np.median if self._nature.jumpy else np.mean
+        if self._suppressed.any() and not self._suppressed.all():
+            squares = np.where(self._suppressed, average(squares[~self._suppressed]), squares)
         shape = self._reference.data.shape
         if squares.size != math.prod(shape):
             shape = squares.shape

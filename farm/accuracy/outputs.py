@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from farm.accuracy import excess, figures, suspects
+from farm.accuracy import excess, figures, suppressed, suspects
 from farm.accuracy.envelope import Envelope
 from farm.accuracy.suspects import Suspect
 from farm.accuracy.values import comparable, is_discrete, parts, position, real
@@ -73,7 +73,7 @@ def _proved(samples: Sequence[Judged]) -> Judged | None:
     for suspicion, judged in sorted(suspected, key=lambda pair: -pair[0].evidence_bits):
         bits = sum(other.evidence_bits for other, _ in suspected if other.kind == suspicion.kind)
         if bits >= _PROOF_BITS:
-            message = f"{suspicion.cause}. The error is small, but rounding would not make it."
+            message = f"{suspicion.cause}. The model is noisy, but rounding would not do that."
             output = replace(
                 judged.output, verdict="mismatch", kind=suspicion.kind, message=message
             )
@@ -114,6 +114,13 @@ def _measured(pair: Pair, found: excess.Excess, own_rule: bool) -> Judged:
     certain = own_rule or (suspect and suspects.is_convincing(suspect, actual))
     if found.ratio > (1.0 if certain else SURELY_WRONG):
         return Judged(_wrong(output, expected, actual, suspect), found.ratio)
+    if (revived := suppressed.revived(expected, actual)) is not None:
+        where = position(expected, int(revived.argmax()))
+        message = (
+            f"does not suppress {revived.sum():,} of the values that are -Inf in the reference; "
+            f"the first is {actual.data[where]:.6g} at {list(where)}."
+        )
+        return Judged(OutputVerdict(expected.name, "mismatch", "drift", message, where=where))
     if found.ratio > 1:
         message = (
             f"is borderline: {found.limit} than on the desktop's healthy kernels, but too little "
@@ -204,7 +211,7 @@ def _error(output: OutputVerdict, expected: Tensor, actual: Tensor) -> str:
         count = np.count_nonzero(expected.data != actual.data)
         return f"{count:,} of {expected.data.size:,} values differ; {place}"
     steps = f" ({output.steps:g} quantisation steps)" if output.steps else ""
-    return f"{place}, and the largest error is {output.max_error:.3g}{steps}"
+    return f"{place}; the largest error anywhere is {output.max_error:.3g}{steps}"
 
 
 def _value(tensor: Tensor, where: tuple[int, ...]) -> str:

@@ -61,7 +61,8 @@ def aligned(reference: Sample, other: Sample) -> Sample:
     moved = (names.boxes, names.classes, names.scores)
     result = tuple(_reordered(t, partners) if t.name in moved else t for t in other)
     if len(ours) == len(found) == theirs[names.scores].data.size:
-        tied = _tied_for_last(ours[:, 5], found[[partners[row] for row in range(len(ours))], 5])
+        tied = _tied_for_last(ours, found[[partners[row] for row in range(len(ours))]])
+        tied = [row for row in tied if all(_is_finite(by_name(result)[n], row) for n in moved)]
         for name in moved:
             by_name(result)[name].data[0, tied] = by_name(reference)[name].data[0, tied]
     return result
@@ -83,8 +84,15 @@ def _rows(names: Layout, sample: Sample) -> Values:
 
 def _tied_for_last(expected: Values, actual: Values) -> list[int]:
     """The rows of a full list that are arbitrary: a sort may keep any with the lowest score."""
-    rows: list[int] = np.flatnonzero((expected == expected[-1]) & (actual == expected)).tolist()
-    return rows if len(rows) <= len(expected) // 2 else []
+    tied = (expected[:, 5] == expected[-1, 5]) & (actual[:, 5] == expected[:, 5])
+    # Another candidate has a box of its own.
+    other = (actual[:, 2:4] > actual[:, :2]).all(axis=1) & (actual != expected)[:, :4].any(axis=1)
+    rows: list[int] = np.flatnonzero(tied & other).tolist()
+    return rows if tied.sum() <= len(expected) // 2 else []
+
+
+def _is_finite(tensor: Tensor, row: int) -> bool:
+    return bool(np.isfinite(tensor.data[0, row]).all())
 
 
 def _reordered(tensor: Tensor, sources: dict[int, int]) -> Tensor:

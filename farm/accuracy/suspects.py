@@ -115,6 +115,22 @@ def _zeroed(expected: Tensor, actual: Tensor) -> Iterator[Suspect]:
         if start:
             cause = f"is zero in the first {start:,} of its {size:,} values"
             yield Suspect("zeros", cause, _cleared(expected, slice(start), zero))
+        yield from _zeroed_channels(expected, actual, zero)
+
+
+def _zeroed_channels(expected: Tensor, actual: Tensor, zero: int) -> Iterator[Suspect]:
+    shape = actual.data.shape
+    for axis, count in enumerate(shape):
+        if not 1 < count <= actual.data.size // _MANY or actual.data.size > _MAX_REORDERED:
+            continue
+        others = tuple(other for other in range(len(shape)) if other != axis)
+        ours, theirs = ((t.data != zero).any(others, keepdims=True) for t in (expected, actual))
+        if (lost := np.flatnonzero(ours & ~theirs)).size:
+            more = f" and {lost.size - 1:,} more" * (lost.size > 1)
+            cause = f"is zero at index {lost[0]}{more} of axis {axis}"
+            yield Suspect(
+                "zeros", cause, replace(expected, data=np.where(theirs, expected.data, zero))
+            )
 
 
 def _cleared(tensor: Tensor, part: slice, zero: int) -> Tensor:

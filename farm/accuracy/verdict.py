@@ -6,7 +6,7 @@ from itertools import chain
 
 import numpy as np
 
-from farm.accuracy import excess, outputs, ssd
+from farm.accuracy import excess, outputs, ssd, suppressed
 from farm.accuracy.envelope import Envelope
 from farm.accuracy.outputs import SEVERITY, Judged, Pair
 from farm.accuracy.suspects import Suspect
@@ -58,7 +58,13 @@ class Standard:
 
     def aligned(self, samples: Sequence[Sample]) -> list[dict[str, Tensor]]:
         pairs = zip(self.calibration.centre, samples, strict=True)
-        return [by_name(ssd.aligned(centre, sample)) for centre, sample in pairs]
+        return [_aligned(centre, sample) for centre, sample in pairs]
+
+
+def _aligned(centre: Sample, sample: Sample) -> dict[str, Tensor]:
+    """Without the differences that mean nothing."""
+    ours = by_name(centre)
+    return {t.name: suppressed.levelled(ours.get(t.name), t) for t in ssd.aligned(centre, sample)}
 
 
 def judge(standard: Standard, samples: Sequence[Sample]) -> Accuracy:
@@ -195,7 +201,7 @@ def _responds(standard: Standard, names: Sequence[str], exact: bool) -> bool:
     held_to_first = ((0, contrast) for contrast in chain(others, calibration.contrasts()))
     for index, contrast in chain(enumerate([first] * len(others), 1), held_to_first):
         centre = calibration.centre[index]
-        ours, theirs = by_name(ssd.aligned(centre, centre)), by_name(ssd.aligned(centre, contrast))
+        ours, theirs = _aligned(centre, centre), _aligned(centre, contrast)
         for name in names:
             envelope = calibration.envelopes[index][name]
             if _differs(ours[name], theirs.get(name), envelope, exact):

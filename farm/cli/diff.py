@@ -30,6 +30,7 @@ def _files(flag: str, text: str, required: bool) -> Callable[..., Any]:
 @_files("--inputs", "What the app fed: .npz, .npy, raw bytes or a folder. Repeats.", False)
 @_files("--outputs", "What it got for them, in the same forms. Repeats.", True)
 @click.option("--signature", metavar="NAME", help="Default: the first that the inputs fit.")
+@options.shapes
 @click.option(
     "--delegate",
     metavar="NAME",

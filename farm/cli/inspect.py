@@ -14,30 +14,10 @@ if TYPE_CHECKING:
     from farm.records.files import File
 
 
-def _shapes(
-    context: click.Context, option: click.Parameter, pairs: tuple[str, ...]
-) -> dict[str, tuple[int, ...]]:
-    shapes = {}
-    for pair in pairs:
-        name, _, text = pair.rpartition("=")
-        sizes = text.strip("[]() ").lower().replace("x", " ").replace(",", " ").split()
-        if not (name and sizes and all(size.isdecimal() and int(size) for size in sizes)):
-            raise click.BadParameter(f"{pair!r} needs a name and sizes, as in image=1,224,224,3.")
-        shapes[name] = tuple(map(int, sizes))
-    return shapes
-
-
 @click.command("inspect")
 @click.argument("path", metavar="MODEL", type=Path)
 @click.option("--signature", metavar="NAME", help="Only this signature.")
-@click.option(
-    "--shape",
-    "shapes",
-    multiple=True,
-    metavar="INPUT=1,2,3",
-    callback=_shapes,
-    help="The shape to try for a dynamic input. Repeats.",
-)
+@options.shapes
 @click.option(
     "--inputs",
     multiple=True,

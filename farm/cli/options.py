@@ -152,3 +152,26 @@ deadline = click.option(
     callback=_deadline,
     help="06:30 or 6h. Start no case after it; those measured longest ago go first.",
 )
+
+
+def _shapes(
+    context: click.Context, option: click.Parameter, pairs: tuple[str, ...]
+) -> dict[str, tuple[int, ...]]:
+    shapes = {}
+    for pair in pairs:
+        name, _, text = pair.rpartition("=")
+        sizes = text.strip("[]() ").lower().replace("x", " ").replace(",", " ").split()
+        if not (name and sizes and all(size.isdecimal() and int(size) for size in sizes)):
+            raise click.BadParameter(f"{pair!r} needs a name and sizes, as in image=1,224,224,3.")
+        shapes[name] = tuple(map(int, sizes))
+    return shapes
+
+
+shapes = click.option(
+    "--shape",
+    "shapes",
+    multiple=True,
+    metavar="INPUT=1,2,3",
+    callback=_shapes,
+    help="The shape of a dynamic input. Repeats.",
+)

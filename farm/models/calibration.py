@@ -26,7 +26,7 @@ from farm.records.models import Workload
 from farm.records.references import Kernels, Reference
 from farm.records.tensors import Sample, Tensor
 
-_VERSION = 6  # of the method; raise it when a change makes cached envelopes wrong
+_VERSION = 7  # of the method; raise it when a change makes cached envelopes wrong
 
 # The jitter of a float input, as a share of its value: about the rounding of each arithmetic.
 _FP32_JITTER = 1e-5

@@ -75,8 +75,11 @@ def _traced(model: Any, graph: Any) -> tuple[set[int], set[int]]:
         noisy = rounded.intersection(inputs) or quantised.intersection(inputs)
         if noisy or callees or any(word in kind for word in _SUMS):
             rounded.update(operator.outputs)
-        if jumpy.intersection(inputs) or (noisy and _decides(kind, graph, operator)):
+        if jumpy.intersection(inputs):
             jumpy.update(operator.outputs)
+        elif noisy and _decides(kind, graph, operator):
+            # The largest values move no further than the noise, whichever they belong to.
+            jumpy.update(operator.outputs[1:] if kind == "TOPK_V2" else operator.outputs)
     return quantised, jumpy
 
 

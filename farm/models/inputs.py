@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from farm.models import flatbuffer, generated, images, layouts, limits, tensor_files
 from farm.records.descriptions import Port, Signature
-from farm.records.errors import ModelError, UsageError
+from farm.records.errors import ModelError, UsageError, nearest
 from farm.records.files import File
 from farm.records.models import Input, InputSet
 from farm.records.tensors import Sample, Tensor
@@ -30,6 +30,17 @@ def samples(
         tensors |= _from_settings(ports, given, tensors, input_set.seed, sample)
         found.append(tuple(tensors[port.name] for port in ports))
     return tuple(found)
+
+
+def with_shapes(
+    subject: str, ports: Sequence[Port], shapes: Mapping[str, tuple[int, ...]]
+) -> list[Port]:
+    """The ports, those that `shapes` names with that shape."""
+    known = [name for port in ports for name in (port.name, port.tensor_name)]
+    for name in shapes.keys() - set(known):
+        raise UsageError(f"{subject} has no input {name!r}. {nearest(name, known[::2])}")
+    given = {name: Input(shape=shape) for name, shape in shapes.items()}
+    return [_shaped(subject, port, _setting(port, given)) for port in ports]
 
 
 def _setting(port: Port, settings: Mapping[str, Input]) -> Input:

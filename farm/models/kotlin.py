@@ -99,6 +99,8 @@ def _resizing(inspection: Inspection) -> Iterator[str]:
     if not (resized := [seen for seen in inspection.inputs if seen.differs]):
         return
     yield ""
+    shapes = (f"{seen.port.name}={','.join(map(str, seen.shape))}" for seen in resized)
+    yield f"    // `farm diff` needs: {' '.join(f'--shape {_quoted(one)}' for one in shapes)}"
     if inspection.signature.subgraph:
         yield "    // Java resizes this signature only from nested arrays: pass those for"
         yield f"    // {', '.join(_quoted(seen.port.name) for seen in resized)}, not buffers."

@@ -50,6 +50,8 @@ def of_shape(label: str, array: NDArray[Any], port: Port, what: str) -> str:
         cause = "the axes are in another order, such as channels first for last. Transpose it."
     elif found[1:] == declared:
         cause = f"it holds {found[0]} samples. Give one file for each."
+    elif len(found) == len(declared) > 1 and found[-1] == declared[-1]:
+        cause = "it has another size. Resize it, or give the shape if the model can take that."
     else:
         cause = next(_count_causes(array.size, port), "it was resized or cut to another size.")
     return f"{_expected(label, port, what)}; {_found(array)}. Likely cause: {cause}"
@@ -84,8 +86,8 @@ def _found(array: NDArray[Any]) -> str:
 
 def _size_causes(content: bytes, port: Port) -> Iterator[str]:
     count, itemsize = math.prod(port.spec.shape), np.dtype(port.spec.dtype).itemsize
-    if port.any_shape or len(port.dynamic_axes) > 2:
-        yield "raw bytes have no shape, and the model leaves it open. Give an .npy file."
+    if port.any_shape or sum(axis > 0 for axis in port.dynamic_axes) > 1:
+        yield "raw bytes have no shape, and the model leaves it open. Give the shape, or an .npy."
     elif not content:
         yield "nothing was written; in Java, the buffer was not rewound first."
     elif len(content) > 16 and set(content[:4096]) <= _TEXT_BYTES:

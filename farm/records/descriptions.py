@@ -79,6 +79,12 @@ class Description:
     signatures: tuple[Signature, ...]
     asks_fp16: bool = False  # its metadata lets XNNPACK compute in fp16 where the CPU has it
 
+    @property
+    def output_names(self) -> list[str]:
+        """Of every signature, and those that their tensors have in the graph."""
+        ports = [port for signature in self.signatures for port in signature.outputs]
+        return [name for port in ports for name in (port.name, port.tensor_name) if name]
+
     def signature(self, key: str | None) -> Signature:
         """The signature of that name; with no name, the first."""
         for signature in self.signatures:

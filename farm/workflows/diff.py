@@ -1,13 +1,14 @@
 """Judges tensors that an app dumped, and stores them as a run."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 from farm.models import calibration, tensor_files, workloads
 from farm.models.description import describe
-from farm.records.accuracy import Accuracy, OutputRule, Task
+from farm.models.inputs import with_shapes
+from farm.records.accuracy import OutputRule, Task
 from farm.records.cases import Case, CaseKey
 from farm.records.delegates import BUILT_IN, Delegate
 from farm.records.descriptions import Port, Signature
@@ -19,17 +20,12 @@ from farm.records.runs import Run
 from farm.records.runtimes import Runner
 from farm.records.tensors import Sample
 from farm.store import Store, devices, results, runs, tensors
-from farm.workflows import judging
+from farm.workflows import diff_advice, judging
 
 # The size of these operators' results is part of the answer, so another size is a wrong answer.
 _SIZED_BY_DATA = frozenset({"WHERE", "UNIQUE"})
 # An app that names no delegate gets XNNPACK or the plain kernels, depending on its runtime.
 _UNNAMED = Delegate("default", "xnnpack")
-
-_OUTSIDE = (
-    "If the app still misbehaves, the cause lies outside the model: in its pre-processing, "
-    "which made these inputs, or in its post-processing."
-)
 
 
 @dataclass(frozen=True)
@@ -45,6 +41,7 @@ class Dump:
     task: Task | None = None
     atol: float | None = None
     rtol: float | None = None
+    shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +63,7 @@ def judge(dump: Dump) -> Diff:
     rules = dict.fromkeys(names, OutputRule(dump.atol, dump.rtol))
     terms = replace(judging.terms_of(delegate, workload), task=dump.task, rules=rules)
     judgement = judging.judge_outputs(workload, terms, outputs)
-    advice = _advice(dump, workload, terms, outputs, judgement.accuracy)
+    advice = diff_advice.advise(workload, terms, outputs, judgement.accuracy, bool(dump.signature))
     message = " ".join(filter(None, (judgement.accuracy.message, *advice)))
     judgement = replace(judgement, accuracy=replace(judgement.accuracy, message=message))
     called = signature.key if len(describe(file).signatures) > 1 else ""
@@ -115,8 +112,10 @@ def _read_inputs(file: File, dump: Dump) -> tuple[Signature, tuple[Sample, ...]]
     errors = []
     for signature in [description.signature(dump.signature)] if dump.signature else candidates:
         try:
-            groups = _groups(dump.inputs, signature.inputs)
-            samples = [tensor_files.read_sample(g, signature.inputs, "input") for g in groups]
+            ports = with_shapes(file.name, signature.inputs, dump.shapes)
+            samples = [
+                tensor_files.read_sample(g, ports, "input") for g in _groups(dump.inputs, ports)
+            ]
         except UsageError as error:
             errors.append(error)
             continue
@@ -165,28 +164,3 @@ def _as_invoked(signature: Signature, expected: Sample | None) -> Sequence[Port]
         axes = (0,) if open_ended else ()
         ports.append(Port(tensor.spec, port.tensor_name, port.position, axes))
     return ports
-
-
-def _advice(
-    dump: Dump, workload: Workload, terms: judging.Terms, outputs: Sequence[Sample], found: Accuracy
-) -> list[str]:
-    if found.verdict == "match":
-        worst = max((output.max_error or 0.0 for output in found.outputs), default=0.0)
-        agreement = f"to within {worst:.2g}" if worst else "exactly"
-        task = found.task.message if found.task else ""
-        return [f"The app's outputs agree with the desktop's {agreement}.", task, _OUTSIDE]
-    if found.verdict != "mismatch":
-        return []
-    advice = []
-    if not terms.fp16 and all(output.kind in (None, "drift") for output in found.outputs):
-        halved = judging.judge_outputs(workload, replace(terms, kind="gpu", fp16=True), outputs)
-        if halved.accuracy.verdict == "match":
-            advice.append(
-                "That is an ordinary error for fp16: if the app uses it, as the GPU delegate does "
-                "by default, add --delegate gpu-fp16."
-            )
-    if workload.stateful:
-        advice.append("The model has state, and each reference starts from fresh state.")
-    if len(describe(workload.model).signatures) > 1 and not dump.signature:
-        advice.append(f"This is signature {workload.call.signature!r}; --signature names another.")
-    return advice

@@ -1,12 +1,13 @@
 """Failures that the suite expects."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import date
 
 from farm.records.devices import DeviceInfo
+from farm.records.errors import nearest
 from farm.records.results import Result
-from farm.records.suites import Expected
+from farm.records.suites import Expected, Suite
 from farm.workflows.planning import matches
 
 
@@ -30,3 +31,14 @@ def apply(result: Result, expected: Iterable[Expected], device: DeviceInfo, toda
     else:
         note = f"The suite expects it to fail ({entry.reason}), but it ran and was not wrong."
     return replace(result, notes=(*result.notes, note))
+
+
+def idle(suite: Suite) -> Iterator[str]:
+    """A note for each entry that fits no model."""
+    names = [model.name for model in suite.models]
+    for entry in suite.expect:
+        if not any(matches(entry.model, name) for name in names):
+            yield (
+                f"The suite expects {entry.model!r} to fail, and has no such model. "
+                f"{nearest(entry.model, names)}"
+            )

@@ -70,11 +70,17 @@ def judge(case: Case, workload: Workload, measurement: Measurement) -> Judgement
         reason = measurement.no_outputs or "The runner gave no outputs."
         return Judgement(Accuracy("inconclusive", reason))
     terms = terms_of(case.delegate, workload, measurement.delegation)
-    terms = replace(terms, task=case.model.task, rules=case.model.outputs)
+    terms = replace(terms, task=case.model.task, rules=_rules(case.model.outputs, workload))
     try:
         return judge_outputs(workload, terms, measurement.outputs, measurement.collected)
     except UsageError as error:
         return Judgement(Accuracy("inconclusive", f"There is no reference. {error}"))
+
+
+def _rules(rules: Mapping[str, OutputRule], workload: Workload) -> dict[str, OutputRule]:
+    """By the name that an output is bound by, also where the suite has that of its tensor."""
+    ports = describe(workload.model).signature(workload.call.signature).outputs
+    return {**{p.name: rules[p.tensor_name] for p in ports if p.tensor_name in rules}, **rules}
 
 
 def judge_outputs(
@@ -142,9 +148,8 @@ def _with_files(
 
 
 def _with_unused_rules(accuracy: Accuracy, workload: Workload, terms: Terms) -> Accuracy:
-    """A misspelt name must not look like a tolerance that is in force."""
-    signatures = describe(workload.model).signatures
-    known = [port.name for signature in signatures for port in signature.outputs]
+    """A rule for another model of its folder must not look like a tolerance that is in force."""
+    known = describe(workload.model).output_names
     for name in terms.rules:
         if name not in (*known, *workload.call.output_names):
             note = f"The suite has a rule for {name!r}, which is no output. {nearest(name, known)}"

@@ -12,7 +12,7 @@ from farm.records.cases import Case, CaseKey
 from farm.records.delegates import Delegate
 from farm.records.descriptions import Format
 from farm.records.devices import DeviceInfo
-from farm.records.errors import ModelError, UsageError
+from farm.records.errors import ModelError, UsageError, nearest
 from farm.records.files import File
 from farm.records.models import InputSet, Model, Workload
 from farm.records.runtimes import Runner, RunnerKind, Runtime, RuntimeChoice
@@ -82,6 +82,16 @@ class _Planner:
                 self._read(model)
             except ModelError as error:
                 self.problems[model.name] = str(error)
+        for name in dict.fromkeys(name for model in suite.models for name in model.outputs):
+            self._check_rule(name, [model for model in suite.models if name in model.outputs])
+
+    def _check_rule(self, name: str, models: Sequence[Model]) -> None:
+        """A PyTorch model can return leaves that its file does not declare."""
+        if any(self.formats.get(model.name) != "tflite" for model in models):
+            return
+        known = [one for model in models for one in describe(model.path).output_names]
+        if name not in known:
+            raise UsageError(f"{models[0].name} has no output {name!r}. {nearest(name, known)}")
 
     def _read(self, model: Model) -> None:
         self.formats[model.name] = describe(model.path).format

@@ -11,7 +11,7 @@ from farm.records.devices import DeviceInfo
 from farm.records.runs import Run, RunKind
 from farm.records.suites import Suite
 from farm.store import Store, devices, latest, results, runs
-from farm.workflows import crew, follow_up, planning, schedule, shift
+from farm.workflows import crew, expectations, follow_up, planning, schedule, shift
 from farm.workflows.bench import Bench
 from farm.workflows.choosing import choose_again, choose_devices
 from farm.workflows.progress import Progress
@@ -77,7 +77,7 @@ def start(
     """Store a nightly run with its cases, in the order in which they are to be measured."""
     if request.deadline:
         cases = schedule.stalest_first(cases, latest.of_cases(store))
-    run = request.run("nightly", suite, notes)
+    run = request.run("nightly", suite, [*notes, *expectations.idle(suite)])
     return runs.start(store, run, [(case, "head") for case in cases], suite)[0]
 
 

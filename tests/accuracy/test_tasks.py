@@ -46,6 +46,19 @@ def test_any_candidate_with_the_lowest_score_may_end_a_full_list():
     assert judge(expected, actual).verdict == "mismatch"
 
 
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("boxes", np.nan), ("boxes", [np.nan, 0, 1, 1]), ("boxes", 0), ("classes", 0)],
+)
+def test_the_last_row_of_a_full_list_may_not_be_junk(name, value):
+    expected, actual = detections(count=5), detections(count=5)
+    for one in (expected, actual):
+        one["boxes"][0, 3:], one["classes"][0, 3:] = [[0, 0, 1, 0.2], [0.8, 0, 1, 1]], 5
+        one["scores"][0, 3:] = 0.5, 0.4
+    actual[name][0, 4] = value
+    assert judge(expected, actual).verdict == "mismatch"
+
+
 def yolo_v8(scale=1.0):
     """84 candidates for 64 pixels. Two overlap, and one of another class lies elsewhere."""
     raw = np.full((1, 7, 84), 0.01, np.float32)

@@ -97,7 +97,49 @@ def test_nan_on_both_sides_is_no_pass_and_excuses_nothing_else():
 def test_minus_infinity_as_a_mask_passes_only_where_both_have_it():
     expected = changed(values(20), 0, -np.inf)
     assert judge(expected, expected).verdict == "match"
-    assert judge(expected, values(20)).verdict != "match"
+    assert judge(expected, changed(expected, 0, np.finfo("f").min)).verdict == "match"
+    for value in (0, 50, np.nan):
+        assert judge(expected, changed(expected, 0, value)).verdict == "mismatch"
+    # As the logarithm of something that underflowed on only one side.
+    assert judge(expected, changed(expected, 0, -103)).verdict == "inconclusive"
+
+
+@pytest.mark.parametrize("fp16", [False, True])
+@pytest.mark.parametrize("masked", [3, 90])
+@pytest.mark.parametrize("constant", [-1e4, -1e9, np.finfo("f").min])
+def test_suppressed_logits_widen_no_other_tolerance(constant, masked, fp16):
+    expected = changed(values(100), np.s_[:masked], constant)
+    assert judge(expected, expected, fp16=fp16).verdict == "match"
+    assert (
+        judge(expected, changed(expected, 99, 0.5 + expected[99]), fp16=fp16).verdict == "mismatch"
+    )
+
+
+@pytest.mark.parametrize("found", [-np.inf, -65504])
+def test_fp16_may_lose_the_constant_of_a_mask_but_no_real_value(found):
+    expected = changed(values(20), 0, -1e9)
+    assert judge(expected, changed(expected, 0, found), fp16=True).verdict == "match"
+    large = changed(values(20) * 1e4, 0, -1e5)
+    assert judge(large, changed(large, 0, found), fp16=True).verdict == "mismatch"
+
+
+@pytest.mark.parametrize("rows", [1, 17])
+def test_a_few_scores_beside_coordinates_keep_their_own_tolerance(rows):
+    def rounding(data, random):
+        return data * (1 + 1e-3 * random.standard_normal(data.shape))
+
+    random = np.random.default_rng(0)
+    expected = np.float32(random.uniform(0.4, 0.9, (1, rows, 3)) * [640, 640, 1])
+    settings = {"healthy": rounding, "fp16": True}
+    assert judge(expected, np.float32(rounding(expected, random)), **settings).verdict == "match"
+    assert judge(expected, expected * np.float32([1, 1, 0.6]), **settings).verdict == "mismatch"
+
+
+def test_a_zeroed_channel_is_proved_however_noisy_the_model():
+    expected = np.float32(np.random.default_rng(0).uniform(0.2, 0.8, (1, 17, 3)))
+    settings = {"healthy": noise(0.3), "nature": Nature(quantised=True, jumpy=True)}
+    found = judge(expected, changed(expected, np.s_[..., 2], 0), **settings)
+    assert kind_of(found) == "zeros" and "index 2 of axis 2" in found.message
 
 
 def test_one_output_of_three_that_is_all_zeros():

@@ -3,7 +3,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from farm.models import reference, workloads
 from farm.records.errors import UsageError
+from farm.records.models import InputSet
 from farm.store import Store, runs, tensors
 from farm.workflows import diff
 from tests import builders
@@ -73,6 +75,37 @@ def test_fp16_needs_its_delegate_and_says_so(here):
     assert (found.verdict, "--delegate gpu-fp16" in found.message) == ("mismatch", True)
     assert judged(delegate="GPU-fp16").verdict == "match"
     assert judged(atol=0.01).verdict == "match"
+
+
+def test_raw_files_of_a_dynamic_model_take_a_shape(here):
+    builders.save(here / "model.tflite", builders.chain("ABS", shape=(1, -1, -1, 4)))
+    data = np.float32(np.random.RandomState(0).randn(1, 2, 3, 4))
+    data.tofile("in.bin")
+    np.abs(data).tofile("out.bin")
+    with pytest.raises(UsageError, match="Give the shape"):
+        judged(["in.bin"], ["out.bin"])
+    with pytest.raises(UsageError, match="no input 'image'"):
+        judged(["in.bin"], ["out.bin"], shapes={"image": data.shape})
+    assert judged(["in.bin"], ["out.bin"], shapes={"x": data.shape}).verdict == "match"
+
+
+def test_big_endian_files_are_named_as_the_cause(here):
+    builders.save(here / "model.tflite", builders.chain("ABS"))
+    data = np.float32(np.random.RandomState(0).randn(1, 8, 8, 4))
+    data.tofile("in.bin")
+    for order, verdict in (("<", "match"), (">", "mismatch")):
+        np.abs(data).astype(f"{order}f4").tofile("out.bin")
+        found = judged(["in.bin"], ["out.bin"])
+        assert (found.verdict, "big-endian" in found.message) == (verdict, order == ">")
+
+
+def test_a_conversion_between_int8_and_uint8_is_named_as_the_cause(here):
+    file = builders.model(builders.conv_net(int8=True))
+    builders.save(here / "model.tflite", builders.conv_net(int8=True))
+    workload = workloads.workload(file, "", InputSet(samples=1))
+    workload.call.samples[0][0].data.tofile("in.bin")
+    (reference.run(workload, "xnnpack").outputs[0][0].data.view("u1") ^ 128).tofile("out.bin")
+    assert "off by 128" in judged(["in.bin"], ["out.bin"]).message
 
 
 def test_a_size_that_depends_on_the_data_is_part_of_the_answer(here):

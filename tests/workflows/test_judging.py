@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from farm.models import calibration_graph, children, reference, workloads
+from farm.models.description import describe
 from farm.records.accuracy import OutputRule
 from farm.records.delegates import BUILT_IN, Delegation
 from farm.records.launches import Measurement
@@ -141,6 +142,14 @@ def test_a_rule_for_a_misspelt_output_is_pointed_out():
     assert "Did you mean 'scores'?" in found.message
 
 
+def test_a_rule_may_name_the_outputs_tensor():
+    workload = workload_of(builders.conv_net())
+    (port,) = describe(workload.model).signatures[0].outputs
+    wrong = each(outputs_of(workload), lambda data: data + np.float32(0.1))
+    found = judge(workload, wrong, outputs={port.tensor_name: OutputRule(atol=1)})
+    assert port.tensor_name != port.name and (found.verdict, found.message) == ("match", "")
+
+
 def test_after_prepare_a_healthy_verdict_runs_no_model(monkeypatch):
     workload = workload_of(builders.conv_net(seed=77))
     judging.prepare(case_of(workload, None, "cpu"), workload)
@@ -164,8 +173,12 @@ def test_only_what_follows_a_decision_on_computed_numbers_is_jumpy():
     graph.output("chances", chances)
     graph.output("best", graph.op("ARG_MAX", [chances, axis], (1,), "int64"))
     graph.output("positive", graph.op("GREATER", [x, graph.constant(0)], (1, 8), "bool"))
+    top, places = graph.tensor((1, 3)), graph.tensor((1, 3), "int32")
+    graph.apply("TOPK_V2", [chances, graph.constant(3, "int32")], [top, places])
+    graph.output("top", top)
+    graph.output("places", places)
     natures = calibration_graph.natures(workload_of(builders.build(graph)))
-    assert [name for name, nature in natures.items() if nature.jumpy] == ["best"]
+    assert {name for name, nature in natures.items() if nature.jumpy} == {"best", "places"}
 
 
 @pytest.mark.slow
