@@ -14,7 +14,7 @@ def test_importing_the_package_loads_nothing_heavy():
 
 def test_a_run_and_its_frames(tmp_path):
     model, db = builders.save(tmp_path / "net.tflite", builders.conv_net(size=8)), tmp_path / "a.db"
-    done = api.run(model, devices="host", delegates="cpu", launches=3, iterations=4, db=db)
+    done = api.run([model], devices="host", delegates="cpu", launches=3, iterations=4, db=db)
     assert done.exit_code == 0
     (result,) = done.results.itertuples()
     assert (result.model, result.device, result.status) == ("net", "host", "ok")
@@ -23,5 +23,7 @@ def test_a_run_and_its_frames(tmp_path):
     assert medians.median() == pytest.approx(result.latency_ms)
     assert api.results(db, models="n*").equals(done.results)
     assert api.changes(db).change_percent.empty
+    with pytest.raises(api.UsageError, match="one run's number"):
+        api.results(db, run=[1, 2])
     with pytest.raises(api.UsageError, match="Did you mean 'net'"):
         api.samples(db, models="nett")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from farm.cli import summary
-from farm.records.errors import UsageError
+from farm.records.errors import FarmError, UsageError
 from farm.records.files import write_atomically
 from farm.reports import document, html, junit, markdown
 from farm.store import Store, runs
@@ -31,7 +31,6 @@ class Output:
 
 def conclude(store: Store, run_id: int, output: Output) -> NoReturn:
     outcome = runs.outcome(store, run_id, profiles=False)
-    report = html.write_run(store, run_id, output.out).absolute()
     if output.junit:
         write_atomically(output.junit, [junit.render(outcome).encode()])
     if output.markdown:
@@ -39,11 +38,18 @@ def conclude(store: Store, run_id: int, output: Output) -> NoReturn:
     if step_summary := os.environ.get("GITHUB_STEP_SUMMARY"):
         with Path(step_summary).open("a", encoding="utf-8") as stream:
             stream.write(markdown.render(outcome))
+    exit_code, report = outcome.exit_code, None
+    try:
+        report = html.write_run(store, run_id, output.out).absolute()
+    except OSError as error:  # a full disk must not hide a finding
+        retry = f"`farm report {run_id} --out DIR` writes it elsewhere."
+        print(f"Error: the report could not be written: {error}. {retry}", file=sys.stderr)
+        exit_code = exit_code or FarmError.exit_code
     if output.as_json:
-        print_json(document.of_outcome(outcome, report))
+        print_json(document.of_outcome(outcome, report) | {"exit_code": exit_code})
     else:
         summary.show(outcome, report)
-    sys.exit(outcome.exit_code)
+    sys.exit(exit_code)
 
 
 def print_json(content: Any) -> None:

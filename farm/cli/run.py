@@ -1,6 +1,6 @@
 """`farm run`."""
 
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -59,7 +59,7 @@ def command(
         with live() as progress:
             run_id = run.replay(db, result, overrides.devices, progress)
     elif dry_run:
-        _show_plan(*run.dry_run(load(paths, overrides), db, request), output.as_json)
+        _show_plan(*run.dry_run(load(paths, overrides), db, request), deadline, output.as_json)
         return
     else:
         try:
@@ -72,7 +72,9 @@ def command(
         conclude(store, run_id, output)
 
 
-def _show_plan(infos: "list[DeviceInfo]", estimates: "list[Estimate]", as_json: bool) -> None:
+def _show_plan(
+    infos: "list[DeviceInfo]", estimates: "list[Estimate]", deadline: datetime | None, as_json: bool
+) -> None:
     from farm.cli import summary
     from farm.cli.output import print_json
     from farm.reports import units
@@ -102,3 +104,5 @@ def _show_plan(infos: "list[DeviceInfo]", estimates: "list[Estimate]", as_json: 
         f"\n{units.count(len(estimates), 'case')} on {units.count(len(infos), 'device')}: about "
         f"{timedelta(seconds=round(total_s(estimates)))} (h:mm:ss), not counting pushes and waits."
     )
+    if deadline and datetime.now(UTC) + timedelta(seconds=total_s(estimates)) > deadline:
+        console.print("That is past the deadline, so the last cases would be left out.")

@@ -43,7 +43,7 @@ def table(*headers: str, numeric: int = 0) -> Table:
     return made
 
 
-def show(outcome: Outcome, report: Path) -> None:
+def show(outcome: Outcome, report: Path | None) -> None:
     out, shown = console(), list(outcome.heads)
     if len(shown) > _MOST_ROWS:
         notable = [result for result in shown if result.findings or result.status != "ok"]
@@ -58,7 +58,8 @@ def show(outcome: Outcome, report: Path) -> None:
     exit_code, verdict = outcome.verdict
     style = {0: "bold green", 1: "bold red"}.get(exit_code, "bold yellow")
     out.print(f"\nRun {outcome.run.id}: {verdict}", style=style, soft_wrap=True)
-    out.print(f"Report: {report}", soft_wrap=True)
+    if report:
+        out.print(f"Report: {report}", soft_wrap=True)
 
 
 def _results(outcome: Outcome, shown: list[Result]) -> Table:

@@ -83,8 +83,9 @@ class Device(ABC):
         while reason := unsteady(reading, steady):
             left_s = deadline - time.monotonic()
             if left_s <= 0:
+                waited = f", after waiting {steady.wait_s:g} s" if steady.wait_s else ""
                 raise Unsteady(
-                    f"{self.info.serial}: {reason}, after waiting {steady.wait_s:g} s. "
+                    f"{self.info.serial}: {reason}{waited}. "
                     "Let it cool and charge, or change the limits in the suite's [steady] table."
                 )
             on_wait(reason)

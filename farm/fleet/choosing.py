@@ -3,7 +3,6 @@
 import time
 from collections import Counter
 from collections.abc import Iterable
-from datetime import timedelta
 
 from farm import devices as attached
 from farm.fleet import closing
@@ -15,7 +14,6 @@ from farm.store import Store, devices, fleet
 from farm.workflows import choosing
 
 _POLL_S = 0.5
-_LATELY = timedelta(days=2)
 
 
 def choose_devices(
@@ -50,12 +48,8 @@ def _choose(store: Store, queues: Queues, suite: Suite) -> tuple[list[DeviceInfo
         else:
             chosen += choosing.select(entry, ready, services)
     infos, notes = choosing.in_service(chosen, services)
-    if any(isinstance(entry, Selector) for entry in suite.devices or (Selector(),)):
-        lately = fleet.now(store) - _LATELY
-        for info in known.values():
-            contact = services[info.id].last_contact
-            if info.id not in served and not info.is_host and contact and contact > lately:
-                notes.append(f"No worker served {info.serial} when this run was submitted.")
+    for info in choosing.absent(suite, known.values(), services, served, fleet.now(store)):
+        notes.append(f"No worker served {info.serial} when this run was submitted.")
     return infos, notes
 
 

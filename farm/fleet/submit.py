@@ -10,6 +10,7 @@ from farm.fleet import closing
 from farm.fleet.choosing import choose_devices
 from farm.fleet.queues import Job, Queues
 from farm.records.errors import StoreError, UsageError
+from farm.records.results import CANCELLED, REPLACED
 from farm.records.suites import Suite
 from farm.store import Store, devices, fleet, results, runs
 from farm.workflows import check_plan, planning
@@ -18,7 +19,6 @@ from farm.workflows.run import Request, start
 
 DEFAULT_DEADLINE = timedelta(hours=12)
 _POLL_S = 0.5
-_CANCELLED = "The run was cancelled."
 
 
 def nightly(store: Store, queues: Queues, suite: Suite, request: Request) -> int:
@@ -52,7 +52,7 @@ def check(
     run, pairs = check_plan.start(store, plan, request.run("check", head, notes))
     for older in fleet.unfinished(store):
         if pr and older.pr == pr and runs.get(store, older.run).suite == run.suite:
-            closing.close(store, queues, older.run, f"Replaced by run {run.id}, of a newer push.")
+            closing.close(store, queues, older.run, f"{REPLACED} by run {run.id}.")
     jobs = {Job(run.id, "check", pair.head, pair.device): asdict(pair) for pair in pairs}
     deadline = request.deadline or fleet.now(store) + DEFAULT_DEADLINE
     _queue(store, queues, fleet.Submission(run.id, deadline, pr), jobs)
@@ -77,7 +77,7 @@ def cancel(store: Store, queues: Queues, run_id: int) -> None:
         ended = runs.get(store, run_id).finished_at
         state = "has already ended" if ended else "was not submitted to the workers"
         raise UsageError(f"Run {run_id} {state}. `farm queue` lists what can be cancelled.")
-    closing.close(store, queues, run_id, _CANCELLED)
+    closing.close(store, queues, run_id, CANCELLED)
 
 
 def wait(store: Store, queues: Queues, run_id: int, progress: Progress) -> None:
@@ -85,7 +85,7 @@ def wait(store: Store, queues: Queues, run_id: int, progress: Progress) -> None:
     try:
         _watch(store, queues, run_id, progress)
     except KeyboardInterrupt:
-        closing.close(store, queues, run_id, _CANCELLED)
+        closing.close(store, queues, run_id, CANCELLED)
         raise
 
 

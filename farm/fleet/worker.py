@@ -1,5 +1,6 @@
 """`farm worker`: serve this host's devices, as they come and go."""
 
+import logging
 import secrets
 import socket
 import threading
@@ -11,6 +12,7 @@ from functools import partial
 from typing import Any
 
 from dbos import DBOS
+from dbos import error as dbos_errors
 
 from farm.devices import Cancelled, Device
 from farm.devices.watcher import Watcher
@@ -42,6 +44,12 @@ class _Post:
     retired: threading.Event = field(default_factory=threading.Event)
 
 
+def _is_no_cancellation(record: logging.LogRecord) -> bool:
+    """DBOS logs each job of a cancelled run as an error."""
+    error = record.exc_info[1] if record.exc_info else None
+    return not isinstance(error, dbos_errors.DBOSAwaitedWorkflowCancelledError)
+
+
 class Worker:
     """`names` limits it to some devices; without, it serves every phone, and the host."""
 
@@ -67,6 +75,7 @@ class Worker:
         def job(job_id: str, details: dict[str, Any]) -> None:
             self._run(Job.of(job_id), details)
 
+        logging.getLogger("dbos").addFilter(_is_no_cancellation)
         DBOS.listen_queues(self._lanes)
         DBOS.launch()
         sweeper = closing.Sweeper(self._store, self._queues)

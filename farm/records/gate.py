@@ -34,3 +34,10 @@ class Speed:
     message: str = ""
     output_change_percent: float | None = None  # how far a changed model's outputs moved
     detectable_percent: float | None = None  # of a side against itself: the least threshold
+    allowed: bool = False  # any change would do, so `inconclusive` holds nothing up
+
+    @property
+    def is_unproven_gain(self) -> bool:
+        """The gate calls a gain `same` until it has the launches to prove it."""
+        threshold = self.threshold_percent or Gate().threshold_percent
+        return self.verdict == "same" and (self.change_percent or 0) < -threshold

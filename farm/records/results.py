@@ -15,7 +15,12 @@ from farm.records.tensors import TensorSpec
 Status = Literal["ok", "fallback", "unsupported", "crashed", "timeout", "not-run"]
 # A check has two results for a case. Every other run has only the head.
 Side = Literal["head", "base"]
+
+# Why a case was not run, where its device is not to blame.
 TOO_LATE = "The deadline passed before its turn; next time it goes first."
+CANCELLED = "The run was cancelled."
+REPLACED = "After a newer push, it was replaced"
+BLAMELESS = (TOO_LATE, CANCELLED, REPLACED)
 
 
 @dataclass(frozen=True)
@@ -85,6 +90,11 @@ class Result:
         """An output has NaN or Inf on the desktop too: no mismatch, and broken all the same."""
         outputs = self.accuracy.outputs if self.accuracy else ()
         return any(one.verdict == "inconclusive" and one.kind == "non-finite" for one in outputs)
+
+    @property
+    def undecided(self) -> bool:
+        """Its speed is inconclusive, and matters."""
+        return bool(self.speed and self.speed.verdict == "inconclusive" and not self.speed.allowed)
 
     @property
     def fails(self) -> bool:

@@ -51,7 +51,7 @@ class Outcome:
             return 1, f"Strict: fallback, unsupported or inconclusive in {_cases(doubtful)}."
         if missing := sum(result.status == "not-run" for result in counted):
             return 3, f"No verdict: {_cases(missing)} of {len(tried)} did not run."
-        if self.run.kind in ("check", "noise") and (unsure := sum(map(_unsure, counted))):
+        if self.run.kind in ("check", "noise") and (unsure := sum(r.undecided for r in counted)):
             return 3, f"No verdict: the speed of {_cases(unsure)} is inconclusive."
         if tried and not any(result.status == "ok" for result in tried):
             return 3, "No verdict: no case ran where it was asked to."
@@ -65,10 +65,6 @@ class Outcome:
 def _doubtful(result: Result) -> bool:
     unjudged = result.accuracy is not None and result.accuracy.verdict == "inconclusive"
     return not result.excuse and (unjudged or result.status in ("fallback", "unsupported"))
-
-
-def _unsure(result: Result) -> bool:
-    return result.speed is not None and result.speed.verdict == "inconclusive"
 
 
 def _cases(count: int) -> str:

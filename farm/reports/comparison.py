@@ -67,7 +67,13 @@ def _judge(base: Result | None, head: Result, threshold_percent: float) -> Resul
     """Drops the verdicts that the head had against its own baseline."""
     head = replace(head, speed=None, regressions=(), excuse="")
     if base is None:
-        return head
+        return replace(head, regressions=("It is new, and fails.",) if head.findings else ())
+    if head.non_finite and not base.non_finite:
+        return replace(head, regressions=(f"It has NaN or Inf, and had none in run {base.run}.",))
+    old, new = base.delegation, head.delegation
+    if old and new and new.is_loss_from(old):
+        shares = f"{units.share(old.share)} in run {base.run} to {units.share(new.share)}"
+        head = replace(head, regressions=(f"Its delegated share fell from {shares}.",))
     if counts(base) and counts(head):
         return replace(head, speed=_speed(base, head, threshold_percent))
     was = replace(base, speed=None, regressions=())
@@ -112,9 +118,8 @@ def _differences(base: Result, head: Result) -> str:
         "system": (base.build, head.build),
     }
     changed = [name for name, (before, after) in pairs.items() if before != after]
-    return (
-        f"Changed: {', '.join(changed)}." if changed else "The files and the system are the same."
-    )
+    same = "The model, runtime, runner, inputs and system are the same."
+    return f"Changed: {', '.join(changed)}." if changed else same
 
 
 def _alone(results: list[Result], outcome: Outcome) -> list[str]:

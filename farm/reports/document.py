@@ -12,13 +12,13 @@ from farm.records.runs import Outcome
 from farm.reports.ranking import rank
 
 
-def of_outcome(outcome: Outcome, report: Path) -> Any:
+def of_outcome(outcome: Outcome, report: Path | None) -> Any:
     bases = {result.key: result for result in outcome.results if result.side == "base"}
     exit_code, verdict = outcome.verdict
     return _finite(
         {
             "run": outcome.run.id,
-            "report": str(report),
+            "report": report and str(report),
             "kind": outcome.run.kind,
             "commit": outcome.run.commit,
             "labels": outcome.run.labels,

@@ -58,7 +58,7 @@ def _element(result: Result, gated: bool) -> str:
     word = verdicts.word(result)
     if result.fails:
         return "failure"
-    if (word == "not-run" or (gated and word == "inconclusive")) and not result.excuse:
+    if (word == "not-run" or (gated and result.undecided)) and not result.excuse:
         return "error"
     return "skipped" if result.findings or result.skipped or result.status != "ok" else ""
 

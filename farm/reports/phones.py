@@ -7,6 +7,7 @@ from datetime import timedelta
 from statistics import median, median_low
 
 from farm.records.devices import Service
+from farm.records.results import BLAMELESS, Result
 from farm.records.runs import Outcome, Run
 from farm.reports import units
 from farm.reports.labels import DeviceLabel
@@ -52,7 +53,13 @@ def phones(
     ]
     # A model that crashes everywhere is no phone's fault.
     usual = median_low([phone.recent.failing for phone in found if phone.recent.cases] or [0])
-    judged = [replace(phone, concerns=_concerns(phone, usual, outcome.run)) for phone in found]
+    lost = {one.key.device: one.message for one in outcome.heads if _is_lost(one)}
+    judged = [
+        replace(
+            phone, concerns=_concerns(phone, usual, outcome.run, lost.get(phone.device.info.id))
+        )
+        for phone in found
+    ]
     return sorted(judged, key=lambda phone: (-len(phone.concerns), phone.device.name))
 
 
@@ -73,10 +80,19 @@ def _phone(
     )
 
 
-def _concerns(phone: Phone, usual_failing: float, run: Run) -> dict[str, str]:
+def _is_lost(result: Result) -> bool:
+    return (
+        result.measured_at is None
+        and bool(result.message)
+        and not result.message.startswith(BLAMELESS)
+    )
+
+
+def _concerns(phone: Phone, usual_failing: float, run: Run, cause: str | None) -> dict[str, str]:
     concerns = _absence(phone.service, run)
     if phone.recent.failing > usual_failing + _MORE_FAILING:
-        concerns["failing"] = "It loses more cases than the others. Check its cable, or replace it."
+        advice = f"In this run: {cause}" if cause else "Check its cable, battery and cooling."
+        concerns["failing"] = f"It loses more cases than the others. {advice}"
     if phone.discarded > _OFTEN_THROTTLED * phone.launches:
         concerns["hot"] = "It often throttles. Cool it, or replace it."
     if phone.noise is not None and phone.noise > _NOISY:

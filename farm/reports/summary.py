@@ -46,6 +46,11 @@ class Summary:
     not_run: Groups
     remarks: Groups  # fallbacks, refusals, what could not be judged, and notes
 
+    def shows(self, change: Change) -> bool:
+        """Whether its case has that failure in this run."""
+        states = labels.states(self.results[change.key]) if change.key in self.results else []
+        return _FINDINGS[change.kind] in states or (change.kind == "crash" and "timeout" in states)
+
 
 def verdict(outcome: Outcome) -> Verdict:
     if outcome.run.kind == "import":

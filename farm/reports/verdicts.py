@@ -7,7 +7,7 @@ from farm.reports import units
 WORST_FIRST = (
     *("crashed", "timeout", "mismatch", "regressed", "slower"),
     *("not-run", "inconclusive", "unsupported", "fallback"),
-    *("faster", "same", "ok", "skipped"),
+    *("faster", "not slower", "same", "ok", "skipped"),
 )
 
 
@@ -16,7 +16,8 @@ def word(result: Result) -> str:
     if result.skipped:
         return "skipped"
     true = {result.status, *result.findings, "regressed" if result.regressions else ""}
-    true.add(result.speed.verdict if result.speed else "")
+    if result.speed:
+        true.add("not slower" if result.speed.is_unproven_gain else result.speed.verdict)
     return next(word for word in WORST_FIRST if word in true)
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from sqlalchemy import exists, func, select
 
-from farm.records.results import TOO_LATE
+from farm.records.results import BLAMELESS
 from farm.records.runs import Run
 from farm.records.tensors import Tensor, TensorSpec
 from farm.store import files, series, tables
@@ -99,7 +99,7 @@ def reliability(store: Store, run: Run, nights: int) -> dict[str, Reliability]:
     # With a reason. A case that was skipped, or whose turn never came, says nothing of its device.
     details = tables.result_details.c
     described = exists().where(
-        details.result_id == _results.id, ~details.content.contains(TOO_LATE)
+        details.result_id == _results.id, *(~details.content.contains(one) for one in BLAMELESS)
     )
     left_out = _results.measured_at.is_(None) & described
     with store.reading() as connection:

@@ -150,8 +150,7 @@ def _require_a_baseline(outcome: Outcome) -> None:
 
 
 def _unclear(result: Result) -> bool:
-    inconclusive = result.speed is not None and result.speed.verdict == "inconclusive"
-    return not result.advisory and (inconclusive or result.status == "not-run")
+    return not result.advisory and (result.undecided or result.status == "not-run")
 
 
 def _account(results: Sequence[Result]) -> str:

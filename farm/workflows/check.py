@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from farm.accuracy.movement import output_change_percent
+from farm.records.gate import Speed
 from farm.records.results import Result
 from farm.records.tensors import Sample
 from farm.store import Store, launches, results, runs
@@ -20,6 +21,10 @@ from farm.workflows.trial import Trial
 _NOISE_PAIRS = 20
 # Two quantisations of one input differ by less.
 _SAME_INPUTS_PERCENT = 2.0
+_UNLIKE = (
+    "It has none of the base's signatures, so there is no time to compare with. "
+    "--allow-slower lets it through."
+)
 
 
 def measure(store: Store, bench: Bench, job: Job) -> Result:
@@ -120,11 +125,15 @@ class _Pair:
     def _against(self, base: Result, head: Result) -> Result:
         assert self._base and self._comparison
         if head.status in check_rules.RAN and head.status == base.status:
-            head = replace(head, speed=self._comparison.speed())
+            unlike = Speed("inconclusive", message=_UNLIKE)
+            speed = unlike if self._job.unlike else self._comparison.speed()
+            head = check_rules.with_speed(head, speed, self._gate)
         head = check_rules.against_base(head, base, self._gate)
         ran = head.status in check_rules.RAN and base.status in check_rules.RAN
         if ran and head.model_sha256 != base.model_sha256:
             percent, obstacle = _output_change(self._base, self._head)
+            if self._job.unlike:
+                percent, obstacle = None, "they come from another signature"
             head = check_rules.with_output_change(head, percent, obstacle, self._gate)
         return head
 

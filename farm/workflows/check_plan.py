@@ -23,6 +23,7 @@ class Pairing:
     head: Case
     base: Case | None  # None: the case is new, or `skipped`
     skipped: bool = False
+    unlike: bool = False  # the two call different signatures
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Job:
     base: int | None
     cases: int  # the check's comparisons, which share the false-alarm rate
     budget_s: float  # an equal share of its device's
+    unlike: bool = False
 
 
 def plan(
@@ -60,7 +62,13 @@ def plan(
     comparable = _comparable(base, head)
     after = planning.plan(head, infos)
     before = _named_as(after, planning.plan(comparable, infos))
-    pairings = [_pair(case, before.get(case.key), base.gate, head.gate) for case in after]
+    stand_ins = _stand_ins(after, before)
+    pairings = [
+        Pairing(case, stand_ins[case.key], unlike=True)
+        if case.key in stand_ins
+        else _pair(case, before.get(case.key), base.gate, head.gate)
+        for case in after
+    ]
     notes = (
         *_differences("Added", after, before.values()),
         *_differences("Removed", before.values(), after),
@@ -101,6 +109,7 @@ def start(store: Store, planned: Plan, run: Run) -> tuple[Run, list[Job]]:
             found[one.head.key, "base"].id if one.base else None,
             compared,
             planned.suite.gate.budget_s / per_device[one.head.key.device],
+            one.unlike,
         )
         for one in wanted
     ]
@@ -127,6 +136,23 @@ def _named_as(heads: Sequence[Case], bases: Sequence[Case]) -> dict[CaseKey, Cas
         if base and not base.model.steps and name == (name if base.problem else _signature(base)):
             model = replace(base.model, signatures=(name,))
             found[head.key] = replace(found.pop(base.key), key=head.key, model=model)
+    return found
+
+
+def _stand_ins(heads: Sequence[Case], bases: Mapping[CaseKey, Case]) -> dict[CaseKey, Case]:
+    """A changed model whose sides share no signature must not pass for a new one. Its first
+    signature gets the base's first, under the head's key.
+    """
+    shared = {replace(head.key, signature="") for head in heads if head.key in bases}
+    firsts = {replace(key, signature=""): base for key, base in reversed(list(bases.items()))}
+    found = {}
+    for head in heads:
+        whole = replace(head.key, signature="")
+        base = None if whole in shared else firsts.pop(whole, None)
+        changed = base and base.model.path.sha256 != head.model.path.sha256
+        if base and changed and not (head.model.steps or base.model.steps):
+            model = replace(base.model, signatures=(base.key.signature,))
+            found[head.key] = replace(base, key=head.key, model=model)
     return found
 
 

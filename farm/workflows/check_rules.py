@@ -9,8 +9,6 @@ from farm.records.models import Model
 from farm.records.results import Result
 from farm.workflows.planning import matches
 
-# A retrained model may well leave one more operator to the CPU. From this share on, it is a loss.
-_LOST_SHARE = 0.05
 _BROKEN = ("crashed", "timeout")
 RAN = ("ok", "fallback")
 
@@ -88,7 +86,18 @@ def unsure(head: Result, reason: str, gate: Gate) -> Result:
     speed = head.speed or Speed("inconclusive", threshold_percent=gate.threshold_percent)
     verdict = speed.verdict if speed.verdict == "slower" else "inconclusive"
     message = f"{speed.message} {reason}".strip()
-    return replace(head, speed=replace(speed, verdict=verdict, message=message))
+    return replace(head, speed=replace(speed, verdict=verdict, message=message, allowed=False))
+
+
+def with_speed(head: Result, speed: Speed, gate: Gate) -> Result:
+    if speed.verdict == "inconclusive" and _may_be_slower(head, gate):
+        message = "Its speed is not known, which holds nothing up, since it may be slower."
+        speed = replace(speed, allowed=True, message=message)
+    return replace(head, speed=speed)
+
+
+def _may_be_slower(head: Result, gate: Gate) -> bool:
+    return any(matches(pattern, head.key.model) for pattern in gate.allow_slower)
 
 
 def is_advisory(device: DeviceInfo, gate: Gate) -> bool:
@@ -119,7 +128,7 @@ def _excuse(finding: str, head: Result, base: Result | None, gate: Gate) -> str:
         return "Not new: the base has this mismatch too."
     if finding == "slower" and base.wrong_outputs and not head.wrong_outputs:
         return "The base's outputs were wrong, so its time is no baseline."
-    if finding == "slower" and any(matches(one, head.key.model) for one in gate.allow_slower):
+    if finding == "slower" and _may_be_slower(head, gate):
         return "This slowdown is allowed."
     return ""
 
@@ -137,10 +146,7 @@ def _lost_delegation(head: Result, base: Result) -> Iterator[str]:
         yield f"Lost: the status was {base.status} in the base, and is {head.status}."
         return
     old, new = base.delegation, head.delegation
-    if not (old and new and old.total and new.total and old.delegated and new.delegated):
-        return
-    more_on_cpu = new.total - new.delegated > old.total - old.delegated
-    if more_on_cpu and old.delegated / old.total - new.delegated / new.total >= _LOST_SHARE:
+    if old and new and new.is_loss_from(old):
         yield (
             f"Lost delegation: {head.key.delegate} takes {new.delegated} of {new.total} "
             f"operators, and took {old.delegated} of {old.total} in the base."

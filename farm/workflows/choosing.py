@@ -1,7 +1,8 @@
 """Which devices a suite runs on."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
 
 from farm import devices
 from farm.devices import Device
@@ -13,6 +14,8 @@ from farm.records.suites import Selector, Suite
 from farm.store import Store, files, results, runs
 from farm.store import devices as stored_devices
 from farm.workflows.planning import matches
+
+_LATELY = timedelta(days=2)
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,40 @@ def choose_devices(suite: Suite, store: Store | None) -> Chosen:
         raise errors[0]
     infos, notes = in_service([*(device.info for device in found), *missing], services)
     ids = {info.id for info in infos}
+    away = sorted(
+        one.serial for one in absent(suite, known.values(), services, ids, datetime.now(UTC))
+    )
+    if away and (suite.devices or not devices.default_names()):
+        notes.append(f"Seen lately, but not attached and ready, so left out: {', '.join(away)}.")
     return Chosen({one.info.id: one for one in found if one.info.id in ids}, infos, notes)
+
+
+def absent(
+    suite: Suite,
+    known: Iterable[DeviceInfo],
+    services: Mapping[str, Service],
+    present: Collection[str],
+    now: datetime,
+) -> Iterator[DeviceInfo]:
+    """The phones, seen lately, that the suite would have taken without naming them."""
+    entries = suite.devices or (Selector(),)
+    selectors = [one for one in entries if isinstance(one, Selector) and one.take == "all"]
+    for info in known:
+        service = services[info.id]
+        lately = service.last_contact and now - service.last_contact < _LATELY
+        wanted = service.state != "out" and any(_fits(one, info, service) for one in selectors)
+        if lately and wanted and info.id not in present:
+            yield info
+
+
+def _fits(selector: Selector, info: DeviceInfo, service: Service) -> bool:
+    return (
+        not info.is_host
+        and matches(selector.model, info.model)
+        and matches(selector.chip, info.chip)
+        and matches(selector.android, info.android)
+        and (selector.tag is None or selector.tag in service.tags)
+    )
 
 
 def choose_again(
@@ -89,15 +125,7 @@ def select(
     selector: Selector, infos: Sequence[DeviceInfo], services: Mapping[str, Service]
 ) -> list[DeviceInfo]:
     """The phones that fit. For `any`, the first of them that is in service."""
-    fitting = [
-        info
-        for info in infos
-        if not info.is_host
-        and matches(selector.model, info.model)
-        and matches(selector.chip, info.chip)
-        and matches(selector.android, info.android)
-        and (selector.tag is None or selector.tag in services.get(info.id, Service()).tags)
-    ]
+    fitting = [info for info in infos if _fits(selector, info, services.get(info.id, Service()))]
     if not fitting:
         wanted = ", ".join(
             f"{name} {value}"

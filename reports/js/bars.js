@@ -26,7 +26,7 @@ function drawLaunches(card, sides) {
   const high = Math.max(...all.map((launch) => launch[4])) * 1.02;
   const at = (time) => (100 * (time - low)) / (high - low || 1);
   const span = (name, from, to) => element("i", { class: name, style: `left:${at(from)}%;right:${100 - at(to)}%` });
-  const rows = Object.entries(sides).flatMap(([side, launches]) =>
+  const bySide = Object.entries(sides).map(([side, launches]) =>
     launches.map(([median, p5, p25, p75, p95, iterations, celsius, discarded], index) => {
       const name = [`${sides.base ? side : ""} ${index + 1}`, discarded && element("small", {}, "left out")];
       const bars = [span("whisker", p5, p95), span("quartiles", p25, p75), span("median", median, median)];
@@ -37,6 +37,9 @@ function drawLaunches(card, sides) {
       return row;
     }),
   );
+  // The two sides in turn, so that both are in sight.
+  const turns = bySide.flatMap((side) => [...side.entries()]).sort(([a], [b]) => a - b);
+  const rows = turns.map(([, row]) => row);
   const reasons = [...new Set(all.map((launch) => launch.at(-1)).filter(Boolean))];
   card.append(
     barTable("Launches", ["Launch", "Iterations", "Median", "Heat"], rows),

@@ -6,6 +6,7 @@ def states(done, device):
     return {check["subject"]: check["state"] for check in checks if check["device"] == device}
 
 
+@pytest.mark.slow
 def test_a_delegate_that_is_missing_is_a_problem_only_if_asked_for(farm):
     everything = farm("doctor", "--device", "host", "--json")
     assert everything.code == 0, everything

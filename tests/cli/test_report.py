@@ -75,7 +75,7 @@ def test_odd_results_are_reported_from_either_database(database_url, tmp_path):
         html.write_site(store, tmp_path)
         html.write_comparison(store, (2, 4), tmp_path)
     text = (tmp_path / "runs/4/index.html").read_text()
-    for words in ("has not finished", "of means", "say nothing of a real phone", "left out"):
+    for words in ("was interrupted", "of means", "say nothing of a real phone", "left out"):
         assert words in text
     assert len(text) < 300_000
 

@@ -97,6 +97,7 @@ def test_a_bad_model_costs_only_its_own_cases(farm, tmp_path):
     assert [name for name in found if found[name]["latency_ms"]] == ["good"]
 
 
+@pytest.mark.slow
 def test_the_deadline_leaves_cases_out_and_resume_takes_them_up(farm, tmp_path):
     for name in "ab":
         builders.save(tmp_path / f"{name}.tflite", builders.chain("ADD"))

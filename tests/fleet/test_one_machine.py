@@ -59,7 +59,7 @@ def test_runs_end_early_without_any_worker(farm, background, env, store):
     replaced = older.finish()
     assert (replaced.code, replaced.json["notes"]) == (
         3,
-        [f"Replaced by run {newer}, of a newer push."],
+        [f"After a newer push, it was replaced by run {newer}."],
     )
     assert f"Run {newer} waits for a worker to serve host" in farm("queue", env=env).stdout
 

@@ -1,5 +1,6 @@
 import pytest
 
+from farm.records.delegates import Delegation
 from farm.reports import comparison
 from tests.reports.scenes import fallback, outcome, result
 
@@ -47,6 +48,12 @@ def test_a_new_crash_is_worse_and_an_old_one_is_not():
         "Its state went from fallback in run 1 to crashed.",
     )
     assert compare([crashed], [crashed]).heads[0].regressions == ()
+
+
+def test_lost_delegation_and_a_new_case_that_fails_are_worse():
+    before, now = (result(delegation=Delegation("gpu", True, taken, 8)) for taken in (8, 6))
+    crashed = result("new", latency_ms=None, status="crashed")
+    assert comparison.verdict(compare([before], [now, crashed])).headline == "2 cases look worse"
 
 
 def test_a_case_that_did_not_run_is_no_pass():

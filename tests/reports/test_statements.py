@@ -9,7 +9,7 @@ from farm.records.gate import Speed
 from farm.records.models import InputSet, Model
 from farm.records.results import TOO_LATE
 from farm.records.runtimes import Runner
-from farm.reports import html, summary
+from farm.reports import html, markdown, summary
 from farm.store import incidents, results, runs
 from farm.workflows.importing import import_files
 from farm.workflows.importing_csv import Spelling
@@ -34,7 +34,8 @@ def test_only_cases_that_a_device_lost_count_against_it(store, tmp_path):
     record(store, [result(latency_ms=None, message=TOO_LATE), result(device="b")], 1)
     assert ">failing<" not in text(store, 2, tmp_path)
     record(store, [result(latency_ms=None, message="Unplugged."), result(device="b")], 2)
-    assert text(store, 3, tmp_path).count(">failing<") == 1
+    failing = text(store, 3, tmp_path)
+    assert failing.count(">failing<") == 1 and "In this run: Unplugged." in failing
 
 
 def test_an_incident_accepted_since_its_run_is_no_new_finding(store):
@@ -57,13 +58,16 @@ def test_an_incident_shows_its_worst_changes_first(store):
         replace(usual, change_percent=200, confirmed=False),
     )
     incident = replace(outcome.incidents[0], changes=worst_first[::-1])
-    assert summary.summarise(replace(outcome, incidents=(incident,))).new[0].changes == worst_first
+    told = summary.summarise(replace(outcome, incidents=(incident,)))
+    assert told.new[0].changes == worst_first
+    assert [told.shows(change) for change in worst_first[:2]] == [False, True]
 
 
 def test_a_gain_that_is_not_proven_is_not_called_the_same(store, tmp_path):
     gain = result(speed=Speed("same", -77, -78, -76, 5))
     record(store, [gain, result(side="base")], kind="check")
     assert ">not slower<" in text(store, 1, tmp_path)
+    assert "| not slower |" in markdown.render(runs.outcome(store, 1))
 
 
 def test_an_imported_night_is_compared_with_its_phone(store, database_url, tmp_path):

@@ -12,7 +12,8 @@ from farm.store import Store, launches, results
 from farm.suite import Overrides
 from farm.workflows import check, check_plan, check_sides
 from farm.workflows.bench import Bench
-from tests.workflows.planted import Planted, model
+from tests import builders
+from tests.workflows.planted import Planted, invoke, model
 
 
 @pytest.fixture
@@ -82,6 +83,8 @@ def test_a_new_crash_fails_and_mending_one_passes(planted, fault):
         (["--threshold", "30", "--max-output-change", "1"], 3, "cannot be compared"),
         (["--budget", "0.001s"], 3, "time budget ended"),
         (["--max-launches", "7"], 3, "no clear answer after 7 pairs"),
+        (["--max-launches", "7", "--allow-slower", "b"], 0, "holds nothing up"),
+        (["--budget", "0.001s", "--allow-slower", "b", "--max-output-change", "1"], 3, "cannot be"),
     ],
 )
 def test_the_gates_settings(planted, options, code, words):
@@ -95,6 +98,32 @@ def test_launches_is_the_least_that_a_side_gets(planted, launches, taken):
     sides = model("a.tflite", noise_percent=0), model("b.tflite", 10_001, 0)
     result = planted("check", *sides, "--launches", launches).results["b"]
     assert (result["speed"], result["launches"]) == ("same", taken)
+
+
+def test_a_model_with_none_of_the_bases_signatures_is_no_new_model(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    builders.save(tmp_path / "base/net.tflite", builders.two_signatures())
+    builders.save(tmp_path / "head/new.tflite", builders.chain("TANH"))
+    options = ("--device", "host", "--delegate", "cpu", "--iterations", "1", "--max-launches", "1")
+    options += ("--launches", "1", "--set", "measure.warmup_s=0.01", "--json")
+    for content, more, code, words in (
+        (builders.custom_operator(), (), 1, "Lost: the status was ok"),
+        (builders.chain("TANH"), (), 3, "none of the base's signatures"),
+        (builders.chain("TANH"), ("--allow-slower", "net"), 0, "holds nothing up"),
+    ):
+        builders.save(tmp_path / "head/net.tflite", content)
+        done = invoke("check", "base", "head", *options, *more)
+        assert done.code == code and words in done.results["net"]["message"]
+
+
+@pytest.mark.parametrize(("fault", "code"), [("crash", 1), ("none", 3)])
+def test_a_report_that_cannot_be_written_hides_no_finding(planted, fault, code):
+    Path("out").mkdir()
+    Path("out/runs").touch()
+    sides = model("a.tflite"), model("b.tflite", 10_001, fault=fault)
+    done = planted("check", *sides, "--out", "out", "--markdown", "comment.md", "--threshold", 30)
+    assert (done.code, done.json["exit_code"], done.json["report"]) == (code, code, None)
+    assert "farm report 1 --out" in done.stderr and Path("comment.md").exists()
 
 
 def test_a_hopeless_case_starves_no_other_and_gets_the_time_that_is_left(planted):

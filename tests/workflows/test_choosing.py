@@ -1,9 +1,11 @@
+from datetime import UTC, datetime, timedelta
+
 import pytest
 
 from farm.records.devices import DeviceInfo, Service
 from farm.records.errors import UsageError
-from farm.records.suites import Selector
-from farm.workflows.choosing import in_service, select
+from farm.records.suites import Selector, Suite
+from farm.workflows.choosing import absent, in_service, select
 
 PHONES = [
     DeviceInfo("a", "A", "android-arm64", "Pixel 8", "Tensor G3", "14"),
@@ -38,3 +40,21 @@ def test_a_phone_that_was_taken_out_is_named_and_left_alone():
     assert (kept, notes) == ([PHONES[1]], ["A is out of service: cracked."])
     with pytest.raises(UsageError, match="No device is left"):
         in_service(PHONES[:1], SERVICES)
+
+
+@pytest.mark.parametrize(
+    ("entries", "days", "ids"),
+    [
+        ((), 1, "c"),
+        ((), 3, ""),
+        (("B",), 1, ""),
+        ((Selector(model="Pixel*"),), 1, ""),
+        ((Selector(take="any"),), 1, ""),
+    ],
+)
+def test_a_phone_is_missed_if_the_suite_would_have_taken_it(entries, days, ids):
+    now = datetime.now(UTC)
+    seen = now - timedelta(days=days)
+    services = {p.id: Service("out" if p.id == "a" else "in", last_contact=seen) for p in PHONES}
+    missed = absent(Suite("s", (), devices=entries), PHONES, services, {"b"}, now)
+    assert "".join(info.id for info in missed) == ids
