@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
 _PLAUSIBLE_C = (-40.0, 150.0)  # outside are voltages, and marks for "no reading"
 _HAL_TYPES = {"0": "cpu", "2": "battery", "3": "skin"}
@@ -11,6 +12,8 @@ _ZONE_KINDS = {
     "battery": re.compile(r"^battery$"),
     "skin": re.compile(r"^(?!modem).*skin", re.IGNORECASE),
 }
+# From one launch to the next, a phone mostly says the same.
+_remembered = lru_cache(maxsize=128)
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,7 @@ def properties(text: str) -> dict[str, str]:
     return dict(re.findall(r"(?ms)^\[([^\]\n]+)\]: \[(.*?)\]$", text.replace("\r", "")))
 
 
+@_remembered
 def thermal_service(text: str) -> Thermal:
     """From `dumpsys thermalservice`: the current readings, never the cached ones."""
     found = re.search(r"Thermal Status: (\d)", text)
@@ -56,6 +60,7 @@ def thermal_service(text: str) -> Thermal:
     return _hottest(status, sensors)
 
 
+@_remembered
 def thermal_zones(text: str) -> Thermal:
     """From lines of a zone's folder, its `type` and its `temp`."""
     sensors: list[tuple[str | None, float]] = [
@@ -76,6 +81,7 @@ def _hottest(status: int | None, sensors: list[tuple[str | None, float]]) -> The
     return Thermal(status, of("cpu"), of("skin"), of("battery"))
 
 
+@_remembered
 def battery(text: str) -> Battery:
     """From `dumpsys battery`. An absent or stopped battery gives values that mean nothing."""
     values = dict(reversed(re.findall(r"(?m)^[ \t]*([\w ]+): (\S+)[ \r]*$", text)))

@@ -29,6 +29,6 @@ def ids(store: Store, connection: Connection, keys: Iterable[CaseKey]) -> dict[C
     """The id of every case, these included, within the caller's transaction."""
     found = known(connection)
     if new := [vars(key) for key in dict.fromkeys(keys) if key not in found]:
-        connection.execute(store.insert(tables.cases).on_conflict_do_nothing(), new)
+        connection.execute(store.addition(tables.cases), new)
         return known(connection)
     return found

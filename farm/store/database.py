@@ -25,7 +25,9 @@ class Store:
 
     def __init__(self, url: str | None) -> None:
         self.url = _parse(url)
+        self.path = _path(self.url)  # the SQLite file, or None for PostgreSQL
         self.engine = _engine(self.url)
+        self._additions: dict[Table, sqlite.Insert | postgresql.Insert] = {}
         # SQLite has one writer at a time, and a thread that finds it busy sleeps, not queues.
         self._turn: AbstractContextManager[Any] = threading.Lock() if self.path else nullcontext()
 
@@ -65,11 +67,6 @@ class Store:
                 yield store
 
     @property
-    def path(self) -> Path | None:
-        """The SQLite file, or None for PostgreSQL."""
-        return _path(self.url)
-
-    @property
     def name(self) -> str:
         """For messages and reports: never with a password, which a query can hold too."""
         return str(self.path or self.url.set(drivername="postgresql", query={}))
@@ -91,6 +88,12 @@ class Store:
     def insert(self, table: Table) -> sqlite.Insert | postgresql.Insert:
         """An INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
         return sqlite.insert(table) if self.path else postgresql.insert(table)
+
+    def addition(self, table: Table) -> sqlite.Insert | postgresql.Insert:
+        """An INSERT that skips rows which are there. Building one costs more than using it."""
+        if table not in self._additions:
+            self._additions[table] = self.insert(table).on_conflict_do_nothing()
+        return self._additions[table]
 
     def close(self) -> None:
         self.engine.dispose()

@@ -27,7 +27,7 @@ def add(store: Store, infos: Iterable[DeviceInfo]) -> None:
     """Record those that are new, with no claim of contact."""
     if rows := _rows(infos):
         with store.writing() as connection:
-            connection.execute(store.insert(tables.devices).on_conflict_do_nothing(), rows)
+            connection.execute(store.addition(tables.devices), rows)
 
 
 def known(store: Store) -> dict[str, DeviceInfo]:

@@ -55,7 +55,7 @@ def _claim(store: Store, connection: Connection, sha256: str, size: int) -> bool
     touch = update(tables.files).where(tables.files.c.sha256 == sha256).values(used_at=now)
     if connection.execute(touch).rowcount:
         return False
-    add = store.insert(tables.files).on_conflict_do_nothing().returning(tables.files.c.sha256)
+    add = store.addition(tables.files).returning(tables.files.c.sha256)
     return bool(connection.scalar(add, {"sha256": sha256, "size": size, "used_at": now}))
 
 

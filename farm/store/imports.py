@@ -94,7 +94,7 @@ class Import:
             for name in sorted({key.device for key in used})
         ]
         self._connection.execute(
-            self._store.insert(tables.devices).on_conflict_do_nothing(),
+            self._store.addition(tables.devices),
             [{"id": info.id, "serial": info.serial, "info": encode(info)} for info in infos],
         )
         ids = cases.ids(self._store, self._connection, used)

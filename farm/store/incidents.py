@@ -147,7 +147,7 @@ def save_review(
         _update(connection, closed, state="closed", closed_run=run_id)
         if touched:
             rows = [{"run_id": run_id, "incident_id": one} for one in sorted(touched)]
-            connection.execute(store.insert(sightings).on_conflict_do_nothing(), rows)
+            connection.execute(store.addition(sightings), rows)
 
 
 def _claim(store: Store, connection: Connection, result_ids: Collection[int]) -> bool:

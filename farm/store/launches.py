@@ -36,7 +36,7 @@ def add(store: Store, result_id: int, number: int, launch: Launch) -> None:
         "content": encode(replace(launch, measurement=rest)),
     }
     with store.writing() as connection:
-        connection.execute(store.insert(tables.launches).on_conflict_do_nothing(), row)
+        connection.execute(store.addition(tables.launches), row)
 
 
 def of_result(store: Store, result_id: int) -> list[Launch]:

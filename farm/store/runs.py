@@ -51,7 +51,7 @@ def _plan(store: Store, connection: Connection, run_id: int, planned: Plan) -> l
     contents = [encode(case) for case, _ in planned]
     hashes = [hashlib.sha256(content.encode()).hexdigest() for content in contents]
     connection.execute(
-        store.insert(tables.recipes).on_conflict_do_nothing(),
+        store.addition(tables.recipes),
         [{"sha256": a, "content": b} for a, b in sorted(zip(hashes, contents, strict=True))],
     )
     ids = connection.scalars(
