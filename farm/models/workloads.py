@@ -57,12 +57,10 @@ def with_samples(original: Workload, samples: Sequence[Sample]) -> Workload:
 
 
 def _meant(model: Model, description: Description, signature: str) -> str:
-    """A case may be named after another version of its model, which has other signatures."""
+    """A case may be named after another version of its model, with more signatures or fewer."""
     keys = [one.key for one in description.signatures]
     if len(keys) == 1:
         return ""
-    if signature not in keys and len(model.signatures) == 1:
-        return model.signatures[0]
     return signature or next(
         (key for key in (*model.signatures, MAIN_SIGNATURE) if key in keys), ""
     )

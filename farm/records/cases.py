@@ -45,6 +45,7 @@ class Case:
     runtime: Runtime | None  # None for runners that have theirs built in
     source: File | None = None  # the plain model, for the reference, where `model` is a chip's own
     problem: str = ""  # why it cannot be run, such as an unreadable model
+    call: str | None = None  # its signature or step, where it stands in under another's key
 
     @property
     def runtime_sha256(self) -> str:

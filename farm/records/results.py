@@ -64,6 +64,7 @@ class Result:
     notes: tuple[str, ...] = ()
     regressions: tuple[str, ...] = ()  # findings beyond the verdicts: a broken budget, a lost `ok`
     excuse: str = ""  # why its findings fail nothing: expected, accepted, advisory or allowed
+    tolerated: str = ""  # why it may fall back or be wrong, if that is expected or accepted
     advisory: bool = False  # its device can neither fail a check nor leave it without a verdict
     skipped: str = ""  # why a check had no need to measure it
 
@@ -78,17 +79,28 @@ class Result:
         return (*found, *self.regressions)
 
     @property
-    def wrong_outputs(self) -> set[int]:
-        """By position, since a converter may rename them. -1 stands for the outputs as a whole."""
+    def wrong_outputs(self) -> set[tuple[int, str]]:
+        """By position, since a converter may rename them. -1 stands for the outputs as a whole.
+
+        One that is ruined is there twice, since a small error does not excuse that.
+        """
         if not self.accuracy or self.accuracy.verdict != "mismatch":
             return set()
-        outputs = self.accuracy.outputs
-        return {at for at, output in enumerate(outputs) if output.verdict == "mismatch"} or {-1}
+        kinds = {
+            at: o.kind for at, o in enumerate(self.accuracy.outputs) if o.verdict == "mismatch"
+        }
+        ruined = {(at, "ruined") for at in kinds if kinds[at] in ("non-finite", "zeros", "shape")}
+        return {(at, "wrong") for at in kinds or (-1,)} | ruined
 
     @property
-    def non_finite(self) -> bool:
-        """An output has NaN or Inf on the desktop too: no mismatch, and broken all the same."""
-        outputs = self.accuracy.outputs if self.accuracy else ()
+    def non_finite(self) -> bool | None:
+        """An output has NaN or Inf on the desktop too: no mismatch, and broken all the same.
+
+        None if no output was compared.
+        """
+        if not (self.accuracy and self.accuracy.outputs):
+            return None
+        outputs = self.accuracy.outputs
         return any(one.verdict == "inconclusive" and one.kind == "non-finite" for one in outputs)
 
     @property

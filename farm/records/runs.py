@@ -64,7 +64,8 @@ class Outcome:
 
 def _doubtful(result: Result) -> bool:
     unjudged = result.accuracy is not None and result.accuracy.verdict == "inconclusive"
-    return not result.excuse and (unjudged or result.status in ("fallback", "unsupported"))
+    excused = result.excuse and result.tolerated
+    return not excused and (unjudged or result.status in ("fallback", "unsupported"))
 
 
 def _cases(count: int) -> str:

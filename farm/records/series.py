@@ -50,7 +50,7 @@ class Point:
     build: str = ""
     commit: str | None = None
     suite: str = ""
-    non_finite: bool | None = None  # as of its result; None where that was not looked up
+    non_finite: bool | None = None  # on the desktop too
 
     @property
     def sound(self) -> bool:

@@ -68,7 +68,7 @@ def _judge(base: Result | None, head: Result, threshold_percent: float) -> Resul
     head = replace(head, speed=None, regressions=(), excuse="")
     if base is None:
         return replace(head, regressions=("It is new, and fails.",) if head.findings else ())
-    if head.non_finite and not base.non_finite:
+    if head.non_finite and base.non_finite is False:
         return replace(head, regressions=(f"It has NaN or Inf, and had none in run {base.run}.",))
     old, new = base.delegation, head.delegation
     if old and new and new.is_loss_from(old):

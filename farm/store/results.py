@@ -128,6 +128,7 @@ def _columns(result: Result) -> dict[str, Any]:
         **{name: getattr(result, name) for name in _PLAIN},
         "accuracy": result.accuracy.verdict if result.accuracy else None,
         "error_ratio": result.accuracy.error_ratio if result.accuracy else None,
+        "non_finite": result.non_finite,
         "speed": result.speed.verdict if result.speed else None,
         "delegated_share": result.delegation.share if result.delegation else None,
     }

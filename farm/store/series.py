@@ -65,6 +65,7 @@ _POINT = select(
     *(_RESULTS[name] for name in ("id", "run_id", "case_id", "measured_at", "status", "excuse")),
     *(_RESULTS[name] for name in ("latency_ms", "accuracy", "speed", "delegated_share", "recipe")),
     *(_RESULTS[name] for name in ("model_sha256", "runtime_sha256", "runner_sha256")),
+    _RESULTS.non_finite,
     _RESULTS.inputs_sha256,
     _RESULTS.runtime_name,
     _RESULTS.build,
@@ -274,7 +275,7 @@ def point_of(result: Result) -> Point:
         result.latency_ms,
         accuracy=result.accuracy.verdict if result.accuracy else None,
         share=result.delegation.share if result.delegation else None,
-        non_finite=result.non_finite if result.accuracy and result.accuracy.outputs else None,
+        non_finite=result.non_finite,
     )
 
 
@@ -297,7 +298,7 @@ def _point(row: Any, method: str) -> Point:
         build=row.build,
         commit=row.commit,
         suite=row.suite,
-        non_finite=False if row.accuracy == "match" else None,
+        non_finite=row.non_finite,
     )
 
 

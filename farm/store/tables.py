@@ -147,6 +147,7 @@ results = Table(
     Column("inputs_sha256", Text, nullable=False, default=""),
     Column("runtime_name", Text, nullable=False, default=""),
     Column("build", Text, nullable=False, default=""),
+    Column("non_finite", Boolean),  # on the desktop too; null where no output was compared
     UniqueConstraint("run_id", "case_id", "side"),
     Index(None, "case_id", "measured_at"),
     sqlite_autoincrement=True,

@@ -1,5 +1,6 @@
 """What a night does to the incidents: which changes are new, go on or recover, and their groups."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -35,8 +36,10 @@ def settle(standings: Iterable[Standing], found: Found, tracked: Sequence[Tracke
     for standing in standings:
         for known in standing.tracked:
             place = (standing.tonight.result_id, known.change.kind)
-            now = _followed(known, standing.tonight, found[place][1] if place in found else None)
-            if now:
+            again = found[place][1] if place in found else None
+            if _lies_beneath(known, standing.tonight, again):
+                night.updated.append(replace(known, bad=standing.tonight))
+            elif now := _followed(known, standing.tonight, again):
                 night.updated.append(now)
                 taken |= set() if now.recovered else {place}
     live = {one.id: one for one in (*tracked, *night.updated)}.values()
@@ -52,6 +55,16 @@ def speed(found: Confirmation | None, known: Tracked | None) -> Speed | None:
         measured = found.speed if found and found.verdict == "confirmed" else None
         return measured or Speed("slower", known.change.change_percent)
     return (found.speed or Speed("inconclusive")) if found else None
+
+
+def _lies_beneath(known: Tracked, tonight: Point, again: Confirmation | None) -> bool:
+    """Whether a slow device is still slow, apart from what new files add."""
+    change, percent = known.change, again and again.speed and again.speed.change_percent
+    if not (again and percent and change.before and change.after and tonight.latency_ms):
+        return False
+    by_files = again.verdict == "confirmed" and again.cause not in ("device", "unknown")
+    still = tonight.latency_ms / (1 + percent / 100) > math.sqrt(change.before * change.after)
+    return known.cause == "device" and not known.accepted and by_files and still
 
 
 def _followed(known: Tracked, tonight: Point, again: Confirmation | None) -> Tracked | None:

@@ -84,6 +84,7 @@ class Standing:
             point
             for point in points
             if timed(point)
+            and (self.tonight.non_finite or not point.non_finite)
             and (
                 point.result_id in accepted
                 or (point.speed != "slower" and point.result_id not in doubted)
@@ -121,11 +122,12 @@ class Standing:
         """The result that a failure is a change from."""
         if known := self.open(kind):
             return known[0].good
+        # Not simply the latest result: its run may have ended before anyone looked at it.
         if kind == "delegation":
             points = [point for point in self.since_accepted(kind) if point.status == "ok"]
+            points = [point for point in points if shows(kind, self.tonight, point)]
         elif kind == "non-finite":
-            points = [p for p in self.earlier if p.accuracy][-1:]
-            points = [p for p in points if p.non_finite is False]
+            points = [point for point in self.earlier if point.non_finite is False]
         else:
             points = [p for p in self.earlier if p.recipe and shows(kind, p, None) is False]
         return points[-1] if points else None

@@ -22,7 +22,7 @@ _NOISE_PAIRS = 20
 # Two quantisations of one input differ by less.
 _SAME_INPUTS_PERCENT = 2.0
 _UNLIKE = (
-    "It has none of the base's signatures, so there is no time to compare with. "
+    "It has none of the base's signatures or steps, so there is no time to compare with. "
     "--allow-slower lets it through."
 )
 

@@ -4,6 +4,7 @@ import dataclasses
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 
 from farm.records.cases import MAIN_SIGNATURE, Case, CaseKey
 from farm.records.devices import DeviceInfo
@@ -16,6 +17,7 @@ from farm.store import Store, devices, results, runs
 from farm.workflows import check_rules, planning
 
 IDENTICAL = "Skipped: its files and settings are identical on both sides."
+_LIMITS = ("max_latency_ms", "max_load_ms", "max_memory_mb", "outputs")  # a model's own
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class Pairing:
     head: Case
     base: Case | None  # None: the case is new, or `skipped`
     skipped: bool = False
-    unlike: bool = False  # the two call different signatures
+    unlike: bool = False  # the two call different signatures or steps
 
 
 @dataclass(frozen=True)
@@ -64,9 +66,7 @@ def plan(
     before = _named_as(after, planning.plan(comparable, infos))
     stand_ins = _stand_ins(after, before)
     pairings = [
-        Pairing(case, stand_ins[case.key], unlike=True)
-        if case.key in stand_ins
-        else _pair(case, before.get(case.key), base.gate, head.gate)
+        stand_ins.get(case.key) or _pair(case, before.get(case.key), base.gate, head.gate)
         for case in after
     ]
     notes = (
@@ -139,20 +139,23 @@ def _named_as(heads: Sequence[Case], bases: Sequence[Case]) -> dict[CaseKey, Cas
     return found
 
 
-def _stand_ins(heads: Sequence[Case], bases: Mapping[CaseKey, Case]) -> dict[CaseKey, Case]:
-    """A changed model whose sides share no signature must not pass for a new one. Its first
-    signature gets the base's first, under the head's key.
+def _stand_ins(heads: Sequence[Case], bases: Mapping[CaseKey, Case]) -> dict[CaseKey, Pairing]:
+    """A changed model must not pass for a new one because its signatures, steps or input sets
+    have other names. If none is left, its first case gets the base's first, under the head's key.
     """
-    shared = {replace(head.key, signature="") for head in heads if head.key in bases}
-    firsts = {replace(key, signature=""): base for key, base in reversed(list(bases.items()))}
+
+    def whole(key: CaseKey) -> CaseKey:
+        return replace(key, signature="", inputs="")
+
+    shared = {whole(head.key) for head in heads if head.key in bases}
+    firsts = {whole(key): base for key, base in reversed(list(bases.items()))}
     found = {}
     for head in heads:
-        whole = replace(head.key, signature="")
-        base = None if whole in shared else firsts.pop(whole, None)
-        changed = base and base.model.path.sha256 != head.model.path.sha256
-        if base and changed and not (head.model.steps or base.model.steps):
-            model = replace(base.model, signatures=(base.key.signature,))
-            found[head.key] = replace(base, key=head.key, model=model)
+        base = None if whole(head.key) in shared else firsts.pop(whole(head.key), None)
+        if base and base.model.path.sha256 != head.model.path.sha256:
+            standing_in = replace(base, key=head.key, call=base.key.signature)
+            unlike = base.key.signature != head.key.signature
+            found[head.key] = Pairing(head, standing_in, unlike=unlike)
     return found
 
 
@@ -205,6 +208,11 @@ def _other_settings(base: Suite, head: Suite) -> Iterator[str]:
         for name in new:
             if new[name] != old[name]:
                 yield f"The head changes {table}.{name} from {old[name]} to {new[name]}."
+    earlier = {model.name: vars(model) for model in base.models}
+    for model, name in product(head.models, _LIMITS):
+        if (was := earlier.get(model.name)) and was[name] != (now := getattr(model, name)):
+            values = "" if name == "outputs" else f" from {was[name]} to {now}"
+            yield f"The head changes {name} of {model.name}{values}."
     for entry in head.expect:
         if entry not in base.expect:
             yield f"The head expects {entry.model} to fail on {entry.delegate}: {entry.reason}"

@@ -10,6 +10,7 @@ from farm.records.results import Result
 from farm.workflows.planning import matches
 
 _BROKEN = ("crashed", "timeout")
+_LOST = "Lost"  # how the finding begins of a head that does less than its base did
 RAN = ("ok", "fallback")
 
 
@@ -24,7 +25,7 @@ def against_base(head: Result, base: Result, gate: Gate) -> Result:
     if head.status in RAN and base.status != head.status and not head.regressions:
         note = f"The base's status was {base.status}, so there is no time to compare with."
         head = replace(head, notes=(*head.notes, note))
-    if head.wrong_outputs and head.speed and head.speed.verdict == "faster":
+    if _is_wrong(head) and head.speed and head.speed.verdict == "faster":
         reason = "It took less time, but a wrong output is never faster."
         # It is surely not slower, which is all that a PR with a known mismatch has to show.
         known = head.excuse or head.wrong_outputs <= base.wrong_outputs
@@ -109,33 +110,36 @@ def excused(head: Result, base: Result | None, device: DeviceInfo, gate: Gate) -
     if is_advisory(device, gate):
         excuse = f"{device.serial} is advisory, and cannot fail the check."
         return replace(head, excuse=excuse, advisory=True)
-    if head.excuse and head.status != "ok":
+    if not head.findings:
         return head
-    # A mismatch that the suite expects does not excuse a slowdown or a broken budget.
-    reasons = [
-        (finding == "mismatch" and head.excuse) or _excuse(finding, head, base, gate)
-        for finding in head.findings
-    ]
-    return replace(head, excuse=" ".join(reasons) if all(reasons) else "")
+    reasons = [_excuse(finding, head, base, gate) for finding in head.findings]
+    return replace(head, excuse=" ".join(dict.fromkeys(reasons)) if all(reasons) else "")
 
 
 def _excuse(finding: str, head: Result, base: Result | None, gate: Gate) -> str:
+    # A failure that the suite expects does not excuse a slowdown or a broken budget.
+    if head.tolerated and finding.startswith((*_BROKEN, "mismatch", _LOST)):
+        return head.tolerated
     if base is None:
         return ""
     if finding in _BROKEN and base.status in _BROKEN:
         return f"Not new: the base's status is {base.status}."
     if finding == "mismatch" and head.wrong_outputs <= base.wrong_outputs:
         return "Not new: the base has this mismatch too."
-    if finding == "slower" and base.wrong_outputs and not head.wrong_outputs:
+    if finding == "slower" and _is_wrong(base) and not _is_wrong(head):
         return "The base's outputs were wrong, so its time is no baseline."
     if finding == "slower" and _may_be_slower(head, gate):
         return "This slowdown is allowed."
     return ""
 
 
+def _is_wrong(result: Result) -> bool:
+    return bool(result.wrong_outputs or result.non_finite)
+
+
 def _lost_numbers(head: Result, base: Result) -> Iterator[str]:
-    if head.non_finite and base.accuracy and base.accuracy.outputs and not base.non_finite:
-        yield "Its outputs now have NaN or Inf on the desktop too, and the base's have none."
+    if head.non_finite and base.non_finite is False:
+        yield f"{_LOST} numbers: it has NaN or Inf on the desktop too, and the base has none."
 
 
 def _lost_delegation(head: Result, base: Result) -> Iterator[str]:
@@ -143,11 +147,11 @@ def _lost_delegation(head: Result, base: Result) -> Iterator[str]:
     if head.status not in ranks or base.status not in ranks:
         return
     if ranks.index(head.status) < ranks.index(base.status):
-        yield f"Lost: the status was {base.status} in the base, and is {head.status}."
+        yield f"{_LOST}: the status was {base.status} in the base, and is {head.status}."
         return
     old, new = base.delegation, head.delegation
     if old and new and new.is_loss_from(old):
         yield (
-            f"Lost delegation: {head.key.delegate} takes {new.delegated} of {new.total} "
+            f"{_LOST} delegation: {head.key.delegate} takes {new.delegated} of {new.total} "
             f"operators, and took {old.delegated} of {old.total} in the base."
         )

@@ -23,9 +23,11 @@ def apply(result: Result, expected: Iterable[Expected], device: DeviceInfo, toda
     if not entries or result.status == "not-run":
         return result
     entry = max(entries, key=lambda entry: entry.until)
-    failed = bool(result.findings) or result.status != "ok"
-    if failed and today <= entry.until:
-        return replace(result, excuse=f"Expected until {entry.until}: {entry.reason}")
+    failed = result.findings or result.status != "ok" or result.non_finite
+    if today <= entry.until:
+        result = replace(result, tolerated=f"Expected until {entry.until}: {entry.reason}")
+    if failed and result.tolerated:
+        return replace(result, excuse=result.tolerated)
     if failed:
         note = f"It was expected to fail only until {entry.until} ({entry.reason})."
     else:

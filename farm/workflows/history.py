@@ -88,13 +88,15 @@ def conclude(store: Store, run_id: int, suite: Suite) -> list[str]:
         seen=_seen(run, planned, tracked, night),
         closed=night.closed,
     )
-    _retitle(store, {one.change.incident for one in night.updated if not one.id}, infos)
+    before = {one.id: one.change for one in tracked}
+    grown = (one.change for one in night.updated if one.change != before.get(one.id))
+    _retitle(store, {change.incident for change in grown}, infos)
     return [*_notes(standings, found), *webhook.announce(store, run, suite.history)]
 
 
-def _retitle(store: Store, joined: set[int | None], infos: dict[str, DeviceInfo]) -> None:
-    """A title tells the incident's extent, which grows when changes join it."""
-    for incident_id in filter(None, joined):
+def _retitle(store: Store, grown: set[int | None], infos: dict[str, DeviceInfo]) -> None:
+    """A title tells the incident's size and extent, which change with its changes."""
+    for incident_id in filter(None, grown):
         if group := [one for one in incidents.tracked(store) if one.change.incident == incident_id]:
             incidents.set_title(store, incident_id, incident_wording.title(group, infos))
 
@@ -109,23 +111,12 @@ def _standings(
     standings = []
     for key, points in series.recent(store, run_id, device.id, changes_tonight.WINDOW).items():
         known = [one for one in by_case[key] if not _outgrown(store, one, points[-1])]
-        *earlier, tonight = _examined(store, points, known)
-        standings.append(Standing(key, earlier, tonight, known, shared))
+        standings.append(Standing(key, points[:-1], points[-1], known, shared))
     return standings
 
 
-def _examined(store: Store, points: Sequence[Point], known: Sequence[Tracked]) -> list[Point]:
-    """With `non_finite` looked up for the last two verdicts, where it may have begun or ended."""
-    last = [point for point in points if point.accuracy][-2:]
-    tracked = any(one.change.kind == "non-finite" for one in known)
-    if not tracked and (points[-1].accuracy != "inconclusive" or last[0].recipe == last[-1].recipe):
-        return list(points)
-    found = {p.result_id: series.point_of(results.get(store, p.result_id)).non_finite for p in last}
-    return [replace(p, non_finite=found.get(p.result_id, p.non_finite)) for p in points]
-
-
 def _outgrown(store: Store, known: Tracked, tonight: Point) -> bool:
-    """An accepted mismatch does not cover another output that new files or a new system break."""
+    """An accepted mismatch does not cover what else new files or a new system break."""
     if not (known.accepted and known.change.kind == "mismatch" == tonight.accuracy):
         return False
     if (tonight.recipe, tonight.build) == (known.bad.recipe, known.bad.build):
@@ -181,7 +172,8 @@ def _with_failures(result: Result, showing: dict[ChangeKind, Tracked]) -> Result
     accepted = [one for one in showing.values() if one.accepted]
     if accepted and len(accepted) >= len(result.findings):
         numbers = ", ".join(sorted({str(one.change.incident) for one in accepted}))
-        return replace(result, excuse=f"Accepted in incident {numbers}.")
+        excuse = f"Accepted in incident {numbers}."
+        return replace(result, excuse=excuse, tolerated=excuse)
     return result
 
 

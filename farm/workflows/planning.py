@@ -49,7 +49,7 @@ def plan(suite: Suite, devices: Sequence[DeviceInfo]) -> list[Case]:
 def workload(case: Case) -> Workload:
     """What the desktop runs for the case. A device runs it on `case.model.path`."""
     model = replace(case.model, path=case.source) if case.source else case.model
-    return _workload(model, case.key.signature, case.inputs)
+    return _workload(model, case.key.signature if case.call is None else case.call, case.inputs)
 
 
 def matches(pattern: str, text: str) -> bool:

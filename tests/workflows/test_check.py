@@ -76,6 +76,7 @@ def test_a_new_crash_fails_and_mending_one_passes(planted, fault):
     [
         (["--threshold", "30%"], 0, ""),
         (["--allow-slower", "B*"], 0, "allowed"),
+        (["--allow-slower", "B*", "--strict"], 1, "allowed"),  # its accuracy is inconclusive
         (["--allow-slower", "other"], 1, "latency changed"),
         (["--advisory", "host"], 0, "advisory"),
         (["--allow-slower", "*", "--max-latency-ms", "11"], 1, "over its budget of 11 ms"),
@@ -124,6 +125,21 @@ def test_a_report_that_cannot_be_written_hides_no_finding(planted, fault, code):
     done = planted("check", *sides, "--out", "out", "--markdown", "comment.md", "--threshold", 30)
     assert (done.code, done.json["exit_code"], done.json["report"]) == (code, code, None)
     assert "farm report 1 --out" in done.stderr and Path("comment.md").exists()
+
+
+@pytest.mark.parametrize(
+    ("setting", "code"),
+    [('inputs = [{ name = "real" }]', 1), ('steps = [{ signature = "serving_default" }]', 3)],
+)
+def test_a_changed_model_does_not_get_by_under_other_names(planted, setting, code):
+    for side, us, text in (("base", 10_000, ""), ("head", 20_000, setting)):
+        model(f"{side}/m.tflite", us)
+        Path(side, "s.toml").write_text(
+            f'[[models]]\npath = "m.tflite"\nmax_load_ms = {us}\n{text}'
+        )
+    done = planted("check", "base/s.toml", "head/s.toml")
+    assert done.code == code
+    assert "The head changes max_load_ms of m from 10000.0 to 20000.0." in done.json["notes"]
 
 
 def test_a_hopeless_case_starves_no_other_and_gets_the_time_that_is_left(planted):

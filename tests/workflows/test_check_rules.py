@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from farm.records.accuracy import Accuracy, OutputVerdict
@@ -17,9 +19,18 @@ def wrong(*verdicts, speed="same"):
     return result(accuracy=Accuracy("mismatch", outputs=outputs), speed=Speed(speed))
 
 
-def undefined():
+def undefined(**fields):
     output = OutputVerdict("y", "inconclusive", "non-finite")
-    return result(accuracy=Accuracy("inconclusive", outputs=(output,)))
+    return result(accuracy=Accuracy("inconclusive", outputs=(output,)), **fields)
+
+
+def ruined():
+    output = OutputVerdict("y0", "mismatch", "non-finite")
+    return result(accuracy=Accuracy("mismatch", outputs=(output,)))
+
+
+def expected(head):
+    return replace(head, excuse="Expected." * (head.status != "ok"), tolerated="Expected.")
 
 
 def taking(delegated, total):
@@ -36,6 +47,17 @@ def taking(delegated, total):
             True,
         ),
         (undefined(), undefined(), False),
+        (undefined(), result(speed=Speed("slower")), False),
+        (undefined(), undefined(speed=Speed("slower")), True),
+        (wrong("mismatch"), ruined(), True),
+        (ruined(), wrong("mismatch"), False),
+        (result(), expected(result(status="fallback")), False),
+        (taking(60, 60), expected(taking(30, 60)), False),
+        (
+            result(status="fallback"),
+            expected(result(status="fallback", speed=Speed("slower"))),
+            True,
+        ),
         (wrong("mismatch"), wrong("mismatch"), False),
         (wrong("mismatch", "match"), wrong("mismatch", "mismatch"), True),
         (wrong("mismatch"), wrong("mismatch", speed="slower"), True),

@@ -104,6 +104,20 @@ def test_one_system_update_on_two_phones_is_one_incident_that_names_it(sqlite):
     assert incident.cause == "device" and "build-2" in incident.title
 
 
+def test_a_slower_model_does_not_mend_a_slower_phone(sqlite):
+    nights = Nights(sqlite)
+    nights.run(8)
+    nights.phones["A"] = 3.0
+    nights.run()
+    nights.models["net"] = 11.0
+    for _ in range(2):
+        assert story(nights.run()) == (1, [(1, "open", "device"), (2, "open", "model")])
+    nights.models["net"] = 10.0
+    assert story(nights.run()) == (1, [(1, "open", "device"), (2, "closed", "model")])
+    nights.phones["A"] = 1.0
+    assert story(nights.run()) == (0, [(1, "closed", "device")])
+
+
 def test_a_bad_night_is_cleared_by_measuring_again(sqlite):
     nights = Nights(sqlite)
     nights.run(5)
@@ -334,6 +348,33 @@ def test_the_title_grows_with_the_incident(sqlite):
     assert "2 cases" not in nights.run(only=["a"]).incidents[0].title
     (incident,) = nights.run().incidents
     assert "2 cases" in incident.title
+
+
+def test_the_title_has_the_level_that_would_be_accepted(sqlite):
+    nights = Nights(sqlite)
+    for nights.models["net"] in (10.0, 11.0, 50.0):
+        outcome = nights.run()
+    assert "400.0% slower" in outcome.incidents[0].title
+
+
+@pytest.mark.parametrize(
+    "loss", [{"accuracy": unjudged("non-finite")}, {"delegation": delegated(5)}]
+)
+def test_a_night_that_was_never_reviewed_hides_no_loss(sqlite, loss):
+    nights = Nights(sqlite)
+    nights.run(accuracy=unjudged(), delegation=delegated(10))
+    nights.models["net"] = 10.1
+    nights.measure(**loss)
+    assert story(nights.run(**loss)) == (1, [(1, "open", "model")])
+
+
+def test_the_time_of_a_model_that_gives_nan_is_no_baseline(sqlite):
+    nights = Nights(sqlite)
+    nights.run(3, accuracy=unjudged())
+    nights.models["net"] = 5.0
+    nights.run(3, accuracy=unjudged("non-finite"))
+    nights.models["net"] = 10.0
+    assert story(nights.run(accuracy=unjudged())) == (0, [(1, "closed", "model")])
 
 
 def test_a_model_that_gains_a_signature_keeps_its_baseline(sqlite):
