@@ -36,13 +36,14 @@ _FP32_SMALLEST = 1e-30
 _FP16_SMALLEST = 6.2e-5  # GPUs flush anything less to zero
 
 _MAX_CELLS = 1 << 21  # a larger output has one deviation for each run of neighbours
+_FEW_LABELS = 100
 _MIN_RUINED = 4  # elements; fewer can all be near zero by chance
 _QUIETEST = 0.01  # a slice's level, as a share of the whole output's
 _MIN_CHANNEL = 32  # elements, for a slice to have a noise level of its own
 # In a small output, an element that moved in so many runs is at most so many times as noisy as it
-# was in them. Not in a large one: on arm64, parts of an fp16 mask were 250 times as noisy.
-_SMALL = 256  # elements
-_MOST_BORROWED_FP16 = ((3, 30.0), (12, 8.0))
+# was in them. Not in a picture: on arm64, parts of an fp16 mask were 250 times as noisy.
+_SMALL_PICTURE, _SMALL_TABLE = 256, 4096  # elements, of four or more axes and of fewer
+_MOST_BORROWED_COARSE = ((3, 30.0), (12, 8.0))
 _MOST_BORROWED_FP32 = ((3, 100.0),)
 
 
@@ -69,6 +70,8 @@ class Envelope:
     gain: float = 0.0  # the deviation of the whole output's scale
     total: float | None = None  # the deviation of its sum, if that is a softmax's
     flips: int = 0  # the most labels that one healthy run changed
+    # Of an output with few labels, those that no healthy run changed.
+    steady_labels: NDArray[np.bool_] = field(default_factory=lambda: np.zeros(0, bool))
     steady_shape: bool = True
 
     @property
@@ -92,36 +95,66 @@ class Survey:
         self._stride = min(PIECE, 1 << max(0, math.ceil(math.log2(max(1, size) / _MAX_CELLS))))
         self._squares = np.zeros(-(-size // self._stride), np.float32)
         self._moves = np.zeros(self._squares.size, np.uint16)
+        self._runs = 0
         self._gains: list[float] = []
         self._totals: list[float] = []
         self._flips = 0
+        few_labels = self._labels and reference.data.size <= _FEW_LABELS
+        self._steady_labels = np.ones(reference.data.size if few_labels else 0, bool)
         self._steady_shape = True
 
     def add(self, healthy: Tensor | None) -> None:
         if healthy is None or not comparable(self._reference, healthy):
             self._steady_shape = False
         elif self._labels:
-            flips = np.count_nonzero(self._reference.data != healthy.data)
-            self._flips = max(self._flips, int(flips))
-        elif not self._ruined(healthy):
-            self._add_numbers(healthy)
+            flipped = np.asarray(self._reference.data != healthy.data).reshape(-1)
+            self._flips = max(self._flips, int(np.count_nonzero(flipped)))
+            self._steady_labels &= ~flipped[: self._steady_labels.size]
+        elif not self._ruined(self._reference, healthy):
+            gain, total = self._add_errors(self._reference, healthy)
+            self._gains.append(gain)
+            self._totals.append(total)
+
+    def add_like(self, reference: Tensor | None, healthy: Tensor | None) -> None:
+        """A healthy run on other inputs, with their reference. Only a small output needs those."""
+        alike = all(comparable(self._reference, one) for one in (reference, healthy))
+        if (
+            reference
+            and healthy
+            and alike
+            and self.is_small
+            and not self._ruined(reference, healthy)
+        ):
+            self._add_errors(reference, healthy)
+
+    @cached_property
+    def is_small(self) -> bool:
+        """Whether it is a few plain numbers, too few to show each other's noise or unit."""
+        data, nature = self._reference.data, self._nature
+        few = 0 < data.size <= (_SMALL_PICTURE if data.ndim >= 4 else _SMALL_TABLE)
+        plain = not (self._labels or nature.jumpy or nature.step)
+        return few and plain and not is_distribution(self._reference)
 
     def envelope(self) -> Envelope:
         coarse = self._fp16 or self._nature.quantised
         if self._labels or not self._squares.size:
             return Envelope(
-                self._nature, coarse, flips=self._flips, steady_shape=self._steady_shape
+                self._nature,
+                coarse,
+                flips=self._flips,
+                steady_labels=self._steady_labels,
+                steady_shape=self._steady_shape,
             )
         widening = _FP16_SUMMING if self._fp16 and not self._nature.quantised else 1.0
-        own = self._squares * (widening**2 / max(1, len(self._gains)))
+        own = self._squares * (widening**2 / max(1, self._runs))
         softmax = is_distribution(self._reference)
         # A few runs say little about one element, so none counts as quieter than its like.
         level = self._softmax_level(own) if softmax else self._level(own)
         sizes = self._by_cell(lambda values: np.where(np.isfinite(values), values, 0) ** 2)
         variance = np.maximum(own, level) + self._floor(sizes + self._level(sizes)) ** 2
-        if own.size <= _SMALL and not (softmax or self._nature.quantised or self._nature.jumpy):
+        if self.is_small:
             # However few elements share a unit, a score must not get the noise of a coordinate.
-            for moves, factor in _MOST_BORROWED_FP16 if self._fp16 else _MOST_BORROWED_FP32:
+            for moves, factor in _MOST_BORROWED_COARSE if coarse else _MOST_BORROWED_FP32:
                 most = factor**2 * own + self._floor(sizes) ** 2
                 np.minimum(variance, most, out=variance, where=self._moves >= moves)
         return Envelope(
@@ -134,23 +167,24 @@ class Survey:
             steady_shape=self._steady_shape,
         )
 
-    def _ruined(self, run: Tensor) -> bool:
+    def _ruined(self, reference: Tensor, run: Tensor) -> bool:
         """Whether fp16 destroyed the output, as an overflow does. That is no healthy run."""
         if not self._fp16 or self._nature.jumpy or self._nature.quantised:
             return False
-        found = figures.measure(self._reference, run)
+        found = figures.measure(reference, run)
         return run.data.size >= _MIN_RUINED and found.noise > found.signal / 4
 
-    def _add_numbers(self, healthy: Tensor) -> None:
+    def _add_errors(self, reference: Tensor, healthy: Tensor) -> tuple[float, float]:
+        """Returns the changes of its scale and of its sum."""
+        self._runs += 1
         signal = overlap = total = 0.0
-        for part, wanted, error in finite_pieces(self._reference, healthy):
+        for part, wanted, error in finite_pieces(reference, healthy):
             self._squares[self._cells(part)] += self._per_cell(error.clip(-1e15, 1e15) ** 2)
             self._moves[self._cells(part)] += self._per_cell(np.abs(error)) > 0
             signal += dot(wanted, wanted)
             overlap += dot(wanted, error)
             total += float(error.sum())
-        self._gains.append(overlap / signal if signal else 0.0)
-        self._totals.append(total)
+        return overlap / signal if signal else 0.0, total
 
     def _by_cell(self, function: Callable[[Values], Values]) -> Values:
         """Of the reference's values."""

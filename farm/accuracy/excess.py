@@ -24,6 +24,7 @@ _FP16_TAIL_SHARE = 0.002
 _FP16_TAIL_REACH = 4.0
 _NARROWEST = 0.4  # the share of its deviation that a probability keeps on its way to 0 or 1
 _MOST_POOLED = 3  # samples
+_UNSEEN_FLIP = 0.7  # of the tolerance, so that three samples together exceed it, and two do not
 _FEW_STEPS = 3  # this many quantisation steps are never too many
 
 
@@ -96,7 +97,11 @@ def _labels(expected: Tensor, actual: Tensor, envelope: Envelope, margin: float)
         # Among many decisions, some are close calls that no healthy run happened to turn.
         allowed += min(2.0, wrong.size / 5) + wrong.size / 1e3 if envelope.coarse else 0.0
         allowed += wrong.size / 1e5
-    return Excess(count / max(allowed, 0.5), "more values differ", int(wrong.argmax()))
+    # Such a close call is rare, so one at the same place in every sample is none.
+    unseen = np.flatnonzero(wrong & envelope.steady_labels) if envelope.steady_labels.size else ()
+    biases = {f"value {at} differs in more samples": _UNSEEN_FLIP for at in unseen}
+    ratio = count / max(allowed, 0.5)
+    return Excess(ratio, "more values differ", int(wrong.argmax()), None, biases)
 
 
 def _biases(sums: "_Sums", envelope: Envelope, margin: float) -> dict[str, float]:

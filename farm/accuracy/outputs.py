@@ -113,6 +113,8 @@ def _measured(pair: Pair, found: excess.Excess, own_rule: bool) -> Judged:
     # An unusual error that a known fault explains needs no benefit of the doubt.
     certain = own_rule or (suspect and suspects.is_convincing(suspect, actual))
     if found.ratio > (1.0 if certain else SURELY_WRONG):
+        if suspect and suspect.kind == "drift" and not _mends(suspect, pair, found.index):
+            suspect = None
         return Judged(_wrong(output, expected, actual, suspect), found.ratio)
     if (revived := suppressed.revived(expected, actual)) is not None:
         where = position(expected, int(revived.argmax()))
@@ -132,6 +134,14 @@ def _measured(pair: Pair, found: excess.Excess, own_rule: bool) -> Judged:
         return Judged(broken or output, found.ratio)
     bits = suspects.evidence_bits(expected, actual, suspect.predicted, pair.envelope)
     return Judged(output, found.ratio, _Suspicion(suspect.kind, suspect.cause, bits))
+
+
+def _mends(suspect: Suspect, pair: Pair, index: int) -> bool:
+    """A factor that fits the large values may be beside the point, where a small one is wrong."""
+    assert pair.actual
+    tensors = (suspect.predicted, pair.expected, pair.actual)
+    predicted, wanted, found = (real(one, slice(index, index + 1))[0] for one in tensors)
+    return bool(abs(predicted - found) <= abs(wanted - found) / 2)
 
 
 def _wrong(

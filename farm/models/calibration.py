@@ -26,7 +26,7 @@ from farm.records.models import Workload
 from farm.records.references import Kernels, Reference
 from farm.records.tensors import Sample, Tensor
 
-_VERSION = 7  # of the method; raise it when a change makes cached envelopes wrong
+_VERSION = 9  # of the method; raise it when a change makes cached envelopes wrong
 
 # The jitter of a float input, as a share of its value: about the rounding of each arithmetic.
 _FP32_JITTER = 1e-5
@@ -139,6 +139,10 @@ def _envelopes(
         for name, survey in surveys[index].items():
             survey.add(named.get(name))
         del healthy, named  # before the next run arrives, which may be huge
+    if kernels == "xnnpack" and any(survey.is_small for survey in surveys[0].values()):
+        for expected, found in _redrawn_runs(workload, _bytes(centre[0]), fp16):
+            for name, survey in (pair for one in surveys for pair in one.items()):
+                survey.add_like(expected.get(name), found.get(name))
     return tuple({name: survey.envelope() for name, survey in one.items()} for one in surveys)
 
 
@@ -180,8 +184,7 @@ def _jittered_runs(
     if not (names := [tensor.name for tensor, port in inputs if _is_measured(tensor, port)]):
         return
     size = max(1, _bytes(samples[0]) + output_bytes)
-    rounds = min(_MOST_ROUNDS, _ROUNDS_BYTES // size, _ROUNDS_MODEL_BYTES // workload.model.size)
-    indices = list(range(len(samples))) * max(_FEWEST_ROUNDS, rounds)
+    indices = list(range(len(samples))) * _rounds(workload, size)
     per_batch = max(1, min(_BATCH_SAMPLES, _BATCH_BYTES // size))
     for start in range(0, len(indices), per_batch):
         batch = indices[start : start + per_batch]
@@ -192,6 +195,34 @@ def _jittered_runs(
         jittered = workloads.with_samples(workload, moved)
         # A run that failed has no outputs.
         yield from zip(batch, reference.run(jittered, kernels, keep=False).outputs, strict=False)
+
+
+def _redrawn_runs(
+    workload: Workload, output_bytes: int, fp16: bool
+) -> Iterator[tuple[dict[str, Tensor], dict[str, Tensor]]]:
+    """Indices cannot be jittered. The outputs for others, by XNNPACK and by noisier kernels."""
+    first = workload.call.samples[0]
+    ranges = {
+        port.name: port.domain.range
+        for port in _ports(workload)
+        if port.domain.role == "index" and port.domain.range
+    }
+    size = max(1, _bytes(first) + output_bytes)
+    if not ranges or size > _BATCH_BYTES:
+        return
+    seeds = range(_rounds(workload, size))
+    others = workloads.with_samples(
+        workload, [calibration_inputs.redrawn(first, ranges, s) for s in seeds]
+    )
+    sets: tuple[Kernels, ...] = ("xnnpack", "xnnpack-fp16" if fp16 else "builtin")
+    expected, found = (reference.run(others, one, keep=False).outputs for one in sets)
+    yield from zip(map(by_name, expected), map(by_name, found), strict=False)
+
+
+def _rounds(workload: Workload, size: int) -> int:
+    """`size` is that of one sample's inputs and outputs."""
+    most = min(_MOST_ROUNDS, _ROUNDS_BYTES // size, _ROUNDS_MODEL_BYTES // workload.model.size)
+    return max(_FEWEST_ROUNDS, most)
 
 
 def _is_measured(tensor: Tensor, port: Port) -> bool:

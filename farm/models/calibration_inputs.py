@@ -1,6 +1,6 @@
 """Variations of a sample of inputs: barely changed, quite different, and mishandled."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from itertools import combinations
 from typing import Any
@@ -40,6 +40,17 @@ def jittered(sample: Sample, names: Collection[str], share: float, seed: int) ->
         return np.asarray(data + up - down, data.dtype)
 
     return _changed(sample, names, moved)
+
+
+def redrawn(sample: Sample, ranges: Mapping[str, tuple[float, float]], seed: int) -> Sample:
+    """The named inputs, which are indices, with others from their ranges."""
+    random = np.random.default_rng(seed)
+
+    def drawn(tensor: Tensor) -> Array:
+        low, high = map(int, ranges[tensor.name])
+        return np.asarray(random.integers(low, high + 1, tensor.data.shape), tensor.data.dtype)
+
+    return _changed(sample, ranges, drawn)
 
 
 def contrasts(sample: Sample, names: Collection[str]) -> Iterator[Sample]:

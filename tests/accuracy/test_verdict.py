@@ -123,14 +123,15 @@ def test_fp16_may_lose_the_constant_of_a_mask_but_no_real_value(found):
     assert judge(large, changed(large, 0, found), fp16=True).verdict == "mismatch"
 
 
+@pytest.mark.parametrize("nature", [Nature(), Nature(quantised=True)])
 @pytest.mark.parametrize("rows", [1, 17])
-def test_a_few_scores_beside_coordinates_keep_their_own_tolerance(rows):
+def test_a_few_scores_beside_coordinates_keep_their_own_tolerance(rows, nature):
     def rounding(data, random):
         return data * (1 + 1e-3 * random.standard_normal(data.shape))
 
     random = np.random.default_rng(0)
     expected = np.float32(random.uniform(0.4, 0.9, (1, rows, 3)) * [640, 640, 1])
-    settings = {"healthy": rounding, "fp16": True}
+    settings = {"healthy": rounding, "fp16": not nature.quantised, "nature": nature}
     assert judge(expected, np.float32(rounding(expected, random)), **settings).verdict == "match"
     assert judge(expected, expected * np.float32([1, 1, 0.6]), **settings).verdict == "mismatch"
 
@@ -255,6 +256,22 @@ def test_an_argmax_may_flip_about_as_often_as_on_healthy_kernels():
     settings = {"healthy": lambda *_: flipped(10), "nature": jumpy}
     assert judge(labels, flipped(15), **settings).verdict == "match"
     assert judge(labels, flipped(60), **settings).verdict == "mismatch"
+
+
+def test_a_close_call_does_not_come_at_the_same_place_in_every_sample():
+    labels = [np.arange(10) + 10 * number for number in range(3)]
+    held = standard(list(map(sample, labels)), nature=Nature(jumpy=True), fp16=True)
+    for places, found in (((0, 4, 7), "match"), ((4, 4, 4), "inconclusive")):
+        flipped = [sample(changed(one, at, 99)) for one, at in zip(labels, places, strict=True)]
+        assert verdict.judge(held, flipped).verdict == found
+
+
+def test_a_factor_that_does_not_explain_the_wrong_value_is_not_named():
+    expected = np.float32([600, 300, 500, 0.5])
+    found = judge(
+        expected, changed(expected * np.float32(1.002), 3, 0.25), healthy=noise(1e-3), fp16=True
+    )
+    assert kind_of(found) == "drift" and "times" not in found.message
 
 
 def test_classes_that_healthy_kernels_shuffle_prove_no_fault():

@@ -142,6 +142,24 @@ def test_a_rule_for_a_misspelt_output_is_pointed_out():
     assert "Did you mean 'scores'?" in found.message
 
 
+def test_a_lone_output_of_a_token_model_has_the_noise_of_other_tokens_too():
+    graph, random = builders.Graph(), np.random.RandomState(0)
+    table, ids = graph.constant(random.randn(50, 64)), graph.input("ids", (1,), "int32")
+    vector = graph.op("GATHER", [table, ids], (1, 64), options="Gather")
+    weights = [graph.constant(random.randn(1, 64) / 8), graph.constant(np.zeros(1))]
+    graph.output(
+        "y", graph.op("FULLY_CONNECTED", [vector, *weights], (1, 1), options="FullyConnected")
+    )
+    file = builders.model(builders.build(graph)).path
+    workload = workloads.of_samples(
+        file, None, [(Tensor("ids", np.int32([n])),) for n in range(50)]
+    )
+    exact = outputs_of(workload)
+    for error, verdict in ((1.5e-3, "match"), (0.05, "mismatch")):
+        found = each(exact, lambda data, error=error: data + np.float32(error))
+        assert judge(workload, found, "xnnpack-fp16").verdict == verdict
+
+
 def test_a_rule_may_name_the_outputs_tensor():
     workload = workload_of(builders.conv_net())
     (port,) = describe(workload.model).signatures[0].outputs
