@@ -117,14 +117,10 @@ class Survey:
 
     def add_like(self, reference: Tensor | None, healthy: Tensor | None) -> None:
         """A healthy run on other inputs, with their reference. Only a small output needs those."""
+        if not (reference and healthy and self.is_small):
+            return
         alike = all(comparable(self._reference, one) for one in (reference, healthy))
-        if (
-            reference
-            and healthy
-            and alike
-            and self.is_small
-            and not self._ruined(reference, healthy)
-        ):
+        if alike and not self._ruined(reference, healthy):
             self._add_errors(reference, healthy)
 
     @cached_property
