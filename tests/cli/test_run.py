@@ -73,6 +73,17 @@ def test_bad_input_stores_nothing(farm, tmp_path, arguments, message):
     assert not (tmp_path / ".farm").exists()
 
 
+@pytest.mark.slow
+def test_a_phone_that_has_gone_since_the_last_run_is_named(farm, lab, tmp_path):
+    builders.save(tmp_path / "net.tflite", builders.chain("ADD"))
+    _, gone = lab.add(), lab.add()
+    command = ("run", "net.tflite", "--runtime", libraries.classic_host(), "--delegate", "cpu")
+    command += ("--launches", "1", "--iterations", "1", "--json")
+    assert not any("left out" in note for note in farm(*command, prefix=lab.prefix).json["notes"])
+    gone.kill()
+    assert farm(*command, prefix=lab.prefix).json["notes"][0].endswith(f"left out: {gone.serial}.")
+
+
 def test_a_bad_model_costs_only_its_own_cases(farm, tmp_path):
     contents = {
         "crashing": builders.crashing(),

@@ -78,9 +78,10 @@ def test_runs_end_early_without_any_worker(farm, background, env, store):
 @pytest.mark.slow
 def test_cancelling_stops_the_running_case(farm, background, env, store, tmp_path):
     builders.save(tmp_path / "hanging.tflite", builders.hanging())
-    background("worker", "--device", "host", env=env)
+    worker = background("worker", "--device", "host", env=env)
     run = farm("submit", "hanging.tflite", *QUICK, "--json", env=env).json["run"]
     eventually(lambda: farm("queue", "--json", env=env).json["runs"][0]["running"])
     assert farm("cancel", run, env=env).code == 0
     assert farm("submit", "net.tflite", *QUICK, "--wait", "--deadline", "2m", env=env).code == 0
+    assert "Traceback" not in worker.log.read_text()
     assert [result.status for result in results.of_run(store, run)] == ["not-run"]
