@@ -9,3 +9,4 @@ down_revision = "0002"
 
 def upgrade() -> None:
     op.add_column("results", sa.Column("non_finite", sa.Boolean()))
+    op.execute("UPDATE results SET non_finite = false WHERE accuracy = 'match'")

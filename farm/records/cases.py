@@ -1,7 +1,7 @@
 """Cases: what is measured."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from farm.records.delegates import Delegate
 from farm.records.files import File, files_in
@@ -24,6 +24,11 @@ class CaseKey:
     runtime: str = "default"
     runner: str = "farm"
     conditions: str = ""  # Steady.conditions
+
+    @property
+    def family(self) -> "CaseKey":
+        """What the cases of all of a model's signatures and input sets have in common."""
+        return replace(self, signature="", inputs="")
 
     @property
     def title(self) -> str:

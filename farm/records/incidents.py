@@ -85,3 +85,4 @@ class Tracked:
     id: int = 0  # the store's; 0 before it is stored
     accepted: bool = False
     recovered: bool = False
+    scale: float = 1.0  # on a slow device, the time of the files of `bad` over that of `good`'s

@@ -93,15 +93,17 @@ class Result:
         return {(at, "wrong") for at in kinds or (-1,)} | ruined
 
     @property
-    def non_finite(self) -> bool | None:
-        """An output has NaN or Inf on the desktop too: no mismatch, and broken all the same.
+    def non_finite_outputs(self) -> set[int]:
+        """Those with NaN or Inf on the desktop too: no mismatch, and broken all the same."""
+        outputs = enumerate(self.accuracy.outputs if self.accuracy else ())
+        return {
+            at for at, one in outputs if (one.verdict, one.kind) == ("inconclusive", "non-finite")
+        }
 
-        None if no output was compared.
-        """
-        if not (self.accuracy and self.accuracy.outputs):
-            return None
-        outputs = self.accuracy.outputs
-        return any(one.verdict == "inconclusive" and one.kind == "non-finite" for one in outputs)
+    @property
+    def non_finite(self) -> bool | None:
+        """None if no output was compared."""
+        return bool(self.non_finite_outputs) if self.accuracy and self.accuracy.outputs else None
 
     @property
     def undecided(self) -> bool:

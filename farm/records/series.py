@@ -51,6 +51,7 @@ class Point:
     commit: str | None = None
     suite: str = ""
     non_finite: bool | None = None  # on the desktop too
+    reviewed: bool = True  # false if its run ended before it was compared with history
 
     @property
     def sound(self) -> bool:

@@ -37,6 +37,7 @@ from farm.records.results import Result
 from farm.records.series import STATES, Point, Series
 from farm.store import cases, tables
 from farm.store.database import Store
+from farm.store.incident_tables import reviews
 
 IMPORTED = "imported:"  # followed by the serial, it is the id of imported history's device
 KINDS = ("nightly", "import")
@@ -71,7 +72,8 @@ _POINT = select(
     _RESULTS.build,
     _RUNS.commit,
     _RUNS.suite,
-).join_from(tables.results, tables.runs)
+    reviews.c.concluded,
+).select_from(tables.results.join(tables.runs).outerjoin(reviews))
 
 
 def keys(store: Store) -> list[CaseKey]:
@@ -299,6 +301,7 @@ def _point(row: Any, method: str) -> Point:
         commit=row.commit,
         suite=row.suite,
         non_finite=row.non_finite,
+        reviewed=bool(row.concluded),
     )
 
 

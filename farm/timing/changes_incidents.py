@@ -37,8 +37,8 @@ def settle(standings: Iterable[Standing], found: Found, tracked: Sequence[Tracke
         for known in standing.tracked:
             place = (standing.tonight.result_id, known.change.kind)
             again = found[place][1] if place in found else None
-            if _lies_beneath(known, standing.tonight, again):
-                night.updated.append(replace(known, bad=standing.tonight))
+            if again and (beneath := _still_beneath(known, standing, again)):
+                night.updated.append(beneath)
             elif now := _followed(known, standing.tonight, again):
                 night.updated.append(now)
                 taken |= set() if now.recovered else {place}
@@ -57,14 +57,16 @@ def speed(found: Confirmation | None, known: Tracked | None) -> Speed | None:
     return (found.speed or Speed("inconclusive")) if found else None
 
 
-def _lies_beneath(known: Tracked, tonight: Point, again: Confirmation | None) -> bool:
-    """Whether a slow device is still slow, apart from what new files add."""
-    change, percent = known.change, again and again.speed and again.speed.change_percent
-    if not (again and percent and change.before and change.after and tonight.latency_ms):
-        return False
+def _still_beneath(known: Tracked, standing: Standing, again: Confirmation) -> Tracked | None:
+    """A slow device's change, if it is still there beneath what slower files add."""
+    change, percent = known.change, again.speed and again.speed.change_percent
     by_files = again.verdict == "confirmed" and again.cause not in ("device", "unknown")
-    still = tonight.latency_ms / (1 + percent / 100) > math.sqrt(change.before * change.after)
-    return known.cause == "device" and not known.accepted and by_files and still
+    if known.cause != "device" or known.accepted or not (by_files and percent and change.before):
+        return None
+    assert change.after and standing.tonight.latency_ms
+    scale = (known.scale if standing.supersedes(known) else 1) * (1 + percent / 100)
+    still = standing.tonight.latency_ms > scale * math.sqrt(change.before * change.after)
+    return replace(known, bad=standing.tonight, scale=scale) if still else None
 
 
 def _followed(known: Tracked, tonight: Point, again: Confirmation | None) -> Tracked | None:
@@ -77,13 +79,10 @@ def _followed(known: Tracked, tonight: Point, again: Confirmation | None) -> Tra
     if kind == "mismatch" and tonight.accuracy == "inconclusive" != usual:
         return None  # outputs that can no longer be judged are not mended
     showing = shows(kind, tonight, known.good)
-    if showing is False:
+    accepted_loss = known.accepted and kind == "delegation"
+    if showing is False or (accepted_loss and tonight.status == "ok" != known.bad.status):
         return replace(known, recovered=True)
-    if (
-        known.accepted
-        and kind == "delegation"
-        and tonight.status not in {known.bad.status} - {"ok"}
-    ):
+    if accepted_loss and (tonight.status == "ok" or tonight.status != known.bad.status):
         return None  # an accepted share is the baseline, and only the accepted status is excused
     return replace(known, bad=tonight) if showing and not tonight.excused else None
 
@@ -98,7 +97,7 @@ def _followed_latency(known: Tracked, tonight: Point, again: Confirmation | None
     if again.verdict == "cleared" or again.cause not in (known.cause, "unknown"):
         return replace(known, recovered=True)
     change = _measured(known.change, tonight, again)
-    return replace(known, change=change, bad=tonight)
+    return replace(known, change=change, bad=tonight, scale=1.0)
 
 
 def _measured(change: Change, tonight: Point, found: Confirmation) -> Change:

@@ -65,10 +65,18 @@ class Standing:
     def open(self, kind: ChangeKind) -> list[Tracked]:
         return [one for one in self.tracked if one.change.kind == kind and not one.accepted]
 
+    def supersedes(self, known: Tracked) -> bool:
+        """Whether tonight's new files are held to ones that were accepted on the slow device."""
+        accepted = (one for one in self.tracked if one.accepted and one.change.kind == "latency")
+        later = any(one.bad.measured_at > known.change.date for one in accepted)
+        return later and known.cause == "device" and self.tonight.recipe != known.bad.recipe
+
     def since_accepted(self, kind: ChangeKind) -> list[Point]:
         """The measured results, from the one that the last acceptance made the baseline."""
         measured = [point for point in self.earlier if point.recipe]
         accepted = [one.bad for one in self.tracked if one.change.kind == kind and one.accepted]
+        if kind == "latency" and not self.tonight.non_finite:
+            accepted = [point for point in accepted if not point.non_finite]
         if not accepted:
             return measured
         start = max(accepted, key=lambda point: point.measured_at)
@@ -125,7 +133,7 @@ class Standing:
         # Not simply the latest result: its run may have ended before anyone looked at it.
         if kind == "delegation":
             points = [point for point in self.since_accepted(kind) if point.status == "ok"]
-            points = [point for point in points if shows(kind, self.tonight, point)]
+            points = [point for point in points if point.reviewed] or points[:1]
         elif kind == "non-finite":
             points = [point for point in self.earlier if point.non_finite is False]
         else:
@@ -175,7 +183,7 @@ def still_slow(known: Tracked, tonight: Point) -> bool | None:
         return False
     if tonight.recipe != known.bad.recipe:
         return None
-    if _ms(tonight) > math.sqrt(known.change.before * known.change.after):
+    if _ms(tonight) > known.scale * math.sqrt(known.change.before * known.change.after):
         return True if known.change.confirmed else None
     return False if known.cause == "device" else None
 
@@ -221,7 +229,7 @@ def _failures(standing: Standing) -> Iterator[Suspicion]:
 
 def _slowdown(standing: Standing, floor: float, bound: float) -> Iterator[Suspicion]:
     tonight = standing.tonight
-    if known := standing.open("latency"):
+    if known := [one for one in standing.open("latency") if not standing.supersedes(one)]:
         good, before_ms = known[0].good, known[0].change.before
         if good and before_ms and still_slow(known[0], tonight) is None:
             bound = _AMONG_MANY if known[0].cause == "device" else _ALONE

@@ -111,9 +111,13 @@ class _Prober:
         made = build.make()
         suite = check_sides.named_alike(made.suite, self._good) if made.lone_model else made.suite
         planned = check_plan.plan(self._good, suite, self._chosen.infos)
-        pairings = [p for p in planned.pairings if not self._failing or p.head.key in self._failing]
+        pairings = [
+            one
+            for one in planned.pairings
+            if not self._failing or self._failing & {one.head.key, one.head.key.family}
+        ]
         wanted = self._cases & (self._failing or self._cases)
-        if wanted and wanted.isdisjoint(one.head.key for one in pairings):
+        if wanted and not any(one.base or one.skipped for one in pairings):
             raise BuildFailed("It has none of the cases to compare.")
         return replace(planned, pairings=tuple(pairings))
 
@@ -131,7 +135,9 @@ class _Prober:
         change = max((percent for percent in changes if percent is not None), default=None)
         probe = Probe(build, "good", run=outcome.run.id, change_percent=change)
         if failing := [result for result in tried if result.fails]:
-            self._failing = self._failing or {result.key for result in failing}
+            # A case that the first build lacks may have another name in the builds between.
+            keys = {one.key if one.key in self._cases else one.key.family for one in failing}
+            self._failing = self._failing or keys
             return replace(probe, verdict="bad", message=_account(failing))
         _require_a_baseline(outcome)
         if unclear := [result for result in tried if _unclear(result)]:

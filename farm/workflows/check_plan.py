@@ -63,7 +63,8 @@ def plan(
     """
     comparable = _comparable(base, head)
     after = planning.plan(head, infos)
-    before = _named_as(after, planning.plan(comparable, infos))
+    # The PR may be the very one that mends the base's rules.
+    before = _named_as(after, planning.plan(comparable, infos, lenient=True))
     stand_ins = _stand_ins(after, before)
     pairings = [
         stand_ins.get(case.key) or _pair(case, before.get(case.key), base.gate, head.gate)
@@ -141,21 +142,27 @@ def _named_as(heads: Sequence[Case], bases: Sequence[Case]) -> dict[CaseKey, Cas
 
 def _stand_ins(heads: Sequence[Case], bases: Mapping[CaseKey, Case]) -> dict[CaseKey, Pairing]:
     """A changed model must not pass for a new one because its signatures, steps or input sets
-    have other names. If none is left, its first case gets the base's first, under the head's key.
+    have other names. If no case is left, the base's stand in under the head's keys: those of the
+    same signatures, or else the first for the first.
     """
-
-    def whole(key: CaseKey) -> CaseKey:
-        return replace(key, signature="", inputs="")
-
-    shared = {whole(head.key) for head in heads if head.key in bases}
-    firsts = {whole(key): base for key, base in reversed(list(bases.items()))}
+    before, after = _by_signature(bases.values()), _by_signature(heads)
+    shared = {head.key.family for head in heads if head.key in bases}
     found = {}
-    for head in heads:
-        base = None if whole(head.key) in shared else firsts.pop(whole(head.key), None)
-        if base and base.model.path.sha256 != head.model.path.sha256:
-            standing_in = replace(base, key=head.key, call=base.key.signature)
-            unlike = base.key.signature != head.key.signature
-            found[head.key] = Pairing(head, standing_in, unlike=unlike)
+    for family in (before.keys() & after.keys()) - shared:
+        old, new = before[family], after[family]
+        alike = [(old[name], new[name]) for name in new if name in old]
+        for base, head in alike or list(zip(old.values(), new.values(), strict=False))[:1]:
+            if base.model.path.sha256 != head.model.path.sha256:
+                standing_in = replace(base, key=head.key, call=base.key.signature)
+                found[head.key] = Pairing(head, standing_in, unlike=not alike)
+    return found
+
+
+def _by_signature(cases: Iterable[Case]) -> dict[CaseKey, dict[str, Case]]:
+    """For each family, the first case of each signature."""
+    found: dict[CaseKey, dict[str, Case]] = defaultdict(dict)
+    for case in cases:
+        found[case.key.family].setdefault(case.key.signature, case)
     return found
 
 

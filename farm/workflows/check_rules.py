@@ -138,8 +138,8 @@ def _is_wrong(result: Result) -> bool:
 
 
 def _lost_numbers(head: Result, base: Result) -> Iterator[str]:
-    if head.non_finite and base.non_finite is False:
-        yield f"{_LOST} numbers: it has NaN or Inf on the desktop too, and the base has none."
+    if base.non_finite is not None and head.non_finite_outputs - base.non_finite_outputs:
+        yield f"{_LOST} numbers: it has NaN or Inf on the desktop too, where the base has none."
 
 
 def _lost_delegation(head: Result, base: Result) -> Iterator[str]:

@@ -116,12 +116,16 @@ def _standings(
 
 
 def _outgrown(store: Store, known: Tracked, tonight: Point) -> bool:
-    """An accepted mismatch does not cover what else new files or a new system break."""
-    if not (known.accepted and known.change.kind == "mismatch" == tonight.accuracy):
+    """Accepted outputs do not cover what else new files or a new system break."""
+    kind = known.change.kind
+    shown = {"mismatch": tonight.accuracy == "mismatch", "non-finite": tonight.non_finite}
+    if not (known.accepted and shown.get(kind)):
         return False
     if (tonight.recipe, tonight.build) == (known.bad.recipe, known.bad.build):
         return False
     then, now = (results.get(store, point.result_id) for point in (known.bad, tonight))
+    if kind == "non-finite":
+        return not now.non_finite_outputs <= then.non_finite_outputs
     return not now.wrong_outputs <= then.wrong_outputs
 
 

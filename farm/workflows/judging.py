@@ -148,7 +148,7 @@ def _with_files(
 
 
 def _with_unused_rules(accuracy: Accuracy, workload: Workload, terms: Terms) -> Accuracy:
-    """A rule for another model of its folder must not look like a tolerance that is in force."""
+    """A rule that fits no output must not look like one that is in force."""
     known = describe(workload.model).output_names
     for name in terms.rules:
         if name not in (*known, *workload.call.output_names):

@@ -29,13 +29,15 @@ _workloads: dict[str, tuple[Workload, int]] = {}
 _workloads_lock = threading.Lock()
 
 
-def plan(suite: Suite, devices: Sequence[DeviceInfo]) -> list[Case]:
+def plan(suite: Suite, devices: Sequence[DeviceInfo], lenient: bool = False) -> list[Case]:
     """Every case, by device and then by model.
 
     An unusable model costs only its own cases, which get a `problem`, unless no model is usable.
-    Any other bad input raises UsageError.
+    Any other bad input raises UsageError; with `lenient`, not a tolerance for an unknown output.
     """
     planner = _Planner(suite)
+    if not lenient:
+        planner.check_rules()
     if suite.models and len(planner.problems) == len(suite.models):
         raise ModelError("\n".join(planner.problems.values()))
     return [
@@ -82,8 +84,13 @@ class _Planner:
                 self._read(model)
             except ModelError as error:
                 self.problems[model.name] = str(error)
-        for name in dict.fromkeys(name for model in suite.models for name in model.outputs):
-            self._check_rule(name, [model for model in suite.models if name in model.outputs])
+
+    def check_rules(self) -> None:
+        """Ignoring an output that is not there does no harm."""
+        models = self.suite.models
+        names = (name for one in models for name, rule in one.outputs.items() if not rule.ignore)
+        for name in dict.fromkeys(names):
+            self._check_rule(name, [model for model in models if name in model.outputs])
 
     def _check_rule(self, name: str, models: Sequence[Model]) -> None:
         """A PyTorch model can return leaves that its file does not declare."""

@@ -91,3 +91,18 @@ def test_a_signature_is_compared_when_its_model_gains_or_loses_another(plan, tmp
     shapes = {planning.workload(case).call.samples[0][0].data.shape for case in pairs[0]}
     assert shapes == {(1, len(kept))}
     assert all("aux" in note for note in planned.notes)
+
+
+def test_renamed_inputs_and_a_mended_rule_leave_each_signature_its_base(plan, tmp_path):
+    for side, keys, setting in (
+        ("base", ("add", "mul", "gone"), "outputs.typo = { atol = 1 }"),
+        ("head", ("mul", "add"), 'inputs = [{ name = "real" }]'),
+    ):
+        (tmp_path / f"{side}.tflite").write_bytes(signed(*keys))
+        entry = f'[[models]]\nname = "m"\npath = "{side}.tflite"\n{setting}'
+        (tmp_path / f"{side}.toml").write_text(f'delegates = ["cpu"]\n{entry}')
+    pairings = plan("base.toml", "head.toml").pairings
+    called = {
+        one.head.key.signature: planning.workload(one.base).call.signature for one in pairings
+    }
+    assert called == {"add": "add", "mul": "mul"} and not any(one.unlike for one in pairings)

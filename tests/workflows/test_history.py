@@ -118,6 +118,26 @@ def test_a_slower_model_does_not_mend_a_slower_phone(sqlite):
     assert story(nights.run()) == (0, [(1, "closed", "device")])
 
 
+@pytest.mark.parametrize("retrained_first", [False, True])
+def test_a_phone_recovers_beneath_an_accepted_model(sqlite, retrained_first):
+    nights = Nights(sqlite)
+    nights.run(8)
+    nights.phones["A"] = 3.0
+    nights.run()
+    nights.models["net"] = 20.0
+    nights.run()
+    accept(sqlite, 2, "")
+    assert nights.run().exit_code == 1
+    if retrained_first:
+        nights.models["net"] = 30.0
+        assert [one.state for one in nights.run().incidents if one.id != 2] == ["open", "open"]
+        accept(sqlite, 3, "")
+    nights.phones["A"] = 1.0
+    assert nights.run().exit_code == 0
+    nights.models["net"] += 0.01
+    assert nights.run().exit_code == 0
+
+
 def test_a_bad_night_is_cleared_by_measuring_again(sqlite):
     nights = Nights(sqlite)
     nights.run(5)
@@ -254,6 +274,15 @@ def test_an_accepted_share_does_not_cover_a_smaller_one(sqlite):
     assert nights.run(delegation=delegated(2)).exit_code == 1
 
 
+def test_an_accepted_fallback_ends_with_the_next_ok(sqlite):
+    nights = Nights(sqlite)
+    nights.run(delegation=delegated(10))
+    nights.run(status="fallback")
+    accept(sqlite, 1, "")
+    assert [nights.run(delegation=delegated(8)).exit_code for _ in range(2)] == [0, 0]
+    assert nights.run(status="fallback").exit_code == 1
+
+
 def unjudged(kind=None):
     return Accuracy("inconclusive", outputs=(OutputVerdict("y", "inconclusive", kind),))
 
@@ -366,6 +395,24 @@ def test_a_night_that_was_never_reviewed_hides_no_loss(sqlite, loss):
     nights.models["net"] = 10.1
     nights.measure(**loss)
     assert story(nights.run(**loss)) == (1, [(1, "open", "model")])
+
+
+def test_accepted_nan_covers_no_other_output_and_moves_no_baseline(sqlite):
+    def nan_at(*places):
+        kinds = ("non-finite" if at in places else None for at in range(2))
+        return Accuracy("inconclusive", outputs=tuple(unjudged(kind).outputs[0] for kind in kinds))
+
+    nights = Nights(sqlite)
+    nights.run(accuracy=nan_at())
+    nights.models["net"] = 12.0
+    nights.run(accuracy=nan_at(1))
+    accept(sqlite, 1, "")
+    nights.models["net"] = 12.01
+    assert nights.run(accuracy=nan_at(1)).exit_code == 0
+    nights.models["net"] = 12.02
+    assert nights.run(accuracy=nan_at(0, 1)).exit_code == 1
+    nights.models["net"] = 60.0
+    assert speeds(nights.run(accuracy=nan_at())) == ["slower"]
 
 
 def test_the_time_of_a_model_that_gives_nan_is_no_baseline(sqlite):
