@@ -176,7 +176,8 @@ class Survey:
         signal = overlap = total = 0.0
         for part, wanted, error in finite_pieces(reference, healthy):
             self._squares[self._cells(part)] += self._per_cell(error.clip(-1e15, 1e15) ** 2)
-            self._moves[self._cells(part)] += self._per_cell(np.abs(error)) > 0
+            if self.is_small:
+                self._moves[part] += error != 0
             signal += dot(wanted, wanted)
             overlap += dot(wanted, error)
             total += float(error.sum())

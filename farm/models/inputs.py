@@ -1,7 +1,7 @@
 """A signature's samples, from what the suite gives and what can be generated."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -32,13 +32,23 @@ def samples(
     return tuple(found)
 
 
+def names_of(ports: Iterable[Port]) -> list[str]:
+    """Each port's own, then its tensor's."""
+    return [name for port in ports for name in (port.name, port.tensor_name)]
+
+
+def check_names(subject: str, names: Iterable[str], ports: Iterable[Port]) -> None:
+    known = names_of(ports)
+    for name in names:
+        if name not in known:
+            raise UsageError(f"{subject} has no input {name!r}. {nearest(name, known[::2])}")
+
+
 def with_shapes(
     subject: str, ports: Sequence[Port], shapes: Mapping[str, tuple[int, ...]]
 ) -> list[Port]:
     """The ports, those that `shapes` names with that shape."""
-    known = [name for port in ports for name in (port.name, port.tensor_name)]
-    for name in shapes.keys() - set(known):
-        raise UsageError(f"{subject} has no input {name!r}. {nearest(name, known[::2])}")
+    check_names(subject, shapes, ports)
     given = {name: Input(shape=shape) for name, shape in shapes.items()}
     return [_shaped(subject, port, _setting(port, given)) for port in ports]
 

@@ -2,13 +2,13 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from farm.models import inputs
 from farm.models.description import describe
 from farm.records.cases import MAIN_SIGNATURE
-from farm.records.descriptions import Description, Signature
+from farm.records.descriptions import Description, Port, Signature
 from farm.records.errors import UsageError, nearest
 from farm.records.files import File
 from farm.records.models import Call, InputSet, Model, Step, Workload
@@ -30,7 +30,7 @@ def calls(model: Model) -> tuple[str, ...]:
 def workload(model: Model, signature: str, input_set: InputSet) -> Workload:
     """The same for the same arguments. Raises UsageError for inputs that do not fit."""
     description = describe(model.path)
-    _check_names(model, input_set.tensors, description.signatures)
+    inputs.check_names(model.name, input_set.tensors, _all_inputs(description))
     steps = _steps(model)
     if not steps:
         signature = _meant(model, description, signature)
@@ -85,7 +85,7 @@ def _saving_first(model: Model, description: Description, key: str, given: Input
         return takes_path and any(name.startswith(operator) for name in signature.flex)
 
     restoring = _signature(model, description, key)
-    is_given = model.checkpoints or given.tensors.keys() & _input_names([restoring])
+    is_given = model.checkpoints or given.tensors.keys() & inputs.names_of(restoring.inputs)
     if is_given or not uses(restoring, "FlexRestore"):
         return []
     return [Step(s.key) for s in description.signatures if s.key and uses(s, "FlexSave")][:1]
@@ -98,22 +98,17 @@ def _signature(model: Model, description: Description, key: str) -> Signature:
         raise UsageError(f"{model.name}: {error}") from error
 
 
-def _input_names(signatures: Iterable[Signature]) -> list[str]:
-    return [name for s in signatures for p in s.inputs for name in (p.name, p.tensor_name)]
-
-
-def _check_names(model: Model, names: Iterable[str], signatures: Sequence[Signature]) -> None:
-    known = _input_names(signatures)
-    for name in names:
-        if name not in known:
-            raise UsageError(f"{model.name} has no input {name!r}. {nearest(name, known[::2])}")
+def _all_inputs(description: Description) -> list[Port]:
+    return [port for signature in description.signatures for port in signature.inputs]
 
 
 def _call(model: Model, description: Description, step: Step, input_set: InputSet) -> Call:
     signature = _signature(model, description, step.signature)
-    _check_names(model, step.tensors, [signature])
+    inputs.check_names(model.name, step.tensors, signature.inputs)
     merged = replace(input_set, tensors=input_set.tensors | step.tensors)
-    samples = inputs.samples(model.name, signature, merged, _input_names(description.signatures))
+    samples = inputs.samples(
+        model.name, signature, merged, inputs.names_of(_all_inputs(description))
+    )
     return Call(signature.key, samples, _output_names(signature), step.repeat)
 
 

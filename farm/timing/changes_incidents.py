@@ -1,6 +1,5 @@
 """What a night does to the incidents: which changes are new, go on or recover, and their groups."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,7 +8,14 @@ from datetime import timedelta
 from farm.records.gate import Speed
 from farm.records.incidents import Cause, Change, ChangeKind, Confirmation, Tracked
 from farm.records.series import Point
-from farm.timing.changes_tonight import Standing, Suspicion, shows, still_slow, timed
+from farm.timing.changes_tonight import (
+    Standing,
+    Suspicion,
+    is_nearer_to_slow,
+    shows,
+    still_slow,
+    timed,
+)
 
 # A case that has left the suite cannot recover, and must not keep its incident open for ever.
 _FORGOTTEN = timedelta(days=14)
@@ -59,14 +65,13 @@ def speed(found: Confirmation | None, known: Tracked | None) -> Speed | None:
 
 def _still_beneath(known: Tracked, standing: Standing, again: Confirmation) -> Tracked | None:
     """A slow device's change, if it is still there beneath what slower files add."""
-    change, percent = known.change, again.speed and again.speed.change_percent
+    percent = again.speed and again.speed.change_percent
     by_files = again.verdict == "confirmed" and again.cause not in ("device", "unknown")
-    if known.cause != "device" or known.accepted or not (by_files and percent and change.before):
+    if known.cause != "device" or known.accepted or not (by_files and percent):
         return None
-    assert change.after and standing.tonight.latency_ms
     scale = (known.scale if standing.supersedes(known) else 1) * (1 + percent / 100)
-    still = standing.tonight.latency_ms > scale * math.sqrt(change.before * change.after)
-    return replace(known, bad=standing.tonight, scale=scale) if still else None
+    moved = replace(known, bad=standing.tonight, scale=scale)
+    return moved if is_nearer_to_slow(moved, standing.tonight) else None
 
 
 def _followed(known: Tracked, tonight: Point, again: Confirmation | None) -> Tracked | None:

@@ -176,14 +176,20 @@ def shows(kind: ChangeKind, point: Point, good: Point | None) -> bool | None:
     return point.share is not None and (good.share or 0) - point.share >= LOST_SHARE
 
 
+def is_nearer_to_slow(known: Tracked, tonight: Point) -> bool:
+    """Than to the level before the slowdown."""
+    assert known.change.before and known.change.after
+    return _ms(tonight) > known.scale * math.sqrt(known.change.before * known.change.after)
+
+
 def still_slow(known: Tracked, tonight: Point) -> bool | None:
     """Whether a known slowdown is still there. None if only measuring again can tell."""
-    assert known.good and known.change.before and known.change.after
+    assert known.good
     if known.cause != "device" and tonight.recipe == known.good.recipe:
         return False
     if tonight.recipe != known.bad.recipe:
         return None
-    if _ms(tonight) > known.scale * math.sqrt(known.change.before * known.change.after):
+    if is_nearer_to_slow(known, tonight):
         return True if known.change.confirmed else None
     return False if known.cause == "device" else None
 

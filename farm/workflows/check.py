@@ -131,9 +131,10 @@ class _Pair:
         head = check_rules.against_base(head, base, self._gate)
         ran = head.status in check_rules.RAN and base.status in check_rules.RAN
         if ran and head.model_sha256 != base.model_sha256:
-            percent, obstacle = _output_change(self._base, self._head)
             if self._job.unlike:
                 percent, obstacle = None, "they come from another signature"
+            else:
+                percent, obstacle = _output_change(self._base, self._head)
             head = check_rules.with_output_change(head, percent, obstacle, self._gate)
         return head
 

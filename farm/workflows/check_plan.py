@@ -135,8 +135,7 @@ def _named_as(heads: Sequence[Case], bases: Sequence[Case]) -> dict[CaseKey, Cas
         name = _signature(head)
         base = found.get(replace(head.key, signature="" if head.key.signature else name))
         if base and not base.model.steps and name == (name if base.problem else _signature(base)):
-            model = replace(base.model, signatures=(name,))
-            found[head.key] = replace(found.pop(base.key), key=head.key, model=model)
+            found[head.key] = _standing_in(found.pop(base.key), head)
     return found
 
 
@@ -153,9 +152,12 @@ def _stand_ins(heads: Sequence[Case], bases: Mapping[CaseKey, Case]) -> dict[Cas
         alike = [(old[name], new[name]) for name in new if name in old]
         for base, head in alike or list(zip(old.values(), new.values(), strict=False))[:1]:
             if base.model.path.sha256 != head.model.path.sha256:
-                standing_in = replace(base, key=head.key, call=base.key.signature)
-                found[head.key] = Pairing(head, standing_in, unlike=not alike)
+                found[head.key] = Pairing(head, _standing_in(base, head), unlike=not alike)
     return found
+
+
+def _standing_in(base: Case, head: Case) -> Case:
+    return replace(base, key=head.key, call=base.key.signature)
 
 
 def _by_signature(cases: Iterable[Case]) -> dict[CaseKey, dict[str, Case]]:

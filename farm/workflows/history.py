@@ -96,8 +96,9 @@ def conclude(store: Store, run_id: int, suite: Suite) -> list[str]:
 
 def _retitle(store: Store, grown: set[int | None], infos: dict[str, DeviceInfo]) -> None:
     """A title tells the incident's size and extent, which change with its changes."""
+    tracked = incidents.tracked(store) if grown else []
     for incident_id in filter(None, grown):
-        if group := [one for one in incidents.tracked(store) if one.change.incident == incident_id]:
+        if group := [one for one in tracked if one.change.incident == incident_id]:
             incidents.set_title(store, incident_id, incident_wording.title(group, infos))
 
 
