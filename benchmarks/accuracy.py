@@ -15,10 +15,10 @@ from benchmarks import accuracy_faults, accuracy_outputs
 from farm.accuracy import figures
 from farm.accuracy.values import comparable, is_discrete, real
 from farm.accuracy.verdict import NO_RESPONSE
+from farm.measuring import judging
 from farm.models import calibration, workloads
 from farm.records.delegates import BUILT_IN
 from farm.records.files import cache_dir
-from farm.workflows import judging
 
 # Faults are planted in these sources' outputs, and so judged with their tolerances.
 FAULTY = ("cortex-a76 cpu", "cortex-a76 xnnpack", "cortex-a76 xnnpack-fp16", "vulkan gpu")

@@ -12,11 +12,11 @@ from pathlib import Path
 import click
 import numpy as np
 
+from farm.measuring import judging
 from farm.models import calibration, workloads
 from farm.records.files import File
 from farm.records.models import InputSet, Model
 from farm.records.tensors import Tensor
-from farm.workflows import judging
 from tests import builders
 
 SIDE = 5000  # so the output has 100 MB of float32

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from farm import devices
+from farm.measuring.held_device import HeldDevice
 from farm.models import workloads
 from farm.records.cases import Case, CaseKey
 from farm.records.delegates import BUILT_IN
@@ -14,7 +15,6 @@ from farm.records.launches import Sizing
 from farm.records.models import InputSet, Model
 from farm.records.runtimes import Runner
 from farm.records.suites import Suite
-from farm.workflows.bench import Bench
 from tests import libraries
 from tests.lab import Lab
 
@@ -68,7 +68,7 @@ def collect(paths, folder, source):
     suite = Suite("accuracy", (), measure=Sizing(timeout_s=1800))
 
     def launch_all(serial):
-        with Bench(devices.find([serial])[0], suite) as bench:
+        with HeldDevice(devices.find([serial])[0], suite) as bench:
             for model, workload in missing:
                 key = CaseKey(model.name, serial, delegate.name)
                 case = Case(key, model, InputSet(), delegate, Runner(), runtime)

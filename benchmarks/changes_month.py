@@ -19,12 +19,14 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from statistics import median
 
+from farm.policy.history import causes as changes_causes
+from farm.policy.history import grouping
+from farm.policy.history.suspicions import WINDOW, CaseHistory, Suspicion, suspicions
 from farm.records.cases import CaseKey
 from farm.records.gate import Gate, Speed
-from farm.records.incidents import Cause, ChangeKind, History, OperatorMove, Tracked
+from farm.records.incidents import Cause, ChangeKind, HistorySettings, OperatorMove, Tracked
 from farm.records.series import Point
-from farm.timing import changes_causes, changes_incidents, gate
-from farm.timing.changes_tonight import WINDOW, Standing, Suspicion, suspicions
+from farm.statistics import paired
 
 DELEGATES = ("cpu", "xnnpack", "gpu", "nnapi")
 GATE = Gate()
@@ -115,10 +117,10 @@ class Probe:
 
     def __init__(self, world: World, suspicion: Suspicion) -> None:
         assert suspicion.good
-        self.world, self.key, self.launches = world, suspicion.standing.key, 0
+        self.world, self.key, self.launches = world, suspicion.history.key, 0
         self.old, self.new = (
             {"model": int(point.model_sha256), "runtime": int(point.runtime_sha256)}
-            for point in (suspicion.good, suspicion.standing.tonight)
+            for point in (suspicion.good, suspicion.history.tonight)
         )
         self.changed = {part: part for part in self.old if self.old[part] != self.new[part]}
         self.old_ms: list[float] = []
@@ -132,12 +134,12 @@ class Probe:
     def compare(self, parts: Collection[Cause]) -> Speed:
         sides = {"base": self._launches_ms([]), "head": self._launches_ms(parts)}
         settings = (GATE.threshold_percent, changes_causes.COMPARISONS)
-        pairs: list[gate.Pair] = []
-        while len(pairs) < GATE.max_launches and not gate.judge(pairs, *settings):
-            taken = {side: next(sides[side]) for side in gate.order(len(pairs))}
+        pairs: list[paired.Pair] = []
+        while len(pairs) < GATE.max_launches and not paired.judge(pairs, *settings):
+            taken = {side: next(sides[side]) for side in paired.order(len(pairs))}
             pairs.append((taken["base"], taken["head"]))
         self.old_ms = [base for base, _ in pairs]
-        return gate.conclude(pairs, *settings)
+        return paired.conclude(pairs, *settings)
 
     def operators(self) -> tuple[OperatorMove, ...]:
         return ()
@@ -157,29 +159,29 @@ class Farm:
         self.points: dict[CaseKey, deque[Point]] = {key: deque(maxlen=WINDOW) for key in world.keys}
         self.tracked: dict[int, Tracked] = {}
 
-    def review(self) -> changes_incidents.Night:
+    def review(self) -> grouping.Night:
         known, phones = defaultdict(list), defaultdict(list)
         for one in self.tracked.values():
             known[one.change.key].append(one)
         for key, points in self.points.items():
             tonight = self.world.measure(key, next(self.ids))
-            phones[key.device].append(Standing(key, list(points), tonight, known[key]))
+            phones[key.device].append(CaseHistory(key, list(points), tonight, known[key]))
         found = {place: pair for own in phones.values() for place, pair in self._confirm(own)}
-        standings = [one for own in phones.values() for one in own]
-        night = changes_incidents.settle(standings, found, list(self.tracked.values()))
+        histories = [one for own in phones.values() for one in own]
+        night = grouping.settle(histories, found, list(self.tracked.values()))
         showing = {one.change.key: one for one in night.showing()}
-        for one in standings:
+        for one in histories:
             _, confirmation = found.get((one.tonight.result_id, "latency"), (None, None))
-            speed = changes_incidents.speed(confirmation, showing.get(one.key))
+            speed = grouping.speed(confirmation, showing.get(one.key))
             self.points[one.key].append(
                 replace(one.tonight, speed=speed.verdict) if speed else one.tonight
             )
         self._keep(night)
         return night
 
-    def _confirm(self, standings: list[Standing]) -> Iterator[tuple[object, object]]:
-        left_s = History().confirm_budget_s
-        for suspicion in suspicions(standings, GATE.threshold_percent):
+    def _confirm(self, histories: list[CaseHistory]) -> Iterator[tuple[object, object]]:
+        left_s = HistorySettings().confirm_budget_s
+        for suspicion in suspicions(histories, GATE.threshold_percent):
             probe = Probe(self.world, suspicion)
             if left_s > 0:
                 found = changes_causes.confirm(suspicion, probe)
@@ -187,9 +189,9 @@ class Farm:
                 found = changes_causes.unmeasured(suspicion, probe.changed, changes_causes.NO_TIME)
             left_s -= LAUNCH_S * probe.launches
             self.launches += probe.launches
-            yield (suspicion.standing.tonight.result_id, suspicion.kind), (suspicion, found)
+            yield (suspicion.history.tonight.result_id, suspicion.kind), (suspicion, found)
 
-    def _keep(self, night: changes_incidents.Night) -> None:
+    def _keep(self, night: grouping.Night) -> None:
         changes = list(night.updated)
         for group, incident in zip(night.opened, self.ids, strict=False):
             changes += [replace(o, change=replace(o.change, incident=incident)) for o in group]
@@ -231,7 +233,7 @@ def month(phones: int, models: int, seed: int, nights: int = 30) -> Counter[str]
     return tally
 
 
-def _count(tally: Counter[str], world: World, night: changes_incidents.Night) -> None:
+def _count(tally: Counter[str], world: World, night: grouping.Night) -> None:
     slow = {key for one in world.regressions if one.mended_in == math.inf for key in one.keys}
     for group in night.opened:
         tally["incidents"] += 1

@@ -13,7 +13,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from farm.timing.changes import steps
+from farm.statistics.change_points import steps
 
 COLUMNS = 3
 

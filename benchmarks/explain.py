@@ -16,14 +16,14 @@ from ai_edge_litert import schema_py_generated as schema
 
 from examples.make_models import Graph, Net, classifier, multi_task
 from farm import devices
-from farm.models import flatbuffer
-from farm.models.cutting import Cutter
+from farm.measuring import planning
+from farm.measuring.held_device import HeldDevice
+from farm.models.tflite import flatbuffer
+from farm.models.tflite.cutting import Cutter
 from farm.records.delegates import BUILT_IN
 from farm.records.files import File
 from farm.records.models import Model
 from farm.records.suites import Suite
-from farm.workflows import planning
-from farm.workflows.bench import Bench
 from farm.workflows.explain import explain
 from tests import builders, plugin
 
@@ -103,8 +103,8 @@ def explained(model, delegate):
     (host,) = devices.find(["host"])
     suite = Suite("planted", (model,), (delegate.name,), {delegate.name: delegate})
     (case,) = planning.plan(suite, [host.info])
-    with Bench(host, suite) as bench, tempfile.TemporaryDirectory() as folder:
-        return explain(bench, case, Path(folder))
+    with HeldDevice(host, suite) as held, tempfile.TemporaryDirectory() as folder:
+        return explain(held, case, Path(folder))
 
 
 @click.command()

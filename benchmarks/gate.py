@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from scipy.stats import mannwhitneyu
 
 from farm.records.gate import Gate
-from farm.timing import gate
+from farm.statistics import paired
 
 CASES = 40
 ITERATIONS = 25
@@ -61,13 +61,13 @@ class Phone:
 
 
 def farm_check(phone: Phone, cases: int = CASES) -> str:
-    pairs: list[gate.Pair] = []
+    pairs: list[paired.Pair] = []
     while len(pairs) < GATE.max_launches:
-        medians = {side: _median(phone.launch(side)) for side in gate.order(len(pairs))}
+        medians = {side: _median(phone.launch(side)) for side in paired.order(len(pairs))}
         pairs.append((medians["base"], medians["head"]))
-        if speed := gate.judge(pairs, GATE.threshold_percent, cases):
+        if speed := paired.judge(pairs, GATE.threshold_percent, cases):
             return speed.verdict
-    return gate.conclude(pairs, GATE.threshold_percent, cases).verdict
+    return paired.conclude(pairs, GATE.threshold_percent, cases).verdict
 
 
 def single_launch(phone: Phone) -> str:

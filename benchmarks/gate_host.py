@@ -14,12 +14,12 @@ from pathlib import Path
 
 import numpy as np
 
+from farm.measuring.progress import Progress
 from farm.records.gate import Speed
 from farm.store import Store, runs
 from farm.suite import Overrides
-from farm.workflows import check_run, check_sides
-from farm.workflows.progress import Progress
-from farm.workflows.run import Request
+from farm.workflows.check import local, sides
+from farm.workflows.run.nightly import Request
 from tests import builders
 
 DEPTH = 10
@@ -38,9 +38,9 @@ def neighbour() -> None:
 
 def check(base: Path, head: Path, launch_s: float) -> Speed:
     overrides = Overrides(("host",), ("xnnpack",), settings=(f"measure.launch_s={launch_s}",))
-    suites = check_sides.load(base, head, overrides, check_sides.Sides())
+    suites = sides.load(base, head, overrides, sides.Sides())
     db = str(base.with_name("farm.db"))
-    run = check_run.run_check(*suites, db, Request(), Progress())
+    run = local.run_check(*suites, db, Request(), Progress())
     with Store.open(db) as store:
         (result,) = runs.outcome(store, run).heads
     assert result.speed, result.summary

@@ -23,9 +23,9 @@ from farm.records.results import Result
 from farm.records.runs import Run
 from farm.records.runtimes import Runner, Runtime
 from farm.records.suites import Suite
+from farm.statistics.intervals import latency
 from farm.store import Store, devices, incidents, launches, results, runs
-from farm.timing.summary import latency
-from farm.workflows import history
+from farm.workflows.history import review
 
 # The nights of the story.
 RUNTIME_UPDATE, SYSTEM_UPDATE, TONIGHT = 55, 41, 60
@@ -151,14 +151,14 @@ def _add_launches(
 
 def _review(store: Store, run: Run, suite: Suite, night: int) -> None:
     for phone in PHONES.values():
-        for suspicion in history.suspects(store, run.id, suite, phone):
-            key = suspicion.standing.key
+        for suspicion in review.suspects(store, run.id, suite, phone):
+            key = suspicion.history.key
             percent = 100 * (_slowdown(key, night) / _slowdown(key, night - 1) - 1)
-            if suspicion.standing.tracked and not percent:
+            if suspicion.history.tracked and not percent:
                 continue  # a known slowdown, which stays as it is
             answer = Confirmation("latency", "cleared", "Simulated.", speed=Speed("same"))
             if percent:
                 speed = Speed("slower", percent, percent - 2, percent + 2, 5)
                 answer = Confirmation("latency", "confirmed", "Simulated.", *ANSWERS[night], speed)
-            incidents.save_confirmations(store, suspicion.standing.tonight.result_id, (answer,))
-    history.conclude(store, run.id, suite)
+            incidents.save_confirmations(store, suspicion.history.tonight.result_id, (answer,))
+    review.conclude(store, run.id, suite)

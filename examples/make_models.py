@@ -13,7 +13,8 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from numpy.lib.stride_tricks import sliding_window_view
 
-from farm.models import flatbuffer, scenes
+from farm.models.inputs import scenes
+from farm.models.tflite import flatbuffer
 
 RELU6 = schema.ActivationFunctionType.RELU6
 # The first version of each operator that takes int8.

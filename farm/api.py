@@ -18,9 +18,10 @@ from farm.records.errors import FarmError, UsageError
 from farm.records.incidents import Change, Incident
 from farm.store import Store, runs
 from farm.suite import Overrides, load
-from farm.workflows import exporting, history_changes
-from farm.workflows.history_changes import Selection
-from farm.workflows.run import Request, run_suite
+from farm.workflows.data import exporting
+from farm.workflows.history import listing
+from farm.workflows.history.listing import Selection
+from farm.workflows.run.nightly import Request, run_suite
 
 __all__ = ["FarmError", "FinishedRun", "UsageError", "changes", "results", "run", "samples"]
 
@@ -111,7 +112,7 @@ def changes(
 ) -> pd.DataFrame:
     """One row for each of the `changes` of `farm changes --json`."""
     with Store.open(_url(db), create=False) as store:
-        found = history_changes.survey(store, _selection(models, devices, delegates))
+        found = listing.list_changes(store, _selection(models, devices, delegates))
     rows = [found.row(change) for change in found.changes]
     return pd.DataFrame(rows, columns=_CHANGE_COLUMNS)
 

@@ -4,6 +4,7 @@ import itertools
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
+from farm.policy.history import causes
 from farm.records.accuracy import Accuracy
 from farm.records.cases import Case, CaseKey
 from farm.records.delegates import BUILT_IN, Delegation
@@ -15,8 +16,9 @@ from farm.records.runs import Run
 from farm.records.runtimes import Runner, Runtime
 from farm.records.suites import Suite
 from farm.store import devices, incidents, results, runs
-from farm.timing import changes_causes
-from farm.workflows import confirm, follow_up, history
+from farm.workflows.history import confirm
+from farm.workflows.history import review as history
+from farm.workflows.run import follow_up
 
 
 class Nights:
@@ -70,8 +72,8 @@ class Nights:
             for one in history.suspects(self.store, run_id, self.suite, self.info(phone)):
                 if one.kind == "latency":
                     probe = ExactProbe(self, *confirm.cases_of(self.store, one))
-                    found = (changes_causes.confirm(one, probe),)
-                    incidents.save_confirmations(self.store, one.standing.tonight.result_id, found)
+                    found = (causes.confirm(one, probe),)
+                    incidents.save_confirmations(self.store, one.history.tonight.result_id, found)
         follow_up.conclude(self.store, run_id, self.suite)
         return runs.outcome(self.store, run_id)
 

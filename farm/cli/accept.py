@@ -19,10 +19,10 @@ def command(incident: int, note: str, undo: bool, db: str | None, as_json: bool)
     import json
 
     from farm.store import Store
-    from farm.workflows import incidents
+    from farm.workflows.history import triage
 
     with Store.open(db, create=False) as store:
-        now = incidents.undo(store, incident) if undo else incidents.accept(store, incident, note)
+        now = triage.undo(store, incident) if undo else triage.accept(store, incident, note)
     if as_json:
         print(json.dumps({name: getattr(now, name) for name in ("id", "state", "title", "note")}))
     elif undo:

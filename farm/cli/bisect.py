@@ -62,7 +62,8 @@ def command(
     from farm.cli.output import Output
     from farm.reports import html
     from farm.store import Store
-    from farm.workflows import bisect, bisect_builds
+    from farm.workflows import bisect
+    from farm.workflows.bisect import builds as bisect_builds
 
     if span and len(names) > 1:
         raise click.UsageError("With --git, name one path: what each commit has or builds.")

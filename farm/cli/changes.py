@@ -12,14 +12,14 @@ if TYPE_CHECKING:
     from rich.table import Table
 
     from farm.records.incidents import Change
-    from farm.workflows.history_changes import Selection, Survey
+    from farm.workflows.history.listing import ChangeList, Selection
 
 _MOST_ROWS = 200
 _MOST_NAMES = 5
 
 
 def _selection(**values: Any) -> "Selection":
-    from farm.workflows.history_changes import Selection
+    from farm.workflows.history.listing import Selection
 
     return Selection(**values)
 
@@ -68,17 +68,17 @@ def command(
     import json
 
     from farm.store import Store
-    from farm.workflows.history_changes import survey
+    from farm.workflows.history.listing import list_changes
 
     with Store.open(db, create=False) as store:
-        found = survey(store, selection, since, min_change)
+        found = list_changes(store, selection, since, min_change)
     if as_json:
         print(json.dumps(_document(found), indent=2, default=datetime.isoformat))
     else:
         _show(found)
 
 
-def _document(found: "Survey") -> dict[str, Any]:
+def _document(found: "ChangeList") -> dict[str, Any]:
     return {
         "series": found.series,
         "changes": [found.row(change) for change in found.changes],
@@ -95,7 +95,7 @@ def _document(found: "Survey") -> dict[str, Any]:
     }
 
 
-def _show(found: "Survey") -> None:
+def _show(found: "ChangeList") -> None:
     from farm.cli.summary import console
 
     out = console()
@@ -115,14 +115,14 @@ def _show(found: "Survey") -> None:
         out.print(line, soft_wrap=True)
 
 
-def _incidents(found: "Survey") -> Iterator[str]:
+def _incidents(found: "ChangeList") -> Iterator[str]:
     for incident in sorted(found.incidents, key=lambda one: (one.state != "open", -one.id)):
         if incident.state != "closed":
             yield f"Incident {incident.id} ({incident.state}): {incident.title}"
             yield f"  {incident.advice if incident.state == 'open' else incident.note}\n"
 
 
-def _table(found: "Survey", changes: "Sequence[Change]") -> "Table":
+def _table(found: "ChangeList", changes: "Sequence[Change]") -> "Table":
     from farm.cli.summary import table
     from farm.reports import units
 
@@ -146,14 +146,14 @@ def _table(found: "Survey", changes: "Sequence[Change]") -> "Table":
 def _remarks(change: "Change") -> str:
     remarks = [change.message] + [f"Commit {change.commit}."] * bool(change.commit)
     if change.incident:
-        standing = "Confirmed" if change.confirmed else "Not confirmed"
-        remarks[0] = f"{standing}: incident {change.incident}."
+        state = "Confirmed" if change.confirmed else "Not confirmed"
+        remarks[0] = f"{state}: incident {change.incident}."
     return " ".join(remarks).strip()
 
 
-def _summary(found: "Survey") -> Iterator[str]:
+def _summary(found: "ChangeList") -> Iterator[str]:
     from farm.reports import units
-    from farm.timing.changes import MIN_RESULTS
+    from farm.statistics.change_points import MIN_RESULTS
 
     if not found.series:
         yield "There is no history yet. `farm run` and `farm import` make it."

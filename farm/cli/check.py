@@ -15,7 +15,7 @@ from farm.cli import options
 if TYPE_CHECKING:
     from farm.cli.output import Output
     from farm.suite import Overrides
-    from farm.workflows.check_sides import Sides
+    from farm.workflows.check.sides import Sides
 
 
 def _amount(metavar: str, units: dict[str, float]) -> dict[str, Any]:
@@ -100,12 +100,12 @@ def gate(*keys: str) -> options.Decorator:
 
 
 def _sides(**values: Any) -> Any:
-    from farm.workflows.check_sides import Sides
+    from farm.workflows.check.sides import Sides
 
     return Sides(**values)
 
 
-# Gives `sides: farm.workflows.check_sides.Sides`.
+# Gives `sides: farm.workflows.check.sides.Sides`.
 sides = options.group(
     "sides",
     _sides,
@@ -162,15 +162,16 @@ def command(
     from farm.cli.live import live
     from farm.cli.output import conclude
     from farm.store import Store
-    from farm.workflows import check_run, check_sides
-    from farm.workflows.run import Request
+    from farm.workflows.check import local
+    from farm.workflows.check import sides as check_sides
+    from farm.workflows.run.nightly import Request
 
     if head is None and not (noise or sides.differ):
         raise click.UsageError("HEAD is missing. Name it, or add --noise or --head-runtime.")
     before, after = check_sides.load(base, head or base, overrides, sides)
     with live() as progress:
         request = Request(commit, labels, strict)
-        run_id = check_run.run_check(
+        run_id = local.run_check(
             None if noise else before, after, db, request, progress, sides.split
         )
     with Store.open(db) as store:

@@ -12,7 +12,7 @@ from farm.records.devices import DeviceInfo
 
 if TYPE_CHECKING:
     from farm.store import Store
-    from farm.workflows.roster import Entry
+    from farm.workflows.doctor.device_list import Entry
 
 _NAMELESS = DeviceInfo("", "", None)
 
@@ -36,13 +36,13 @@ def command(
         context.default_map = {context.invoked_subcommand: {"db": db}}
         return
     from farm.cli.output import print_json
-    from farm.devices.adb import Server
+    from farm.devices.adb.server import Server
     from farm.store import Store
-    from farm.workflows.roster import roster
+    from farm.workflows.doctor.device_list import list_devices
 
     asked = [Server.at(address) for address in servers] or [Server.default()]
     with Store.existing(db) as store:
-        entries, faults = roster(asked, store)
+        entries, faults = list_devices(asked, store)
     if as_json:
         print_json({"devices": [_document(entry) for entry in entries], "problems": faults})
     else:
@@ -120,7 +120,7 @@ def _remarks(entry: "Entry") -> Iterator[str]:
 @contextmanager
 def _on_record(name: str, db: str | None) -> "Iterator[tuple[Store, DeviceInfo]]":
     from farm.store import Store, devices
-    from farm.workflows.roster import resolve
+    from farm.workflows.doctor.device_list import resolve
 
     with Store.existing(db) as existing:
         info = resolve(name, existing)

@@ -50,10 +50,11 @@ def command(
     from farm.cli.output import print_json
     from farm.records.files import write_atomically
     from farm.suite import Overrides, load
-    from farm.workflows import doctor, doctor_probe
+    from farm.workflows import doctor
+    from farm.workflows.doctor import delegate_test
 
     overrides = Overrides(devices=devices, delegates=delegates, runtimes=runtimes)
-    settings = load([suite or doctor_probe.model().path.path], overrides)
+    settings = load([suite or delegate_test.model().path.path], overrides)
     checks = doctor.examine(settings, db, save)
     problems = sum(check.state == "problem" for check in checks)
     document = {"problems": problems, "checks": [asdict(check) for check in checks]}

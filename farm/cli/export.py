@@ -10,7 +10,7 @@ import click
 from farm.cli import changes, options
 
 if TYPE_CHECKING:
-    from farm.workflows.history_changes import Selection
+    from farm.workflows.history.listing import Selection
 
 
 @click.command("export")
@@ -41,7 +41,7 @@ def command(
     from farm.records.errors import UsageError
     from farm.records.files import write_atomically
     from farm.store import Store
-    from farm.workflows import exporting
+    from farm.workflows.data import exporting
 
     if as_json and form == "csv":
         raise click.UsageError("--json and --format csv contradict each other. Give one.")

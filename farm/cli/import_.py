@@ -48,8 +48,8 @@ def command(
     import json
 
     from farm.reports import units
-    from farm.workflows.importing import import_files
-    from farm.workflows.importing_csv import Spelling
+    from farm.workflows.data.importing import import_files
+    from farm.workflows.data.importing.csv_files import Spelling
 
     mark = decimal and {"point": ".", "comma": ","}[decimal]
     spelling = Spelling(date_order, mark, {name: text for name, text in given.items() if text})

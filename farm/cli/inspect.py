@@ -60,8 +60,8 @@ def command(
 
 
 def _code(file: "File", found: "list[Inspection]") -> str:
-    from farm.models import kotlin
     from farm.models.description import describe
+    from farm.models.tflite import kotlin
 
     if (description := describe(file)).format == "tflite":
         return kotlin.code(found)

@@ -8,10 +8,10 @@ from rich import progress as bars
 from rich.console import Console
 from rich.table import Column
 
+from farm.measuring.progress import Progress
 from farm.records.devices import DeviceInfo
 from farm.records.results import Result
 from farm.reports import units, verdicts
-from farm.workflows.progress import Progress
 
 
 class _Terminal(Progress):

@@ -25,7 +25,7 @@ def command(keep_days: int, dry_run: bool, db: str | None, as_json: bool) -> Non
 
     from farm.reports import units
     from farm.store import Store
-    from farm.workflows.prune import prune
+    from farm.workflows.data.prune import prune
 
     with Store.open(db, create=False) as store:
         freed = prune(store, keep_days, dry_run)

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from farm.cli.output import Output
     from farm.records.devices import DeviceInfo
     from farm.suite import Overrides
-    from farm.workflows.schedule import Estimate
+    from farm.workflows.run.schedule import Estimate
 
 
 @click.command("run")
@@ -48,23 +48,23 @@ def command(
     from farm.cli.output import conclude
     from farm.store import Store
     from farm.suite import Overrides, load
-    from farm.workflows import run
+    from farm.workflows.run import nightly
 
     if bool(paths) == (result is not None):
         raise click.UsageError("Give a suite or models, or else --result.")
-    request = run.Request(commit, labels, strict, resume, deadline)
+    request = nightly.Request(commit, labels, strict, resume, deadline)
     if result is not None:
         if dry_run or overrides != Overrides(devices=overrides.devices):
             raise click.UsageError("--result repeats a case as it was; only --device can change.")
         with live() as progress:
-            run_id = run.replay(db, result, overrides.devices, progress)
+            run_id = nightly.replay(db, result, overrides.devices, progress)
     elif dry_run:
-        _show_plan(*run.dry_run(load(paths, overrides), db, request), deadline, output.as_json)
+        _show_plan(*nightly.dry_run(load(paths, overrides), db, request), deadline, output.as_json)
         return
     else:
         try:
             with live() as progress:
-                run_id = run.run_suite(load(paths, overrides), db, request, progress)
+                run_id = nightly.run_suite(load(paths, overrides), db, request, progress)
         except KeyboardInterrupt:
             click.echo("What was measured is stored. Add --resume to finish the run.", err=True)
             raise
@@ -78,7 +78,7 @@ def _show_plan(
     from farm.cli import summary
     from farm.cli.output import print_json
     from farm.reports import units
-    from farm.workflows.schedule import total_s
+    from farm.workflows.run.schedule import total_s
 
     serials = {info.id: info.serial for info in infos}
     if as_json:

@@ -11,7 +11,7 @@ from farm.cli import check, options
 if TYPE_CHECKING:
     from farm.cli.output import Output
     from farm.suite import Overrides
-    from farm.workflows.check_sides import Sides
+    from farm.workflows.check.sides import Sides
 
 
 @click.command("submit")
@@ -59,8 +59,8 @@ def command(
     from farm.fleet.queues import Queues
     from farm.store import Store
     from farm.suite import load
-    from farm.workflows import check_sides
-    from farm.workflows.run import Request
+    from farm.workflows.check import sides as check_sides
+    from farm.workflows.run.nightly import Request
 
     is_check = base is not None or sides.differ
     if is_check and len(paths) > 1:

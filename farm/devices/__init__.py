@@ -29,7 +29,7 @@ def find(names: Sequence[str]) -> list[Device]:
 
 def reconnect(name: str) -> None:
     """Ask adb for a phone on the network again, which a server that was restarted has forgotten."""
-    from farm.devices import discovery
+    from farm.devices.adb import discovery
 
     server, serial = discovery.parse_name(name)
     with suppress(DeviceError):
@@ -40,6 +40,6 @@ def reconnect(name: str) -> None:
 def _named(name: str | None) -> Sequence[Device]:
     if name and Host.is_called(name):
         return [Host()]
-    from farm.devices import discovery  # adbutils is slow to import, and the host has no use for it
+    from farm.devices.adb import discovery
 
     return discovery.every_phone() if name is None else discovery.phones_named(name)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from farm.devices.readings import Clock
+from farm.devices.adb.readings import Clock
 
 
 class UsualClocks:

@@ -7,11 +7,11 @@ from collections.abc import Iterable
 from farm import devices as attached
 from farm.fleet import closing
 from farm.fleet.queues import Queues
+from farm.measuring import device_selection
 from farm.records.devices import DeviceInfo
 from farm.records.errors import UsageError, nearest
 from farm.records.suites import Selector, Suite
 from farm.store import Store, devices, fleet
-from farm.workflows import choosing
 
 _POLL_S = 0.5
 
@@ -46,9 +46,9 @@ def _choose(store: Store, queues: Queues, suite: Suite) -> tuple[list[DeviceInfo
                 "one, or use `--device host`."
             )
         else:
-            chosen += choosing.select(entry, ready, services)
-    infos, notes = choosing.in_service(chosen, services)
-    for info in choosing.absent(suite, known.values(), services, served, fleet.now(store)):
+            chosen += device_selection.select(entry, ready, services)
+    infos, notes = device_selection.in_service(chosen, services)
+    for info in device_selection.absent(suite, known.values(), services, served, fleet.now(store)):
         notes.append(f"No worker served {info.serial} when this run was submitted.")
     return infos, notes
 
@@ -56,8 +56,8 @@ def _choose(store: Store, queues: Queues, suite: Suite) -> tuple[list[DeviceInfo
 def _named(name: str, ready: list[DeviceInfo], known: Iterable[DeviceInfo]) -> list[DeviceInfo]:
     """A device that is away can be named: its jobs wait for it."""
     if name == "host":
-        return choosing.named(name, ready)[:1] or [attached.find(["host"])[0].info]
-    if found := choosing.named(name, ready) or choosing.named(name, known):
+        return device_selection.named(name, ready)[:1] or [attached.find(["host"])[0].info]
+    if found := device_selection.named(name, ready) or device_selection.named(name, known):
         return found
     advice = nearest(name, (info.serial for info in ready))
     raise UsageError(

@@ -4,10 +4,12 @@ import time
 from datetime import timedelta
 
 from farm.fleet.queues import Queues
+from farm.measuring import device_pool
 from farm.records.devices import Service
 from farm.records.results import TOO_LATE
 from farm.store import Store, devices, fleet, results, runs
-from farm.workflows import check_run, crew, follow_up
+from farm.workflows.check import local
+from farm.workflows.run import follow_up
 
 SILENT_S = 10  # a worker that has not been heard for so long is dead
 # A case that was running at the deadline has so long to end.
@@ -15,7 +17,7 @@ _GRACE = timedelta(minutes=10)
 _UNSERVED = "No worker served the device. Check its cable, and its host's `farm worker`."
 
 
-def alive(store: Store) -> list[fleet.Worker]:
+def alive(store: Store) -> list[fleet.Heartbeat]:
     return [worker for worker in fleet.workers(store) if worker.silent_s < SILENT_S]
 
 
@@ -38,12 +40,12 @@ def close(store: Store, queues: Queues, run_id: int, note: str = "") -> None:
     left = queues.jobs(run_id)
     queues.cancel(left)
     if note:
-        crew.leave_out(store, run_id, None, note)
+        device_pool.leave_out(store, run_id, None, note)
     for device_id in set() if note else {job.device for job in left}:
-        reason = crew.barred(devices.service(store, device_id)) or _UNSERVED
-        crew.leave_out(store, run_id, device_id, reason)
+        reason = device_pool.barred(devices.service(store, device_id)) or _UNSERVED
+        device_pool.leave_out(store, run_id, device_id, reason)
     if runs.get(store, run_id).kind == "check":
-        check_run.conclude(store, run_id)
+        local.conclude(store, run_id)
     elif suite := runs.suite(store, run_id):
         follow_up.conclude(store, run_id, suite)
     runs.finish(store, run_id, [note] if note else [])

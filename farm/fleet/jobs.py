@@ -7,23 +7,27 @@ from dataclasses import replace
 from typing import Any
 
 from farm.fleet.queues import Job, Queues
+from farm.measuring import judging, planning
+from farm.measuring.held_device import HeldDevice
 from farm.records.results import Result
 from farm.store import Store, files, results
-from farm.workflows import check, check_plan, follow_up, judging, planning, shift
-from farm.workflows.bench import Bench
+from farm.workflows.check import pairing, pairs
+from farm.workflows.run import follow_up, measure_cases
 
 
 def is_done(store: Store, job: Job) -> bool:
     return job.kind != "follow-up" and results.get(store, job.result).measured_at is not None
 
 
-def perform(store: Store, queues: Queues, job: Job, details: dict[str, Any], bench: Bench) -> None:
+def perform(
+    store: Store, queues: Queues, job: Job, details: dict[str, Any], held: HeldDevice
+) -> None:
     if job.kind == "check":
-        check.measure(store, bench, check_plan.Job(**details))
+        pairs.measure(store, held, pairing.PairJob(**details))
     elif job.kind == "case":
-        _measure(store, results.get(store, job.result), bench)
+        _measure(store, results.get(store, job.result), held)
     else:
-        _follow_up(store, queues, job, details.get("spent_s", 0), bench)
+        _follow_up(store, queues, job, details.get("spent_s", 0), held)
 
 
 def give_up(store: Store, job: Job, reason: str) -> None:
@@ -32,19 +36,19 @@ def give_up(store: Store, job: Job, reason: str) -> None:
         results.save(store, replace(results.get(store, job.result), message=reason))
 
 
-def _measure(store: Store, planned: Result, bench: Bench) -> None:
-    with ThreadPoolExecutor(1) as desk:
-        if not bench.info.is_host:
+def _measure(store: Store, planned: Result, held: HeldDevice) -> None:
+    with ThreadPoolExecutor(1) as reference_workers:
+        if not held.info.is_host:
             # Only a head start: if it fails, the trial meets the same fault and reports it.
-            desk.submit(_prepare, store, planned)
-        trial = shift.measure(bench, store, planned)
-    bench.progress.done(bench.info, trial.finish())
+            reference_workers.submit(_prepare, store, planned)
+        trial = measure_cases.measure(held, store, planned)
+    held.progress.done(held.info, trial.finish())
 
 
-def _follow_up(store: Store, queues: Queues, job: Job, spent_s: float, bench: Bench) -> None:
+def _follow_up(store: Store, queues: Queues, job: Job, spent_s: float, held: HeldDevice) -> None:
     """When a check is waiting, what is left becomes a job that comes after it."""
     began = time.monotonic() - spent_s
-    with closing(follow_up.steps(store, job.run, bench, spent_s)) as steps:
+    with closing(follow_up.steps(store, job.run, held, spent_s)) as steps:
         for _ in steps:
             waiting = queues.jobs(running=False)
             if any(other.kind == "check" and other.device == job.device for other in waiting):

@@ -9,13 +9,14 @@ from typing import Any
 from farm.fleet import closing
 from farm.fleet.choosing import choose_devices
 from farm.fleet.queues import Job, Queues
+from farm.measuring import planning
+from farm.measuring.progress import Progress
 from farm.records.errors import StoreError, UsageError
 from farm.records.results import CANCELLED, REPLACED
 from farm.records.suites import Suite
 from farm.store import Store, devices, fleet, results, runs
-from farm.workflows import check_plan, planning
-from farm.workflows.progress import Progress
-from farm.workflows.run import Request, start
+from farm.workflows.check import pairing
+from farm.workflows.run.nightly import Request, start
 
 DEFAULT_DEADLINE = timedelta(hours=12)
 _POLL_S = 0.5
@@ -48,8 +49,8 @@ def check(
     """Returns the run's id. It replaces unfinished checks of the same `pr` and suite."""
     infos, notes = choose_devices(store, queues, head)
     away = {info.id for info in infos} - closing.served(store)
-    plan = check_plan.plan(base, head, infos, split, sorted(away))
-    run, pairs = check_plan.start(store, plan, request.run("check", head, notes))
+    plan = pairing.plan(base, head, infos, split, sorted(away))
+    run, pairs = pairing.start(store, plan, request.run("check", head, notes))
     for older in fleet.unfinished(store):
         if pr and older.pr == pr and runs.get(store, older.run).suite == run.suite:
             closing.close(store, queues, older.run, f"{REPLACED} by run {run.id}.")

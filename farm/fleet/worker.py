@@ -15,15 +15,15 @@ from dbos import DBOS
 from dbos import error as dbos_errors
 
 from farm.devices import Cancelled, Device
-from farm.devices.watcher import Watcher
+from farm.devices.adb.watcher import Watcher
 from farm.fleet import closing, jobs
 from farm.fleet.queues import WORKFLOW, Job, Queues
+from farm.measuring import device_pool
+from farm.measuring.held_device import HeldDevice
+from farm.measuring.progress import Progress
 from farm.records.devices import Service
 from farm.records.errors import StoreError
 from farm.store import Store, devices, fleet, runs
-from farm.workflows import crew
-from farm.workflows.bench import Bench
-from farm.workflows.progress import Progress
 
 _MOST_DEVICES = 256
 _BEAT_S = 0.5
@@ -40,7 +40,7 @@ class _Post:
     lane: str
     run: int | None = None  # whose job it is running
     spent: bool = False  # its device failed or was cancelled, so it is to be retired
-    waited_in_vain: bool = False  # passed from one job's bench to the next
+    waited_in_vain: bool = False  # passed from one job to the next
     retired: threading.Event = field(default_factory=threading.Event)
 
 
@@ -107,7 +107,9 @@ class Worker:
         store, attached = self._store, dict(self._attached)
         services = devices.services(store)
         others = [worker for worker in closing.alive(store) if worker.name != self.name]
-        usable = {name for name in attached if not crew.barred(services.get(name, Service()))}
+        usable = {
+            name for name in attached if not device_pool.barred(services.get(name, Service()))
+        }
         for device_id, post in list(self._posts.items()):
             # Of two workers that reach one phone, the first by name keeps it.
             yielded = any(device_id in other.lanes for other in others if other.name < self.name)
@@ -191,13 +193,13 @@ class Worker:
         suite = runs.suite(store, job.run)
         if suite is None or not fleet.takes_jobs(store, job.run) or jobs.is_done(store, job):
             return True
-        bench = Bench(post.device, suite, self._progress)
-        bench.waited_in_vain = post.waited_in_vain
+        held = HeldDevice(post.device, suite, self._progress)
+        held.waited_in_vain = post.waited_in_vain
         try:
             work = partial(jobs.perform, store, self._queues, job, details)
-            obstacle = crew.attempt(store, bench, work)
-            post.waited_in_vain = bench.waited_in_vain
-            if bench.gone or crew.barred(devices.service(store, job.device)):
+            obstacle = device_pool.attempt(store, held, work)
+            post.waited_in_vain = held.waited_in_vain
+            if held.gone or device_pool.barred(devices.service(store, job.device)):
                 return not obstacle
             if obstacle:  # such as a full disk, which no other host would mend
                 jobs.give_up(store, job, obstacle)

@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from farm.models import domains, flatbuffer, formats, limits, metadata
-from farm.models.dataflow import Dataflow
+from farm.models import formats, limits
+from farm.models.tflite import domains, flatbuffer, metadata
+from farm.models.tflite.dataflow import Dataflow
 from farm.records.descriptions import Description, Port, Signature
 from farm.records.errors import ModelError
 from farm.records.files import File

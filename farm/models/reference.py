@@ -89,7 +89,7 @@ def _interpreted(workload: Workload, kernels: Kernels, timeout_s: float) -> Refe
     if not _installed(interpreter):
         flex = ", ".join(sorted({name for signature in signatures for name in signature.flex}))
         return Reference(label, failure=f"TensorFlow is needed to run {flex}. {_GET_TENSORFLOW}")
-    module = f"farm.models.interpreters.{interpreter.replace('-', '_')}"
+    module = f"farm.models.tflite.interpreters.{interpreter.replace('-', '_')}"
     try:
         played, collected = children.call(
             module, "compute", (_located(workload), kernels), timeout_s

@@ -16,7 +16,7 @@ Cause = Literal["model", "runtime", "device", "suite", "unknown"]
 
 
 @dataclass(frozen=True)
-class History(Setting):
+class HistorySettings(Setting):
     confirm_budget_s: NotNegative = 900.0  # for each device
     # A URL, or `$NAME` of the environment variable that holds one. Whoever has it can post.
     webhook: str | None = field(default=None, repr=False)

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 # The codes of `Series.state`: a result's status, except that wrong outputs come first.
 STATES = ("ok", "fallback", "unsupported", "crashed", "timeout", "mismatch")
+LOST_SHARE = 0.1  # of the operators
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from annotated_types import Ge
 from farm.records.delegates import BUILT_IN, Delegate
 from farm.records.devices import Steady
 from farm.records.gate import Gate
-from farm.records.incidents import History
+from farm.records.incidents import HistorySettings
 from farm.records.launches import Sizing
 from farm.records.models import Model
 from farm.records.runtimes import Runner, RuntimeChoice
@@ -64,7 +64,7 @@ class Suite(Setting):
     steady: Steady = Steady()
     faults: Faults = Faults()
     gate: Gate = Gate()
-    history: History = History()
+    history: HistorySettings = HistorySettings()
 
     def delegate(self, name: str) -> Delegate:
         return self.variants.get(name) or BUILT_IN[name]

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from farm.records.incidents import Change
 from farm.records.runs import Run
 from farm.reports import units
+from farm.statistics.change_points import steps
 from farm.store.histories import History, Setup
 from farm.store.profiles import Profile
-from farm.timing.changes import steps
 
 Event = tuple[int, str, str]  # the index of its point, its kind, and its text
 

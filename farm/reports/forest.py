@@ -14,7 +14,7 @@ _REACHES = (2, 4, 10, 20, 40, 100, 200)
 
 
 @dataclass(frozen=True)
-class Row:
+class ChangeRow:
     head: Result
     base: Result | None
 
@@ -33,7 +33,7 @@ class Row:
 
 @dataclass(frozen=True)
 class Forest:
-    rows: list[Row]  # worst first
+    rows: list[ChangeRow]  # worst first
     threshold_percent: float
     low_percent: float  # the ends of the scale
     high_percent: float
@@ -69,7 +69,9 @@ def forest(outcome: Outcome) -> Forest:
         threshold * next((reach for reach in _REACHES if reach >= end), _REACHES[-1])
         for end in (-min(ends, default=0), max(ends, default=0))
     )
-    rows = [Row(head, bases.get(head.key)) for head in sorted(outcome.heads, key=_worst_first)]
+    rows = [
+        ChangeRow(head, bases.get(head.key)) for head in sorted(outcome.heads, key=_worst_first)
+    ]
     return Forest(rows, threshold, -min(low, 100), high)
 
 

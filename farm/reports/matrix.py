@@ -22,14 +22,14 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Row:
+class DelegateRow:
     title: str
     device: DeviceLabel
     cells: dict[str, Cell]  # by delegate
     ranking: Ranking
 
 
-def rows(outcome: Outcome, devices: Mapping[str, DeviceLabel]) -> list[Row]:
+def rows(outcome: Outcome, devices: Mapping[str, DeviceLabel]) -> list[DelegateRow]:
     """By model, then by device."""
     found = [_row(ranking, devices) for ranking in rank(outcome)]
     return sorted(found, key=lambda row: (row.title.casefold(), row.device.name))
@@ -40,7 +40,7 @@ def delegates(outcome: Outcome) -> list[str]:
     return list(dict.fromkeys(head.key.delegate for head in outcome.heads))
 
 
-def _row(ranking: Ranking, devices: Mapping[str, DeviceLabel]) -> Row:
+def _row(ranking: Ranking, devices: Mapping[str, DeviceLabel]) -> DelegateRow:
     times_ms = {result.id: result.latency_ms or 0 for result in ranking.results if counts(result)}
     slowest_ms = max(times_ms.values(), default=0)
     places = {tie.id: "tied" for tie in ranking.ties}
@@ -57,4 +57,4 @@ def _row(ranking: Ranking, devices: Mapping[str, DeviceLabel]) -> Row:
         for result in ranking.results
     }
     key = ranking.results[0].key
-    return Row(key.title, devices[key.device], cells, ranking)
+    return DelegateRow(key.title, devices[key.device], cells, ranking)

@@ -24,7 +24,7 @@ _SILENT = timedelta(days=2)
 
 
 @dataclass(frozen=True)
-class Phone:
+class DeviceRow:
     device: DeviceLabel
     service: Service
     noise: float | None  # the deviation between launches as a share of latency, of a median case
@@ -40,7 +40,7 @@ def phones(
     outcome: Outcome,
     labels: Mapping[str, DeviceLabel],
     spreads: Spreads,
-) -> list[Phone]:
+) -> list[DeviceRow]:
     """Every device that the farm has had contact with, those with the most concerns first."""
     launched = defaultdict(list)
     for result in outcome.results:
@@ -65,11 +65,11 @@ def phones(
 
 def _phone(
     device: DeviceLabel, service: Service, cases: list[Sequence[Spread]], recent: Reliability
-) -> Phone:
+) -> DeviceRow:
     launches = [launch for case in cases for launch in case]
     noises = [noise for case in cases if (noise := _noise(case)) is not None]
     temperatures_c = [one.temperature_c for one in launches if one.temperature_c is not None]
-    return Phone(
+    return DeviceRow(
         device,
         service,
         noise=median(noises) if noises else None,
@@ -88,7 +88,9 @@ def _is_lost(result: Result) -> bool:
     )
 
 
-def _concerns(phone: Phone, usual_failing: float, run: Run, cause: str | None) -> dict[str, str]:
+def _concerns(
+    phone: DeviceRow, usual_failing: float, run: Run, cause: str | None
+) -> dict[str, str]:
     concerns = _absence(phone.service, run)
     if phone.recent.failing > usual_failing + _MORE_FAILING:
         advice = f"In this run: {cause}" if cause else "Check its cable, battery and cooling."

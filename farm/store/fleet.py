@@ -13,7 +13,7 @@ _CLOSING = timedelta(minutes=2)
 
 
 @dataclass(frozen=True)
-class Worker:
+class Heartbeat:
     name: str
     silent_s: float
     lanes: dict[str, str]  # the queue that it listens to for each device id
@@ -45,12 +45,12 @@ def beat(store: Store, name: str, lanes: dict[str, str]) -> bool:
     return False
 
 
-def workers(store: Store) -> list[Worker]:
+def workers(store: Store) -> list[Heartbeat]:
     moment = now(store)
     with store.reading() as connection:
         rows = connection.execute(select(tables.workers).order_by(tables.workers.c.name))
         return [
-            Worker(row.name, (moment - row.seen_at).total_seconds(), row.devices) for row in rows
+            Heartbeat(row.name, (moment - row.seen_at).total_seconds(), row.devices) for row in rows
         ]
 
 

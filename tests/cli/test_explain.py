@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from farm.models import flatbuffer
+from farm.models.tflite import flatbuffer
 from farm.records.files import File
 from farm.store import Store, results
 from tests import builders, plugin

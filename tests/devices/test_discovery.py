@@ -4,9 +4,9 @@ import shutil
 import pytest
 
 from farm import devices
-from farm.devices import discovery
-from farm.devices.adb import Server, Transport, parse_listing
-from farm.devices.watcher import Watcher
+from farm.devices.adb import discovery
+from farm.devices.adb.server import Server, Transport, parse_listing
+from farm.devices.adb.watcher import Watcher
 from farm.records.errors import UsageError
 from tests.devices.scripts import held, script
 from tests.lab import in_lab

@@ -3,10 +3,11 @@ import random
 
 import pytest
 
-from farm.devices import cores, readings
+from farm.devices import cores
+from farm.devices.adb import readings
+from farm.devices.adb.readings import Battery, Clock, Thermal
 from farm.devices.clocks import UsualClocks
 from farm.devices.health import throttled, unsteady
-from farm.devices.readings import Battery, Clock, Thermal
 from farm.records.devices import Completed, Health, Steady
 
 SERVICE = """Thermal Status: 2

@@ -5,8 +5,8 @@ import pytest
 from farm import devices
 from farm.fleet import jobs
 from farm.fleet.queues import Queues
+from farm.measuring.held_device import HeldDevice
 from farm.store import Store, runs
-from farm.workflows.bench import Bench
 from tests import builders
 
 QUICK = ("--device", "host", "--delegate", "cpu", "--launches", "2", "--iterations", "3")
@@ -25,8 +25,8 @@ def test_a_follow_up_makes_way_for_a_check_and_goes_on_after_it(farm, tmp_path):
 
         def perform(kind):
             (job,) = (one for one in queues.jobs(2) if one.kind == kind)
-            with Bench(host, runs.suite(store, 2)) as bench:
-                jobs.perform(store, queues, job, {}, bench)
+            with HeldDevice(host, runs.suite(store, 2)) as held:
+                jobs.perform(store, queues, job, {}, held)
             queues.cancel([job])
 
         perform("case")

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
-from farm.models import flatbuffer, reference, workloads
-from farm.models.cutting import Cutter
+from farm.models import reference, workloads
 from farm.models.description import describe
+from farm.models.tflite import flatbuffer
+from farm.models.tflite.cutting import Cutter
 from farm.records.files import File
 from farm.records.models import InputSet, Model
 from farm.records.tensors import Tensor

@@ -4,8 +4,9 @@ import zipfile
 import numpy as np
 import pytest
 
-from farm.models import flatbuffer, workloads
+from farm.models import workloads
 from farm.models.description import describe
+from farm.models.tflite import flatbuffer
 from farm.records.errors import ModelError, UsageError
 from farm.records.files import File
 from farm.records.models import InputSet

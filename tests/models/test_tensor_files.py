@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from farm.models.tensor_files import read_sample, read_tensor, write_archive
+from farm.models.inputs.tensor_files import read_sample, read_tensor, write_archive
 from farm.records.descriptions import Port
 from farm.records.errors import UsageError
 from farm.records.tensors import Tensor, TensorSpec

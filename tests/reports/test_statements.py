@@ -11,8 +11,8 @@ from farm.records.results import TOO_LATE
 from farm.records.runtimes import Runner
 from farm.reports import html, markdown, summary
 from farm.store import incidents, results, runs
-from farm.workflows.importing import import_files
-from farm.workflows.importing_csv import Spelling
+from farm.workflows.data.importing import import_files
+from farm.workflows.data.importing.csv_files import Spelling
 from tests.reports import scenes
 from tests.reports.scenes import record, result
 

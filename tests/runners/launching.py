@@ -1,4 +1,4 @@
-"""Launches the real runner on the host, as a bench would."""
+"""Launches the real runner on the host, as a run would."""
 
 from functools import cache
 from itertools import chain

@@ -1,6 +1,7 @@
 """Runs an adapter on the host, with a script in the place of its program."""
 
 from farm import devices
+from farm.measuring.held_device import HeldDevice
 from farm.models import workloads
 from farm.records.cases import Case, CaseKey
 from farm.records.delegates import BUILT_IN
@@ -9,7 +10,6 @@ from farm.records.launches import Sizing
 from farm.records.models import InputSet
 from farm.records.runtimes import Runner
 from farm.records.suites import Suite
-from farm.workflows.bench import Bench
 
 
 def launch(program, script, model, kind="timed", delegate="cpu", flags=(), **sizing):
@@ -20,7 +20,7 @@ def launch(program, script, model, kind="timed", delegate="cpu", flags=(), **siz
     case = Case(CaseKey(model.name, "host", delegate.name), model, inputs, delegate, runner, None)
     workload = workloads.workload(model, workloads.calls(model)[-1], inputs)
     (host,) = devices.find(["host"])
-    with Bench(host, Suite("test", (model,), measure=Sizing(**sizing))) as bench:
+    with HeldDevice(host, Suite("test", (model,), measure=Sizing(**sizing))) as bench:
         return case, workload, bench.launch(case, workload, kind).measurement
 
 

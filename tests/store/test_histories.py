@@ -8,8 +8,8 @@ import pytest
 
 from farm.store import histories, runs
 from farm.store.histories import Histories, Setup
-from farm.workflows.importing import import_files
-from farm.workflows.importing_csv import Spelling
+from farm.workflows.data.importing import import_files
+from farm.workflows.data.importing.csv_files import Spelling
 from tests.reports import scenes
 from tests.reports.scenes import record, result
 

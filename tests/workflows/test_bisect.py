@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from farm.workflows.bisect_search import search
+from farm.workflows.bisect.search import search
 from tests.workflows.planted import Planted, model
 
 

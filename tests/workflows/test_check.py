@@ -7,11 +7,12 @@ from xml.etree.ElementTree import parse
 import pytest
 
 from farm import devices
+from farm.measuring.held_device import HeldDevice
 from farm.records.runs import Run
 from farm.store import Store, launches, results
 from farm.suite import Overrides
-from farm.workflows import check, check_plan, check_sides
-from farm.workflows.bench import Bench
+from farm.workflows.check import pairing, pairs
+from farm.workflows.check import sides as check_sides
 from tests import builders
 from tests.workflows.planted import Planted, invoke, model
 
@@ -191,16 +192,16 @@ def test_a_stored_pair_is_measured_once_however_often_it_is_asked_for(planted):
     sides = model("a.tflite"), model("b.tflite", 12_000)
     base, head = check_sides.load(*sides, overrides, check_sides.Sides())
     (host,) = devices.find(["host"])
-    with Store.open("farm.db") as store, Bench(host, head) as bench:
-        planned = check_plan.plan(base, head, [host.info])
-        _, (job,) = check_plan.start(store, planned, Run("check", "s", datetime.now(UTC)))
+    with Store.open("farm.db") as store, HeldDevice(host, head) as held:
+        planned = pairing.plan(base, head, [host.info])
+        _, (job,) = pairing.start(store, planned, Run("check", "s", datetime.now(UTC)))
         unmeasured = results.get(store, job.head)
-        first = check.measure(store, bench, job)
+        first = pairs.measure(store, held, job)
         calls = planted.calls
-        assert check.measure(store, bench, job) == first
+        assert pairs.measure(store, held, job) == first
         assert planted.calls == calls
 
         results.save(store, unmeasured)  # as if the worker had died before the verdict
-        again = check.measure(store, bench, job)
+        again = pairs.measure(store, held, job)
         assert first.speed.verdict == again.speed.verdict == "slower"
         assert sum(one.valid for one in launches.of_result(store, job.head)) == again.speed.pairs

@@ -4,9 +4,11 @@ from dataclasses import replace
 import pytest
 
 from examples.make_models import Graph, build
+from farm.measuring import planning
 from farm.records.devices import DeviceInfo
 from farm.suite import Overrides
-from farm.workflows import check_plan, check_sides, planning
+from farm.workflows.check import pairing
+from farm.workflows.check import sides as check_sides
 from tests.workflows.planted import Planted, model
 
 PIXEL = DeviceInfo("p0", "S0", "linux-x86_64", "Pixel 8", "Tensor G3", "15", "build/1")
@@ -20,7 +22,7 @@ def plan(tmp_path):
     def make(base, head, infos=(PIXEL,), **options):
         overrides = Overrides(runners=(runner,))
         suites = check_sides.load(tmp_path / base, tmp_path / head, overrides, check_sides.Sides())
-        return check_plan.plan(*suites, infos, **options)
+        return pairing.plan(*suites, infos, **options)
 
     return make
 

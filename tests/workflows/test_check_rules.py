@@ -5,7 +5,7 @@ import pytest
 from farm.records.accuracy import Accuracy, OutputVerdict
 from farm.records.delegates import Delegation
 from farm.records.gate import Gate, Speed
-from farm.workflows import check_rules
+from farm.workflows.check import check_rules
 from tests.reports.checked import PHONE, result
 
 

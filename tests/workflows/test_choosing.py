@@ -2,10 +2,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from farm.measuring.device_selection import absent, in_service, select
 from farm.records.devices import DeviceInfo, Service
 from farm.records.errors import UsageError
 from farm.records.suites import Selector, Suite
-from farm.workflows.choosing import absent, in_service, select
 
 PHONES = [
     DeviceInfo("a", "A", "android-arm64", "Pixel 8", "Tensor G3", "14"),

@@ -3,7 +3,7 @@ from itertools import combinations_with_replacement
 
 import pytest
 
-from farm.workflows.explain_search import Culprit, locate
+from farm.workflows.explain.search import Culprit, locate
 
 
 def search(count, fails):

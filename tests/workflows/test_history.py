@@ -8,8 +8,8 @@ from farm.records.accuracy import Accuracy, OutputVerdict
 from farm.records.errors import UsageError
 from farm.records.launches import Sizing
 from farm.store import Store, incidents, results
-from farm.workflows.history_changes import survey
-from farm.workflows.incidents import accept, undo
+from farm.workflows.history.listing import list_changes
+from farm.workflows.history.triage import accept, undo
 from tests.histories import Nights, delegated
 
 
@@ -351,7 +351,7 @@ def test_changes_lists_every_kind(store):
         {"status": "timeout"},
     ):
         nights.run(only=["net"], **failure)
-    found = survey(store)
+    found = list_changes(store)
     percents = {one.kind: one.change_percent and round(one.change_percent) for one in found.changes}
     assert percents == {
         **{"latency": 50, "load": 80, "memory": 100, "error": 500},
@@ -367,7 +367,7 @@ def test_retraining_alone_is_no_growing_error(sqlite):
     nights.run(2, accuracy=Accuracy("match", error_ratio=0.1))
     nights.models["net"] = 10.01
     nights.run(2, accuracy=Accuracy("match", error_ratio=0.6))
-    assert survey(sqlite).changes == []
+    assert list_changes(sqlite).changes == []
 
 
 def test_the_title_grows_with_the_incident(sqlite):

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from farm.records.errors import UsageError
-from farm.workflows import import_logs
+from farm.workflows.data.importing import logs as import_logs
 from tests.runners.benchmark_model import logs
 
 

@@ -11,10 +11,11 @@ import pytest
 
 from farm.records.errors import UsageError
 from farm.store import Store, devices, series
-from farm.workflows import exporting, importing_cells
-from farm.workflows.importing import import_files
-from farm.workflows.importing_cells import BadCell
-from farm.workflows.importing_csv import Spelling
+from farm.workflows.data import exporting
+from farm.workflows.data.importing import cells as importing_cells
+from farm.workflows.data.importing import import_files
+from farm.workflows.data.importing.cells import BadCell
+from farm.workflows.data.importing.csv_files import Spelling
 from tests.histories import Nights
 
 HEADER = "date,model,device,delegate,latency_ms\n"

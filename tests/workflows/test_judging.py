@@ -5,14 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from farm.models import calibration_graph, children, reference, workloads
+from farm.measuring import judging
+from farm.models import children, reference, workloads
 from farm.models.description import describe
+from farm.models.tflite import graph_noise
 from farm.records.accuracy import OutputRule
 from farm.records.delegates import BUILT_IN, Delegation
 from farm.records.launches import Measurement
 from farm.records.models import InputSet
 from farm.records.tensors import Tensor
-from farm.workflows import judging
 from tests import builders, libraries
 from tests.runners.launching import case_of, launch
 
@@ -195,7 +196,7 @@ def test_only_what_follows_a_decision_on_computed_numbers_is_jumpy():
     graph.apply("TOPK_V2", [chances, graph.constant(3, "int32")], [top, places])
     graph.output("top", top)
     graph.output("places", places)
-    natures = calibration_graph.natures(workload_of(builders.build(graph)))
+    natures = graph_noise.natures(workload_of(builders.build(graph)))
     assert {name for name, nature in natures.items() if nature.jumpy} == {"best", "places"}
 
 

@@ -8,7 +8,7 @@ import pytest
 from farm.records.files import File, cache_dir
 from farm.records.tensors import Tensor
 from farm.store import files, results, runs, tensors
-from farm.workflows.prune import prune
+from farm.workflows.data.prune import prune
 from tests.histories import Nights
 
 

@@ -5,6 +5,7 @@ from datetime import UTC, date, datetime
 
 import pytest
 
+from farm.measuring import expectations
 from farm.records.accuracy import Accuracy
 from farm.records.cases import CaseKey
 from farm.records.devices import DeviceInfo
@@ -12,7 +13,6 @@ from farm.records.gate import Speed
 from farm.records.results import Result
 from farm.records.runs import Outcome, Run
 from farm.records.suites import Expected
-from farm.workflows import expectations
 
 PHONE = DeviceInfo("id", "serial", "android-arm64", chip="SM8550")
 OK = Result(CaseKey("net [v2]", "id", "gpu"), "ok", accuracy=Accuracy("match"))

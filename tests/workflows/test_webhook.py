@@ -5,7 +5,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from farm.records.incidents import History
+from farm.records.incidents import HistorySettings
 from farm.store import Store
 from tests.histories import Nights
 
@@ -36,7 +36,7 @@ def crash(tmp_path):
         nights = Nights(store, models=["<!channel>"])
 
         def night(webhook):
-            nights.suite = replace(nights.suite, history=History(webhook=webhook))
+            nights.suite = replace(nights.suite, history=HistorySettings(webhook=webhook))
             return nights.run(status="crashed")
 
         yield night

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from farm.measuring import judging
 from farm.records.cases import Case, CaseKey
 from farm.records.delegates import BUILT_IN, Delegate
 from farm.records.descriptions import Port, Signature
@@ -16,7 +17,6 @@ from farm.records.runtimes import Runner
 from farm.records.tensors import Tensor
 from farm.runners import adapter
 from farm.runners.benchmark_model import tensors
-from farm.workflows import judging
 from tests import builders
 from tests.runners import programs
 from tests.runners.benchmark_model import logs

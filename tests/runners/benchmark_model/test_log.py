@@ -7,7 +7,7 @@ import pytest
 
 from farm.records.errors import UsageError
 from farm.runners.benchmark_model import delegation, log, profile
-from farm.workflows import import_logs
+from farm.workflows.data.importing import logs as import_logs
 from tests.runners.benchmark_model import logs
 
 OWN = [

@@ -1,0 +1,1 @@
+"""Phones and boards behind adb servers. Only this package imports adbutils."""

@@ -1,0 +1,162 @@
+"""One launch on a phone: one round trip starts it and brings back everything that it left."""
+
+import re
+import shlex
+import time
+from dataclasses import dataclass
+
+from farm.devices.adb.pinning import Pinning
+from farm.devices.adb.sensors import Sensors
+from farm.devices.adb.server import patience_s
+from farm.devices.adb.shell import HOME, Shell
+from farm.devices.adb.staging import Staging, parse_stamps, path_of
+from farm.devices.processes import LOG_LIMIT_BYTES, exec_line
+from farm.records.devices import Command, Completed, Health
+from farm.records.errors import DeviceError
+
+_PULSE_S = 5.0  # how often a phone that is running a long launch is asked whether it lives
+_KILLED = 137
+_FOLDERS = 2  # one for each side of a check
+_STALL_S, _MOST_STALLED_S = 1.0, 60.0
+_CRASH_TAGS = re.compile(r"\b(DEBUG|libc|tflite|litert|lowmemorykiller|lmkd)\s*[:(]", re.IGNORECASE)
+_LOGCAT_LINES = 80
+
+
+class Damaged(DeviceError):
+    """A staged file was not what it should be, so the launch says nothing of the model."""
+
+
+class OutOfRoom(DeviceError):
+    """The disk was full, so what the launch wrote may be cut short."""
+
+
+@dataclass(frozen=True)
+class _Ended:
+    exit_code: int
+    pid: str
+    timed_out: bool
+    duration_s: float
+
+
+class Launcher:
+    """Reuses its folders of links, so a command costs only the links by which it is new."""
+
+    def __init__(
+        self, shell: Shell, device_id: str, staging: Staging, sensors: Sensors, pinning: Pinning
+    ) -> None:
+        self._shell, self._id = shell, device_id
+        self._staging, self._sensors, self._pinning = staging, sensors, pinning
+        self._slots: dict[int, Command] = {}  # the least recently used first
+        self.running = False  # left true if the connection breaks under a process
+
+    def run(self, command: Command, before: Health) -> Completed:
+        """Its files must be staged. Raises Damaged or OutOfRoom for a launch that cannot count."""
+        slot = self._slot_for(command)
+        self._shell.send(
+            f"{self._pinning.script(command.cpus)} launch $FARM/work/{slot} run_{slot}",
+            f"report_{slot}",
+            then=f"tidy $FARM/work/{slot}",
+        )
+        self.running = True
+        ended = self._wait(command, slot)
+        sections = self._shell.receive()
+        self.running = False
+
+        if sections[-1].strip() != b"complete":
+            raise OutOfRoom(f"{self._shell.transport.name}: the disk filled up during a launch.")
+        stamps, listed, *contents, log, status, _ = sections
+        names = _text(listed).split("/")[:-1]
+        self._check_files(command, _text(stamps), failed=ended.exit_code != 0)
+        crashed = ended.exit_code > 128 and not ended.timed_out
+        return Completed(
+            ended.exit_code,
+            ended.timed_out,
+            _text(log[-LOG_LIMIT_BYTES:]),
+            dict(zip(names, contents, strict=False)),
+            before,
+            self._sensors.interpret([_text(part).strip() for part in contents[len(names) :]]),
+            self._pinning.held(command.cpus, _text(status)),
+            self._logcat(ended) if crashed else "",
+        )
+
+    def _slot_for(self, command: Command) -> int:
+        slot = next((slot for slot, known in self._slots.items() if known == command), None)
+        if slot is None:
+            slot = len(self._slots) if len(self._slots) < _FOLDERS else next(iter(self._slots))
+            self._shell.send(then=_furnishing(slot, command, self._slots.get(slot)))
+        self._slots.pop(slot, None)
+        self._slots[slot] = command
+        return slot
+
+    def _wait(self, command: Command, slot: int) -> _Ended:
+        started = time.monotonic()
+        deadline, pulse_s = started + command.timeout_s, min(_PULSE_S, patience_s() / 3)
+        latest, aborted = deadline + _MOST_STALLED_S, False
+        while not (reply := self._shell.poll(min(pulse_s, deadline - time.monotonic()))):
+            asked = time.monotonic()
+            with Shell(self._shell.transport) as side:
+                side.ask("beat")
+                # Time in which the phone itself did not answer is not the process's.
+                if (stalled_s := time.monotonic() - asked) > _STALL_S:
+                    deadline = min(deadline + stalled_s + pulse_s, latest)
+                if aborted := time.monotonic() >= deadline:
+                    side.ask(f"ID={self._id}; abort $FARM/work/{slot}")
+                    reply = self._shell.receive()
+                    break
+        code, pid = _text(reply[0]).split()[-2:]
+        return _Ended(int(code), pid, aborted and int(code) == _KILLED, time.monotonic() - started)
+
+    def _check_files(self, command: Command, listing: str, failed: bool) -> None:
+        """A failure is blamed on the model only after the files have been hashed again."""
+        damaged = []
+        if listing != "same":
+            stamps, trusted = parse_stamps(listing), self._staging.stamps
+            files = command.files.items()
+            damaged = [f for name, f in files if stamps.get(name, "") != trusted[f.sha256]]
+        if failed or command.copies:
+            suspects = [*command.copies.values(), *(command.files.values() if failed else ())]
+            damaged += self._staging.unsound(suspects)
+        if damaged:
+            raise Damaged(
+                f"{self._shell.transport.name}: the staged {damaged[0].name} keeps changing. "
+                "Check the phone's storage, and that the runner does not write to it."
+            )
+
+    def _logcat(self, ended: _Ended) -> str:
+        since = f"$(($(date +%s) - {round(ended.duration_s) + 2})).0"
+        (text,) = self._shell.ask(f'briefly "logcat -d -T {since}"', work_s=5)
+        own = re.compile(rf"\s{ended.pid}[\s)]")
+        lines = [line for line in text.splitlines() if own.search(line) or _CRASH_TAGS.search(line)]
+        return "\n".join(lines[-_LOGCAT_LINES:])
+
+
+def _furnishing(slot: int, command: Command, previous: Command | None) -> str:
+    """A script that readies a folder, and defines the functions that run and report there."""
+    folder, linked = f"{HOME}/work/{slot}", previous.files if previous else {}
+    if previous:
+        stale = [name for name, file in linked.items() if command.files.get(name) != file]
+        paths = " ".join(f"{folder}/{shlex.quote(name)}" for name in stale)
+        lines = [f"true >{folder}/.stamped", f"rm -f {paths}" if stale else ""]
+    else:
+        lines = [f"mkdir -p {folder}; mark >{folder}/.mark; ln -s {HOME}/kept {folder}/kept"]
+    lines += [
+        f"ln -s {path_of(file)} {folder}/{shlex.quote(name)}"
+        for name, file in command.files.items()
+        if linked.get(name) != file
+    ]
+    copies = "".join(
+        f"cp {path_of(file)} ./{shlex.quote(name)} || exit; "
+        for name, file in command.copies.items()
+    )
+    patterns = " ".join(
+        f"{folder}/{'*'.join(map(shlex.quote, pattern.split('*')))}" for pattern in command.collect
+    )
+    lines += [
+        f"run_{slot}() {{ {copies}{exec_line(command, folder)}; }}",
+        f"report_{slot}() {{ report {folder} {LOG_LIMIT_BYTES} {patterns}; }}",
+    ]
+    return "\n".join(lines)
+
+
+def _text(data: bytes) -> str:
+    return data.decode(errors="replace")

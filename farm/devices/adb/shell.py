@@ -1,0 +1,116 @@
+"""A shell on a phone that stays open, so that a command costs one round trip and no connection."""
+
+import secrets
+import socket
+import struct
+import sys
+import time
+from contextlib import suppress
+from importlib.resources import files
+from typing import Self
+
+from farm.devices.adb.server import SLOWEST_BYTES_PER_S, Transport, failing_as, patience_s
+
+HOME = "/data/local/tmp/tflite-farm"  # the only folder on a phone that we write to
+
+_STDIN, _STDOUT, _EXIT = 0, 1, 3  # the packets of adb's shell protocol v2
+_HEADER = struct.Struct("<BI")
+_PACKET_BYTES = 4000
+_FUNCTIONS = "".join(
+    line.lstrip()  # mksh reads a byte at a time
+    for line in files(__package__).joinpath("phone.sh").read_text().splitlines(keepends=True)
+    if not line.lstrip().startswith("#")
+)
+
+
+class Shell:
+    """Knows the functions of phone.sh. After a DeviceError it is of no more use.
+
+    A reply counts only once its closing line has come, so a cut-off one is never mistaken.
+    """
+
+    def __init__(self, transport: Transport, timeout_s: float | None = None) -> None:
+        self.transport = transport
+        self._timeout_s = timeout_s or patience_s()
+        self._socket = transport.open("shell,v2,raw:exec sh", self._timeout_s)
+        self._packets, self._output = bytearray(), bytearray()
+        mark = secrets.token_hex(8)
+        self._mark, self._end = f"\n{mark}\n".encode(), f"\n{mark}.\n".encode()
+        self._unsent = f"MARK={mark} FARM={HOME}\n{_FUNCTIONS}"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.cut()
+        self._socket.close()
+
+    def cut(self) -> None:
+        """Break the connection, from any thread."""
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+
+    def send(self, *scripts: str, then: str = "") -> None:
+        """Start `scripts`, each of which gets a reply, and after them `then`, which gets none."""
+        text = self._unsent + "".join(f"{{ {script}\n}} </dev/null; end\n" for script in scripts)
+        data, self._unsent = f"{text}{then}\n".encode(errors="surrogateescape"), ""
+        parts = (data[at : at + _PACKET_BYTES] for at in range(0, len(data), _PACKET_BYTES))
+        with failing_as(self.transport.name):
+            self._socket.settimeout(self._timeout_s)
+            self._socket.sendall(b"".join(_HEADER.pack(_STDIN, len(p)) + p for p in parts))
+
+    def poll(self, timeout_s: float) -> list[bytes] | None:
+        """The next reply, split wherever the script called `mark`; None if it has not come."""
+        deadline, searched = time.monotonic() + timeout_s, 0
+        with failing_as(self.transport.name):
+            while (at := self._output.find(self._end, searched)) < 0:
+                searched = max(0, len(self._output) - len(self._end))
+                # At least one look, in case it was this process that was held up.
+                self._socket.settimeout(
+                    min(max(deadline - time.monotonic(), 1e-3), self._timeout_s)
+                )
+                try:
+                    deadline += self._read() / SLOWEST_BYTES_PER_S
+                except TimeoutError:
+                    return None
+        reply = bytes(self._output[:at])
+        del self._output[: at + len(self._end)]
+        return reply.split(self._mark)
+
+    def receive(self, work_s: float = 0) -> list[bytes]:
+        """The next reply, to a script that may need `work_s` seconds."""
+        deadline = time.monotonic() + work_s
+        while (reply := self.poll(self._timeout_s)) is None:
+            if time.monotonic() - self._timeout_s >= deadline:
+                with failing_as(self.transport.name):
+                    raise TimeoutError
+        return reply
+
+    def ask(self, script: str, work_s: float = 0) -> list[str]:
+        """The sections of what `script` prints, as text."""
+        self.send(script)
+        return [part.decode(errors="replace").strip() for part in self.receive(work_s)]
+
+    def _read(self) -> int:
+        # The adb server holds a reply's next piece back until its last is acknowledged, and on a
+        # connection that talks both ways Linux would delay that by 40 ms.
+        if sys.platform == "linux":
+            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+        data = self._socket.recv(1 << 18)
+        if not data:
+            raise EOFError("the phone or its adb server went away")
+        self._packets += data
+        while len(self._packets) >= _HEADER.size:
+            kind, size = _HEADER.unpack_from(self._packets)
+            end = _HEADER.size + size
+            if len(self._packets) < end:
+                break
+            if kind == _EXIT:
+                raise EOFError("the phone's shell ended")
+            if kind == _STDOUT:
+                self._output += self._packets[_HEADER.size : end]
+            del self._packets[:end]
+        return len(data)

@@ -1,0 +1,1 @@
+"""What every workflow measures with: planning cases, holding devices, launching, judging."""

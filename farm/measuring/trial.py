@@ -1,0 +1,220 @@
+"""One case on its way from launches to a stored result."""
+
+from dataclasses import replace
+from datetime import UTC, date, datetime
+from statistics import median
+
+import numpy as np
+
+from farm.devices import Cancelled
+from farm.measuring import expectations, judging, planning
+from farm.measuring.held_device import HeldDevice
+from farm.records.cases import Case
+from farm.records.errors import FarmError, StoreError, Unsteady
+from farm.records.launches import Launch, LaunchKind, Measurement
+from farm.records.models import Workload
+from farm.records.results import Result
+from farm.records.tensors import Sample, Tensor
+from farm.runners import adapter
+from farm.statistics import intervals
+from farm.store import Store, files, launches, results, tensors
+
+# Each comes after a wait for a steady device, so this many mean that the case itself overheats it.
+_MOST_DISCARDED_IN_A_ROW = 5
+
+
+class Trial:
+    """Call `start`, then `time` as often as wanted, then `finish`, which needs no device.
+
+    Each launch is stored as it ends, and the timed ones of an interrupted trial count again.
+    A fault of the model or of the device raises nothing: it ends the trial and is in the result.
+    """
+
+    def __init__(self, held: HeldDevice, store: Store, result: Result, case: Case) -> None:
+        self.held, self.store, self.case = held, store, case
+        self._planned = Result(result.key, side=result.side, id=result.id, run=result.run)
+        self._device = held.info
+        self.launches = launches.of_result(store, result.id)
+        self.timed = [launch for launch in self.launches if launch.valid]
+        self._workload: Workload | None = None
+        self._on_device: Workload | None = None
+        self._accuracy: Measurement | None = None
+        self._profiled: Measurement | None = None
+        self._failure: Measurement | None = None
+        self.fault: FarmError | None = None  # the farm's, so the case is worth another try
+
+    @property
+    def alive(self) -> bool:
+        return not (self.case.problem or self._failure or self.fault)
+
+    @property
+    def outputs(self) -> tuple[Sample, ...]:
+        return self._accuracy.outputs if self._accuracy else ()
+
+    def start(self, profile: bool = True) -> None:
+        """The launch for accuracy, and the profiled one."""
+        if launch := self._launch("accuracy"):
+            self._accuracy = launch.measurement
+        wanted = profile and self.held.suite.measure.profile
+        if (
+            wanted
+            and adapter(self.case.runner.kind).PROFILES
+            and (launch := self._launch("profiled"))
+        ):
+            self._profiled = launch.measurement
+
+    def time(self) -> Launch | None:
+        """One more valid timed launch, or None if the trial has ended."""
+        for _ in range(_MOST_DISCARDED_IN_A_ROW):
+            launch = self._launch("timed")
+            if launch is None or launch.valid:
+                return launch
+        assert launch
+        self.fault = Unsteady(
+            f"{self._device.serial}: {_MOST_DISCARDED_IN_A_ROW} launches in a row were left out, "
+            f"the last because {launch.discarded}. Cool the phone better, or shorten the launches."
+        )
+        return None
+
+    def conclude(self) -> Result:
+        """Judge the outputs and sum the launches up. Stores the tensors, but not the result."""
+        result = self._with_accuracy(self._with_provenance(self._summed_up()))
+        return expectations.apply(result, self.held.suite.expect, self._device, date.today())
+
+    def finish(self) -> Result:
+        """Conclude, and store the result."""
+        result = self.conclude()
+        results.save(self.store, result)
+        return result
+
+    def _launch(self, kind: LaunchKind) -> Launch | None:
+        """None if the trial has ended, before or by this launch."""
+        if not self.alive:
+            return None
+        self.held.progress.doing(self._device, f"{self.case.key.title} on {self.case.key.delegate}")
+        try:
+            if self._on_device is None:
+                files.restore(self.store, self.case)
+                self._workload = planning.workload(self.case)
+                self._on_device = replace(self._workload, model=self.case.model.path)
+            launch = self.held.launch(self.case, self._on_device, kind, self.launches, self._keep)
+        except (StoreError, Cancelled):
+            raise
+        except FarmError as error:
+            self.fault = error
+            return None
+        self._keep(launch)
+        # Nobody ships the profiler, so what goes wrong only under it is not a finding.
+        if launch.measurement.status != "ok" and kind != "profiled":
+            self._failure = launch.measurement
+            return None
+        return launch
+
+    def _keep(self, launch: Launch) -> None:
+        launches.add(self.store, self._planned.id, len(self.launches), launch)
+        self.launches.append(launch)
+        if launch.valid:
+            self.timed.append(launch)
+
+    def _summed_up(self) -> Result:
+        result = replace(self._planned, launches=len(self.timed), notes=self._notes())
+        if self.fault:
+            return replace(result, message=str(self.fault))
+        result = replace(result, measured_at=datetime.now(UTC))
+        if self.case.problem:
+            return replace(result, message=self.case.problem)
+        found = [launch.measurement for launch in self.timed]
+        sources = [one for one in (self._accuracy, *found[:1], self._failure) if one]
+        result = replace(
+            result,
+            delegation=next((one.delegation for one in sources if one.delegation), None),
+            runtime_version=next(
+                (one.runtime_version for one in sources if one.runtime_version), ""
+            ),
+            api=next((one.api for one in sources if one.api), ""),
+            log=(self._failure or sources[0]).log if sources else "",
+        )
+        if failure := self._failure:
+            if failure.status == "not-run":
+                result = replace(result, measured_at=None)
+            details = {name: getattr(failure, name) for name in ("message", "stage", "signal")}
+            return replace(result, status=failure.status, **details)
+        if not found:
+            return replace(result, measured_at=None, message="No time was left for a timed launch.")
+        return self._with_timings(self._with_status(result, found), found)
+
+    def _with_status(self, result: Result, found: list[Measurement]) -> Result:
+        """A delegate that took nothing in any one launch makes all the timings suspect."""
+        for delegation in (result.delegation, *(one.delegation for one in found)):
+            if delegation and not delegation.took_any:
+                message = f"{self.case.key.delegate} ran no operator; {delegation.delegate} did."
+                message = f"{message} {delegation.reason}".strip()
+                return replace(result, status="fallback", message=message, delegation=delegation)
+        return replace(result, status="ok")
+
+    def _with_timings(self, result: Result, found: list[Measurement]) -> Result:
+        latency_ms, low_ms, high_ms = intervals.latency(
+            [launch.latency_ms for launch in self.timed]
+        )
+        memory = _median([one.peak_memory_bytes for one in found])
+        return replace(
+            result,
+            latency_ms=latency_ms,
+            latency_low_ms=low_ms,
+            latency_high_ms=high_ms,
+            mean_only=any(one.mean_only for one in found),
+            load_ms=_median([one.load_ns for one in found], 1e6),
+            first_ms=_median([one.first_ns for one in found], 1e6),
+            peak_memory_bytes=None if memory is None else round(memory),
+            profile=self._profiled.profile if self._profiled else (),
+        )
+
+    def _notes(self) -> tuple[str, ...]:
+        notes = [note for launch in self.launches for note in launch.measurement.notes]
+        if reasons := [launch.discarded for launch in self.launches if launch.discarded]:
+            notes.append(f"Launches left out and repeated: {len(reasons)} ({reasons[-1]}).")
+        if self._profiled and self._profiled.status != "ok":
+            notes.append(f"There is no operator profile: {self._profiled.message}")
+        return tuple(dict.fromkeys(notes))
+
+    def _with_provenance(self, result: Result) -> Result:
+        case = self.case
+        result = replace(result, model_sha256=case.model.path.sha256, build=self._device.build)
+        if self._workload is None:
+            return result
+        binary = adapter(case.runner.kind).binary(case, self._device)
+        files.keep(self.store, binary)
+        return replace(
+            result,
+            runner_sha256=binary.sha256,
+            inputs_sha256=self._workload.inputs_sha256,
+            runtime_sha256=case.runtime_sha256,
+            runtime_name=case.runtime.name if case.runtime else "",
+        )
+
+    def _with_accuracy(self, result: Result) -> Result:
+        if not (self._accuracy and self._workload):
+            return result
+        judgement = judging.judge(self.case, self._workload, self._accuracy)
+        written = self._accuracy.collected.items()
+        collected = tuple(Tensor(name, np.frombuffer(data, np.uint8)) for name, data in written)
+        tensors.save(
+            self.store,
+            result.id,
+            {
+                "input": self._workload.call.samples,
+                "device": self.outputs,
+                "reference": judgement.reference,
+                "collected": [collected],
+            },
+        )
+        specs = tuple(tensor.spec for tensor in self.outputs[0]) if self.outputs else ()
+        phone, notes = self._device, result.notes
+        if judgement.accuracy.verdict == "mismatch" and not phone.is_host:
+            notes += (f"Seen on {phone.model}, chip {phone.chip}, build {phone.build}.",)
+        return replace(result, accuracy=judgement.accuracy, outputs=specs, notes=notes)
+
+
+def _median(values: list[int | None], unit: float = 1) -> float | None:
+    known = [value for value in values if value is not None]
+    return median(known) / unit if known else None

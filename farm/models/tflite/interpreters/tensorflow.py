@@ -1,0 +1,10 @@
+"""References from TensorFlow, the only package that has the Flex operators."""
+
+import tensorflow as tf
+
+from farm.models.tflite.interpreters import playing
+from farm.records.models import Workload
+
+
+def compute(request: tuple[Workload, str]) -> playing.Played:
+    return playing.classic(tf.lite.Interpreter, tf.lite.experimental.OpResolverType, *request)

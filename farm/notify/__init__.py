@@ -1,0 +1,1 @@
+"""An outcome becomes messages to the people who should know."""

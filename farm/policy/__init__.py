@@ -1,0 +1,1 @@
+"""Results, their baselines and the suite become findings. No I/O."""

@@ -1,0 +1,1 @@
+"""Launches become intervals and A/B verdicts, and series become changes. No I/O."""

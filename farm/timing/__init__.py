@@ -1,1 +1,0 @@
-"""Launches to a verdict, and series to changes. No I/O."""

@@ -1,0 +1,1 @@
+"""`farm check`: the head of a pull request against its base."""

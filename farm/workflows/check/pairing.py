@@ -1,0 +1,250 @@
+"""Two suites become a check's pairs of cases. Nothing here touches a device."""
+
+import dataclasses
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+
+from farm.measuring import planning
+from farm.records.cases import MAIN_SIGNATURE, Case, CaseKey
+from farm.records.devices import DeviceInfo
+from farm.records.files import File
+from farm.records.gate import Gate
+from farm.records.results import Side
+from farm.records.runs import Run
+from farm.records.suites import Suite
+from farm.store import Store, devices, results, runs
+from farm.workflows.check import check_rules
+
+IDENTICAL = "Skipped: its files and settings are identical on both sides."
+_LIMITS = ("max_latency_ms", "max_load_ms", "max_memory_mb", "outputs")  # a model's own
+
+
+@dataclass(frozen=True)
+class Pairing:
+    head: Case
+    base: Case | None  # None: the case is new, or `skipped`
+    skipped: bool = False
+    unlike: bool = False  # the two call different signatures or steps
+
+
+@dataclass(frozen=True)
+class Plan:
+    suite: Suite  # the head's, whose settings govern the check
+    devices: tuple[DeviceInfo, ...]
+    pairings: tuple[Pairing, ...]
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class PairJob:
+    """One stored pair to measure, in plain values, so that it can wait in a queue."""
+
+    device: str
+    head: int  # the ids of the planned results
+    base: int | None
+    cases: int  # the check's comparisons, which share the false-alarm rate
+    budget_s: float  # an equal share of its device's
+    unlike: bool = False
+
+
+def plan(
+    base: Suite,
+    head: Suite,
+    infos: Sequence[DeviceInfo],
+    split: bool = False,
+    away: Collection[str] = (),
+) -> Plan:
+    """Pair the cases by name. With `split`, identical phones share the pairs out.
+
+    A phone whose id is in `away` gets a share only if all that are like it are away too.
+
+    Raises UsageError for bad input on either side.
+    """
+    comparable = _comparable(base, head)
+    after = planning.plan(head, infos)
+    # The PR may be the very one that mends the base's rules.
+    before = _named_as(after, planning.plan(comparable, infos, lenient=True))
+    stand_ins = _stand_ins(after, before)
+    pairings = [
+        stand_ins.get(case.key) or _pair(case, before.get(case.key), base.gate, head.gate)
+        for case in after
+    ]
+    notes = (
+        *_differences("Added", after, before.values()),
+        *_differences("Removed", before.values(), after),
+        *_other_settings(base, head),
+    )
+    if split:
+        pairings = _shared_out(pairings, infos, head.gate, away)
+    return Plan(head, tuple(infos), tuple(pairings), notes)
+
+
+def plan_noise(suite: Suite, infos: Sequence[DeviceInfo]) -> Plan:
+    """Every case against itself."""
+    pairings = (Pairing(case, case) for case in planning.plan(suite, infos))
+    return Plan(suite, tuple(infos), tuple(pairings))
+
+
+def start(store: Store, planned: Plan, run: Run) -> tuple[Run, list[PairJob]]:
+    """Store the run with its planned results, and return what is left to measure."""
+    devices.add(store, planned.devices)
+    sides: list[tuple[Case, Side]] = [(one.head, "head") for one in planned.pairings]
+    sides += [(one.base, "base") for one in planned.pairings if one.base]
+    run = replace(run, notes=(*run.notes, *planned.notes))
+    run, stored = runs.start(store, run, sides, planned.suite)
+    found = {(result.key, result.side): result for result in stored}
+
+    skipped = (found[one.head.key, "head"] for one in planned.pairings if one.skipped)
+    results.save(
+        store, *(replace(r, skipped=IDENTICAL, measured_at=run.started_at) for r in skipped)
+    )
+
+    wanted = [one for one in planned.pairings if not one.skipped]
+    per_device = Counter(one.head.key.device for one in wanted)
+    compared = sum(one.base is not None for one in wanted)
+    return run, [
+        PairJob(
+            one.head.key.device,
+            found[one.head.key, "head"].id,
+            found[one.head.key, "base"].id if one.base else None,
+            compared,
+            planned.suite.gate.budget_s / per_device[one.head.key.device],
+            one.unlike,
+        )
+        for one in wanted
+    ]
+
+
+def _comparable(base: Suite, head: Suite) -> Suite:
+    """The base as it is measured: under the head's conditions, and a lone runtime as the head's."""
+    runtimes = base.runtimes
+    if len(runtimes) == len(head.runtimes) == 1:
+        runtimes = (replace(runtimes[0], label=head.runtimes[0].label),)
+    return replace(base, steady=head.steady, runtimes=runtimes)
+
+
+def _named_as(heads: Sequence[Case], bases: Sequence[Case]) -> dict[CaseKey, Case]:
+    """The base's cases by key. A lone signature has no name in a key, so where a model has gained
+    or lost others, the case of that signature gets the head's key.
+    """
+    found = {case.key: case for case in bases}
+    for head in heads:
+        if head.key in found or head.problem or head.model.steps:
+            continue
+        name = _signature(head)
+        base = found.get(replace(head.key, signature="" if head.key.signature else name))
+        if base and not base.model.steps and name == (name if base.problem else _signature(base)):
+            found[head.key] = _standing_in(found.pop(base.key), head)
+    return found
+
+
+def _stand_ins(heads: Sequence[Case], bases: Mapping[CaseKey, Case]) -> dict[CaseKey, Pairing]:
+    """A changed model must not pass for a new one because its signatures, steps or input sets
+    have other names. If no case is left, the base's stand in under the head's keys: those of the
+    same signatures, or else the first for the first.
+    """
+    before, after = _by_signature(bases.values()), _by_signature(heads)
+    shared = {head.key.family for head in heads if head.key in bases}
+    found = {}
+    for family in (before.keys() & after.keys()) - shared:
+        old, new = before[family], after[family]
+        alike = [(old[name], new[name]) for name in new if name in old]
+        for base, head in alike or list(zip(old.values(), new.values(), strict=False))[:1]:
+            if base.model.path.sha256 != head.model.path.sha256:
+                found[head.key] = Pairing(head, _standing_in(base, head), unlike=not alike)
+    return found
+
+
+def _standing_in(base: Case, head: Case) -> Case:
+    return replace(base, key=head.key, call=base.key.signature)
+
+
+def _by_signature(cases: Iterable[Case]) -> dict[CaseKey, dict[str, Case]]:
+    """For each family, the first case of each signature."""
+    found: dict[CaseKey, dict[str, Case]] = defaultdict(dict)
+    for case in cases:
+        found[case.key.family].setdefault(case.key.signature, case)
+    return found
+
+
+def _signature(case: Case) -> str:
+    return case.key.signature or planning.workload(case).call.signature or MAIN_SIGNATURE
+
+
+def _pair(head: Case, base: Case | None, base_gate: Gate, head_gate: Gate) -> Pairing:
+    if base and substance(base, base_gate) == substance(head, head_gate):
+        return Pairing(head, None, skipped=True)
+    return Pairing(head, base)
+
+
+def substance(case: Case, gate: Gate) -> object:
+    """All that the verdict on a case depends on."""
+    model = replace(case.model, signatures=(), inputs=(), delegates=())
+    runtime = replace(case.runtime, name="") if case.runtime else None
+    parts = (model, case.source, case.inputs, case.delegate, case.runner, runtime)
+    # A checkpoint is the one file that a model opens by its name.
+    checkpoints = [file.name for file in model.checkpoints]
+    return _by_content(parts), checkpoints, check_rules.budgets(model, gate)
+
+
+def _by_content(value: object) -> object:
+    """A record with each file replaced by its hash, since a file's name changes nothing."""
+    if isinstance(value, File):
+        return value.sha256
+    if dataclasses.is_dataclass(value):
+        return [_by_content(getattr(value, field.name)) for field in dataclasses.fields(value)]
+    if isinstance(value, Mapping):
+        return {name: _by_content(item) for name, item in value.items()}
+    return [_by_content(item) for item in value] if isinstance(value, tuple) else value
+
+
+def _differences(verb: str, these: Iterable[Case], others: Iterable[Case]) -> Iterator[str]:
+    """The models, and the cases of other models, that only `these` have."""
+    known = {case.key for case in others}
+    models = {key.model for key in known}
+    only = [case.key for case in these if case.key not in known]
+    for model in dict.fromkeys(key.model for key in only if key.model not in models):
+        yield f"{verb} model: {model}."
+    for title, delegate in dict.fromkeys((k.title, k.delegate) for k in only if k.model in models):
+        yield f"{verb} case: {title} on {delegate}."
+
+
+def _other_settings(base: Suite, head: Suite) -> Iterator[str]:
+    """A PR can loosen its own gate, which its reviewers should see."""
+    for table in ("gate", "measure", "steady"):
+        old, new = vars(getattr(base, table)), vars(getattr(head, table))
+        for name in new:
+            if new[name] != old[name]:
+                yield f"The head changes {table}.{name} from {old[name]} to {new[name]}."
+    earlier = {model.name: vars(model) for model in base.models}
+    for model, name in product(head.models, _LIMITS):
+        if (was := earlier.get(model.name)) and was[name] != (now := getattr(model, name)):
+            values = "" if name == "outputs" else f" from {was[name]} to {now}"
+            yield f"The head changes {name} of {model.name}{values}."
+    for entry in head.expect:
+        if entry not in base.expect:
+            yield f"The head expects {entry.model} to fail on {entry.delegate}: {entry.reason}"
+
+
+def _shared_out(
+    pairings: Sequence[Pairing], infos: Sequence[DeviceInfo], gate: Gate, away: Collection[str]
+) -> list[Pairing]:
+    """Of the copies of a pair on identical phones, keep that on the phone with the least to do."""
+    kinds = {
+        info.id: (info.model, info.chip, info.build, check_rules.is_advisory(info, gate))
+        for info in infos
+        if info.model and info.build and not info.is_host
+    }
+    copies: dict[tuple[CaseKey, object], list[Pairing]] = defaultdict(list)
+    for one in pairings:
+        key = one.head.key
+        copies[replace(key, device=""), kinds.get(key.device, key.device)].append(one)
+    load: Counter[str] = Counter(dict.fromkeys(away, len(pairings)))
+    kept = []
+    for choices in copies.values():
+        chosen = min(choices, key=lambda one: load[one.head.key.device])
+        load[chosen.head.key.device] += not chosen.skipped
+        kept.append(chosen)
+    return kept

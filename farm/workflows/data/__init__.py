@@ -1,0 +1,1 @@
+"""Moving results into and out of the database: import, export and prune."""

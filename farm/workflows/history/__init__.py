@@ -1,0 +1,1 @@
+"""Comparing a night with history, and listing and accepting what that finds."""

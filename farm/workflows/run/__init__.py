@@ -1,0 +1,1 @@
+"""`farm run`: measuring a suite on all of its devices."""

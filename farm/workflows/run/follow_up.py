@@ -1,0 +1,32 @@
+"""What follows a nightly run's measurements: confirming suspicions, explaining mismatches."""
+
+from collections.abc import Generator
+
+from farm.measuring.held_device import HeldDevice
+from farm.records.suites import Suite
+from farm.store import Store, runs
+from farm.workflows import explain
+from farm.workflows.history import review
+
+
+def on_device(store: Store, run_id: int, held: HeldDevice) -> None:
+    """The part that needs a device, once all of its cases are judged. Harmless to repeat."""
+    for _ in steps(store, run_id, held):
+        pass
+
+
+def steps(
+    store: Store, run_id: int, held: HeldDevice, spent_s: float = 0
+) -> Generator[None, None, None]:
+    """`on_device`, which yields before each case. It can be closed there, and begun again.
+
+    `spent_s` is the part of the budget for confirming that has been used.
+    """
+    yield from review.confirm_device(store, run_id, held, spent_s)
+    if held.suite.explain:
+        yield from explain.explain_new_mismatches(store, run_id, held)
+
+
+def conclude(store: Store, run_id: int, suite: Suite) -> None:
+    """The part that needs all devices' results, and ends the run. Harmless to repeat."""
+    runs.finish(store, run_id, review.conclude(store, run_id, suite))
