@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from farm.cli import wildcards
 from farm.records.errors import FarmError, nearest
 
 # The summaries stand here so that `farm --help` imports none of the modules.
@@ -41,6 +42,11 @@ class _Farm(click.Group):
         module = import_module(f"{__name__}.{'import_' if cmd_name == 'import' else cmd_name}")
         command: click.Command = module.command
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        return super().resolve_command(ctx, wildcards.repeat_options(args))
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     "--inputs",
     multiple=True,
     type=Path,
-    metavar="FILE",
-    help="A sample to try, in place of generated ones. Repeats.",
+    metavar="PATH...",
+    help="Samples to try, in place of generated ones. Repeats.",
 )
 @click.option("--code", is_flag=True, help="Print a call that fits and dumps its tensors.")
 @options.as_json
@@ -42,21 +42,29 @@ def command(
     """
     import json
 
-    from farm.models import inspection
+    from farm.models import bundles, inspection, sample_files
     from farm.records.files import File
     from farm.records.models import Input, InputSet, Model
 
-    file = File.at(path)
     tensors = {name: Input(shape=shape) for name, shape in shapes.items()}
-    given = InputSet(files=tuple(map(File.at, inputs)), tensors=tensors)
-    found = inspection.inspect(Model(path.stem, file), signature, given)
+    samples = tuple(File.at(file) for one in inputs for file in sample_files.at(one))
+    given = InputSet(files=samples, tensors=tensors)
+    files = list(bundles.models(path).values()) or [File.at(path)]
+    documents = []
+    for file in files:
+        found = inspection.inspect(Model(Path(file.name).stem, file), signature, given)
+        documents.append(_document(file, found) | ({"code": _code(file, found)} if code else {}))
     if as_json:
-        document = _document(file, found) | ({"code": _code(file, found)} if code else {})
-        click.echo(json.dumps(document, indent=2))
-    elif code:
-        click.echo(_code(file, found))
-    else:
-        _show(_document(file, found))
+        whole = documents[0] if len(files) == 1 else {"bundle": path.name, "models": documents}
+        click.echo(json.dumps(whole, indent=2))
+        return
+    for number, document in enumerate(documents):
+        if number:
+            click.echo()
+        if code:
+            click.echo(document["code"])
+        else:
+            _show(document)
 
 
 def _code(file: "File", found: "list[Inspection]") -> str:

@@ -118,7 +118,7 @@ suite = group(
     iterations=_count("--iterations", "Inferences in a launch. Default: sized by time."),
     threads=_count("--threads", "CPU threads; xnnpack becomes xnnpack-4t, and so on. Default: 1."),
     inputs=_repeated(
-        "--inputs", "inputs", "FILE", "One sample: .npz, .npy, raw bytes or an image."
+        "--inputs", "inputs", "PATH...", "Pictures, sounds, .npz, .npy, raw bytes, or a folder."
     ),
     settings=_repeated("--set", "settings", "KEY=VALUE", "A suite key, such as steady.wait_s=60."),
 )

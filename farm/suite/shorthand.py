@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from farm.models import bundles
 from farm.records.delegates import BUILT_IN
 from farm.records.errors import UsageError, nearest
 from farm.records.files import user_path
 from farm.suite.spelling import as_list, keys, matches
 
-MODEL_SUFFIXES = (".tflite", ".lite", ".pte", ".ptl")
+MODEL_SUFFIXES = (".tflite", ".lite", ".pte", ".ptl", bundles.SUFFIX)
 _RUNTIME_NAME = re.compile(r"[A-Za-z][\w-]*:[^/]*")
 _SINGULAR = ("model", "delegate", "device", "runtime", "runner")
 
@@ -68,7 +69,18 @@ def _models(entry: Any, folder: Path) -> Iterator[dict[str, Any]]:
         return
     for match in matches(table["path"], folder):
         for path in _model_files(folder / user_path(match)):
-            yield {"name": path.stem, **table, "path": str(path)}
+            yield from _in_file(path, table)
+
+
+def _in_file(path: Path, table: dict[str, Any]) -> list[dict[str, Any]]:
+    """The model in a file, or each of those in a bundle, named `bundle/member`."""
+    bundled = bundles.models(path)
+    if not bundled:
+        return [{"name": path.stem, **table, "path": str(path)}]
+    if "name" in table and not path.is_file():
+        return [{**table, "path": file} for file in bundled.values()]
+    prefix = table.get("name", bundles.stem(path))
+    return [{**table, "name": f"{prefix}/{name}", "path": file} for name, file in bundled.items()]
 
 
 def _model_files(path: Path) -> list[Path]:

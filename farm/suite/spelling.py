@@ -1,7 +1,7 @@
 """The freedoms of a hand-typed file, taken out by walking it beside the record that it spells.
 
 Keys and choices may have any letter case, and `-` for `_`. A list of one may be its item, and a
-list of files may hold patterns.
+list of files may hold patterns. A list of samples may also hold folders.
 """
 
 import glob
@@ -10,6 +10,7 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
+from farm.models import sample_files
 from farm.records.errors import UsageError, nearest
 from farm.records.files import File, user_path
 
@@ -53,7 +54,8 @@ def tidy(value: Any, kind: Any, folder: Path, place: str = "") -> Any:
     elif origin is tuple and arguments[-1] is Ellipsis:
         items = as_list(value)
         if arguments[0] is File and all(isinstance(item, str) for item in items):
-            return [path for item in items for path in matches(item, folder)]
+            paths = [path for item in items for path in matches(item, folder)]
+            return _samples(paths, folder) if place.endswith(".files") else paths
         return [tidy(item, arguments[0], folder, f"{place}[{i}]") for i, item in enumerate(items)]
     elif origin is dict and isinstance(value, dict):
         return {k: tidy(v, arguments[1], folder, f"{place}.{k}") for k, v in value.items()}
@@ -62,6 +64,10 @@ def tidy(value: Any, kind: Any, folder: Path, place: str = "") -> Any:
     elif kind is str and isinstance(value, bool | int | float):
         return str(value).lower()
     return value
+
+
+def _samples(paths: list[str], folder: Path) -> list[str]:
+    return [str(file) for path in paths for file in sample_files.at(folder / user_path(path))]
 
 
 def _fits(value: Any, kind: Any) -> bool:

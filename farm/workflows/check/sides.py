@@ -54,10 +54,13 @@ def is_model(path: Path) -> bool:
 
 
 def named_alike(suite: Suite, other: Suite) -> Suite:
-    """One model against one other is one case, whatever the two files are called."""
-    if not len(suite.models) == len(other.models) == 1:
-        return suite
-    return replace(suite, models=(replace(suite.models[0], name=other.models[0].name),))
+    """Two models, or the like members of two bundles, pair up whatever the files are called."""
+    if len(suite.models) == len(other.models) == 1:
+        return replace(suite, models=(replace(suite.models[0], name=other.models[0].name),))
+    members = {model.name.partition("/")[2]: model.name for model in other.models}
+    members.pop("", None)
+    models = (replace(m, name=members.get(m.name.partition("/")[2], m.name)) for m in suite.models)
+    return replace(suite, models=tuple(models))
 
 
 def _for_side(overrides: Overrides, runtime: str | None, runners: tuple[str, ...]) -> Overrides:

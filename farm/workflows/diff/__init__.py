@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from farm.measuring import judging
-from farm.models import calibration, workloads
+from farm.models import bundles, calibration, workloads
 from farm.models.description import describe
 from farm.models.inputs import tensor_files, with_shapes
 from farm.records.accuracy import OutputRule, Task
@@ -56,7 +56,7 @@ class Diff:
 def judge(dump: Dump) -> Diff:
     """Stores nothing. Raises UsageError for files that do not fit the model."""
     delegate = _delegate(dump.delegate)
-    file = File.at(dump.model)
+    file = bundles.one_model(dump.model)
     signature, inputs = _read_inputs(file, dump)
     workload = workloads.of_samples(file, signature.key, inputs)
     outputs = _read_outputs(dump, signature, workload)
