@@ -22,6 +22,10 @@ NO_RESPONSE = (
     "The outputs agree, but none of them responds to the input by more than its noise, so a "
     "broken kernel could agree too. Give real inputs that the model tells apart."
 )
+CONSTANT = (
+    "The model gives the same outputs for every input, on the desktop too, so agreement proves "
+    "nothing. Check how it was trained and converted, or give real inputs that it tells apart."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +96,9 @@ def judge(standard: Standard, samples: Sequence[Sample]) -> Accuracy:
     accuracy = _summary(judged, len(samples))
     exact = all(one.ratio == 0 for one in judged)
     if accuracy.verdict == "match" and not _responds(standard, names, exact):
-        return replace(accuracy, verdict="inconclusive", message=NO_RESPONSE)
+        constant = _is_constant(standard.calibration, names)
+        message = CONSTANT if constant else NO_RESPONSE
+        return replace(accuracy, verdict="inconclusive", message=message, constant=constant)
     return accuracy
 
 
@@ -207,6 +213,14 @@ def _responds(standard: Standard, names: Sequence[str], exact: bool) -> bool:
             if _differs(ours[name], theirs.get(name), envelope, exact):
                 return True
     return False
+
+
+def _is_constant(calibration: Calibration, names: Sequence[str]) -> bool:
+    first, *others = calibration.centre
+    ours = _aligned(first, first)
+    contrasts = calibration.contrasts() if calibration.contrasts else ()
+    theirs = (_aligned(first, other) for other in chain(others, contrasts))
+    return all(identical(ours[name], other[name]) for other in theirs for name in names)
 
 
 def _differs(own: Tensor, other: Tensor | None, envelope: Envelope, exact: bool) -> bool:

@@ -71,3 +71,5 @@ class Accuracy:
     # The worst error as a share of its calibrated tolerance. Unlike the error itself, it can be
     # followed from night to night across retrained models.
     error_ratio: float | None = None
+    # The verdict is inconclusive because the desktop's own outputs are the same for every input.
+    constant: bool = False

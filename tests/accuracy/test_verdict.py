@@ -193,7 +193,7 @@ def test_a_shape_that_rounding_changes_on_the_desktop_proves_nothing():
 def test_outputs_that_no_input_moves_are_inconclusive_unless_wrong():
     held = standard([sample(values(8))] * 3)
     found = verdict.judge(held, held.reference)
-    assert (found.verdict, found.message) == ("inconclusive", verdict.NO_RESPONSE)
+    assert (found.verdict, found.constant) == ("inconclusive", True)
     assert verdict.judge(held, [sample(values(8) + 1)] * 3).verdict == "mismatch"
 
 
