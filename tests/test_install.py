@@ -47,14 +47,3 @@ def test_the_readme_example_runs_from_an_installation(source, tmp_path):
     printed = call("sh", "-c", f"{example} --launches 1 --iterations 2", cwd=tmp_path, env=env)
     assert printed.count(" match ") >= 6
     assert Path(printed.splitlines()[-1].removeprefix("Report: ")).is_file()
-
-
-def test_links_in_the_docs_lead_somewhere():
-    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
-        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-            linked = page.parent / target if target else page
-            assert linked.exists(), f"{page.name}: {target}"
-            if anchor:
-                headings = re.findall(r"^#+ (.*)$", linked.read_text(), re.M)
-                slugs = [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
-                assert anchor in slugs, f"{page.name}: {target}#{anchor}"

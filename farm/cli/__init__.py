@@ -6,30 +6,18 @@ from typing import Any
 import click
 
 from farm.cli import wildcards
+from farm.cli.catalogue import COMMANDS, JOBS
 from farm.records.errors import FarmError, nearest
 
-# The summaries stand here so that `farm --help` imports none of the modules.
-COMMANDS = {
-    "run": "Measure models, check their outputs, store and report.",
-    "check": "Gate a change: compare HEAD with BASE on the same devices.",
-    "devices": "List the attached phones; take one out of service or put it back.",
-    "doctor": "Find what is wrong with the set-up, and how to mend it.",
-    "inspect": "Show what an app must know to call a model.",
-    "diff": "Judge the outputs that an app produced.",
-    "explain": "Find the operator at which a delegate goes wrong.",
-    "changes": "List the steps in the nightly history.",
-    "accept": "Make an incident's new level the baseline.",
-    "bisect": "Find the first bad build.",
-    "report": "Rebuild a report, compare two runs, or write a site.",
-    "import": "Read earlier history from CSV files or benchmark logs.",
-    "export": "Write results as CSV or JSON.",
-    "prune": "Drop old tensors and files.",
-    "upgrade": "Migrate the database to this release.",
-    "submit": "Queue a nightly run or a check for the workers.",
-    "worker": "Serve this host's phones from the queue.",
-    "queue": "Show the queue and the workers.",
-    "cancel": "Cancel a queued run.",
-}
+
+def _add_examples(command: click.Command, path: str, examples: tuple[str, ...]) -> None:
+    """Ends the help of a command, and of its subcommands, with the examples that call it."""
+    lines = [f"  {example}" for example in examples if f"{example} ".startswith(f"{path} ")]
+    # Click does not wrap a paragraph that begins with \b.
+    command.epilog = "\n".join(["\b", "Examples:" if lines[1:] else "Example:", *lines])
+    if isinstance(command, click.Group):
+        for name, subcommand in command.commands.items():
+            _add_examples(subcommand, f"{path} {name}", examples)
 
 
 class _Farm(click.Group):
@@ -41,6 +29,7 @@ class _Farm(click.Group):
             ctx.fail(f"There is no command {cmd_name!r}. {nearest(cmd_name, COMMANDS)}")
         module = import_module(f"{__name__}.{'import_' if cmd_name == 'import' else cmd_name}")
         command: click.Command = module.command
+        _add_examples(command, f"farm {cmd_name}", COMMANDS[cmd_name].examples)
         return command
 
     def resolve_command(
@@ -49,8 +38,10 @@ class _Farm(click.Group):
         return super().resolve_command(ctx, wildcards.repeat_options(args))
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl(list(COMMANDS.items()))
+        width = max(map(len, COMMANDS))
+        for job, commands in JOBS.items():
+            with formatter.section(job):
+                formatter.write_dl([(n.ljust(width), c.summary) for n, c in commands.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

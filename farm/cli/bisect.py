@@ -52,11 +52,6 @@ def command(
 
     List the builds oldest first; the first must be good. With --git, BUILD is the one path that
     each commit has, or that --build makes.
-
-    \b
-      farm bisect v1.tflite v2.tflite v3.tflite v4.tflite
-      farm bisect litert:1.2.0 litert:1.3.0 litert:1.4.1 --model net.tflite
-      farm bisect --git v1.4..HEAD --build 'python export.py' out/net.tflite
     """
     from farm.cli.live import live
     from farm.cli.output import Output

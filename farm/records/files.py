@@ -22,7 +22,7 @@ def cache_dir(part: str) -> Path:
 
 
 def data_dir(name: str) -> Path:
-    """The `reports` or `alembic` folder: inside an installed package, beside a checked-out one."""
+    """A shipped folder, such as `reports`: inside an installed package, or beside a checkout's."""
     package = Path(__file__).resolve().parents[1]
     installed = package / "_data" / name
     return installed if installed.is_dir() else package.parent / name

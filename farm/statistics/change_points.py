@@ -2,7 +2,7 @@
 
 Work is done on logarithms, so that noise and steps are ratios. Cuts are proposed generously, then
 the least convincing is removed until each one left stands out from the series' own noise.
-docs/history.md has the reasoning and the measured rates.
+docs/methods/history.md has the reasoning, and docs/figures.md the measured rates.
 """
 
 import math

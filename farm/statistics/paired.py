@@ -2,7 +2,7 @@
 
 The two mistakes have a guard each. A slowdown is missed only if the change's interval lies wholly
 below the threshold. An alarm needs evidence that chance gives, in any case of a PR and at any
-point of the sampling, at most `FALSE_ALARM_RATE` of the time. docs/check.md has the method.
+point of the sampling, at most `FALSE_ALARM_RATE` of the time. See docs/methods/gate.md.
 """
 
 import math
