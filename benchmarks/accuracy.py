@@ -16,7 +16,7 @@ from farm.accuracy import figures
 from farm.accuracy.values import comparable, is_discrete, real
 from farm.accuracy.verdict import NO_RESPONSE
 from farm.measuring import judging
-from farm.models import calibration, workloads
+from farm.models import calibration, formats, workloads
 from farm.records.delegates import BUILT_IN
 from farm.records.files import cache_dir
 
@@ -113,7 +113,7 @@ def judge_source(tally, model, workload, source, measured, more):
         tally.judge("healthy, one sample", source.name, model.name, lone, terms, outputs[-1:])
     if source.name not in FAULTY:
         return
-    kernels = "xnnpack-fp16" if terms.fp16 else terms.kernels[0]
+    kernels = "xnnpack-fp16" if terms.fp16 else formats.named("tflite").kernels_like(terms.kind)[0]
     groups = {
         "faults": accuracy_faults.standard,
         **({"subtle faults": accuracy_faults.subtle} if more else {}),

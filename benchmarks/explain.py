@@ -19,7 +19,7 @@ from farm import devices
 from farm.measuring import planning
 from farm.measuring.held_device import HeldDevice
 from farm.models.tflite import flatbuffer
-from farm.models.tflite.cutting import Cutter
+from farm.models.tflite.cutting import TfliteCutter
 from farm.records.delegates import BUILT_IN
 from farm.records.files import File
 from farm.records.models import Model
@@ -49,7 +49,7 @@ def own_models():
 
 def wrong_operator(model, random):
     """The model, the delegate, and the operator that it computes wrongly."""
-    index = int(random.choice(Cutter(model.path, 0).operators))
+    index = int(random.choice(TfliteCutter(model.path, 0).operators))
     loaded = flatbuffer.load(model.path)
     graph = loaded.subgraphs[0]
     tensor = graph.operators[index].outputs[0]

@@ -1,7 +1,6 @@
 """`farm inspect`."""
 
 from collections import Counter
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -68,13 +67,13 @@ def command(
 
 
 def _code(file: "File", found: "list[Inspection]") -> str:
-    from farm.models.description import describe
-    from farm.models.tflite import kotlin
+    from farm.models import formats
+    from farm.records.errors import UsageError
 
-    if (description := describe(file)).format == "tflite":
-        return kotlin.code(found)
-    pytorch = import_module("farm.models.pytorch")
-    return "\n\n".join(pytorch.code(description, one.signature, file.name) for one in found)
+    model_format = formats.of(file)
+    if (code := model_format.snippet(file, found)) is None:
+        raise UsageError(f"farm has no code for {model_format.name} models. Leave out --code.")
+    return code
 
 
 def _document(file: "File", found: "list[Inspection]") -> dict[str, Any]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from farm.accuracy import tasks, verdict, written
 from farm.accuracy.outputs import SEVERITY
 from farm.accuracy.verdict import Standard
-from farm.models import calibration
+from farm.models import calibration, formats
 from farm.models.description import describe
 from farm.records.accuracy import Accuracy, OutputRule, Task
 from farm.records.cases import Case
@@ -15,7 +15,7 @@ from farm.records.delegates import Delegate, Delegation
 from farm.records.errors import UsageError, nearest
 from farm.records.launches import Measurement
 from farm.records.models import Workload
-from farm.records.references import Kernels, Reference
+from farm.records.references import Reference
 from farm.records.tensors import Sample
 
 # The desktop has no twin of a vendor's kernels, which may round more often than its own do.
@@ -40,13 +40,6 @@ class Terms:
     @property
     def foreign(self) -> bool:
         return self.kind not in ("cpu", "xnnpack")
-
-    @property
-    def kernels(self) -> tuple[Kernels, ...]:
-        """The desktop's, the likeliest twin first."""
-        if self.kind == "cpu":
-            return ("builtin", "xnnpack", "reference")
-        return ("xnnpack", "builtin", "reference")
 
 
 def terms_of(delegate: Delegate, workload: Workload, ran: Delegation | None = None) -> Terms:
@@ -110,13 +103,14 @@ def _against_nearest(
 ) -> tuple[Accuracy, Reference]:
     """Like with like. Only doubt pays for the slow kernels, and for trying mishandled inputs."""
     margin = _FOREIGN_MARGIN if terms.foreign else 1.0
-    calibrated, twin = desktop.calibration, next(desktop.references(terms.kernels))
+    kernels = formats.of(desktop.workload.model).kernels_like(terms.kind)
+    calibrated, twin = desktop.calibration, next(desktop.references(kernels))
     standard = Standard(twin.outputs, calibrated, margin, terms.rules)
     accuracy = verdict.judge(standard, outputs)
     if accuracy.error_ratio == 0 or (accuracy.verdict == "match" and not desktop.quantised):
         return accuracy, twin
     closest = min(
-        desktop.references(terms.kernels),
+        desktop.references(kernels),
         key=lambda run: verdict.distance(calibrated, run.outputs, outputs),
     )
     mistakes = tuple(desktop.mistakes())

@@ -6,27 +6,21 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from itertools import product
 
-from farm.models import workloads
+from cachetools import LRUCache, cached
+
+from farm import runners
+from farm.models import formats, workloads
 from farm.models.description import describe
 from farm.records.cases import Case, CaseKey
 from farm.records.delegates import Delegate
-from farm.records.descriptions import Format
 from farm.records.devices import DeviceInfo
 from farm.records.errors import ModelError, UsageError, nearest
 from farm.records.files import File
 from farm.records.models import InputSet, Model, Workload
-from farm.records.runtimes import Runner, RunnerKind, Runtime, RuntimeChoice
+from farm.records.runtimes import Runner, Runtime, RuntimeChoice
 from farm.records.suites import Suite
-from farm.runners import adapter, runtimes
 
-_USUAL_RUNNER: dict[Format, RunnerKind] = {
-    "tflite": "farm",
-    "pte": "executor_runner",
-    "ptl": "speed_benchmark_torch",
-}
 _KEPT_WORKLOADS_BYTES = 100 << 20
-_workloads: dict[str, tuple[Workload, int]] = {}
-_workloads_lock = threading.Lock()
 
 
 def plan(suite: Suite, devices: Sequence[DeviceInfo], lenient: bool = False) -> list[Case]:
@@ -59,17 +53,20 @@ def matches(pattern: str, text: str) -> bool:
     return fnmatchcase(text.casefold(), pattern.casefold().replace("[", "[[]"))
 
 
+def _kept_bytes(made: Workload) -> int:
+    """A workload counts as the whole cache at most, so that the latest is always kept."""
+    size = sum(tensor.data.nbytes for sample in made.call.samples for tensor in sample)
+    return min(size, _KEPT_WORKLOADS_BYTES)
+
+
+@cached(
+    LRUCache(_KEPT_WORKLOADS_BYTES, getsizeof=_kept_bytes),
+    key=lambda *arguments: repr(arguments),
+    condition=threading.Condition(),
+)
 def _workload(model: Model, signature: str, inputs: InputSet) -> Workload:
     """All the phones and delegates share one copy of a model's inputs."""
-    key = repr((model, signature, inputs))
-    with _workloads_lock:
-        if key not in _workloads:
-            made = workloads.workload(model, signature, inputs)
-            while sum(size for _, size in _workloads.values()) > _KEPT_WORKLOADS_BYTES:
-                del _workloads[next(iter(_workloads))]
-            tensors = (tensor for sample in made.call.samples for tensor in sample)
-            _workloads[key] = made, sum(tensor.data.nbytes for tensor in tensors)
-        return _workloads[key][0]
+    return workloads.workload(model, signature, inputs)
 
 
 class _Planner:
@@ -77,7 +74,7 @@ class _Planner:
         self.suite = suite
         self.problems: dict[str, str] = {}
         self.calls: dict[str, Sequence[str]] = {}
-        self.formats: dict[str, Format] = {}
+        self.formats: dict[str, str] = {}
         self.runtimes: dict[tuple[object, ...], Runtime] = {}
         for model in suite.models:
             try:
@@ -93,9 +90,9 @@ class _Planner:
             self._check_rule(name, [model for model in models if name in model.outputs])
 
     def _check_rule(self, name: str, models: Sequence[Model]) -> None:
-        """A PyTorch model can return leaves that its file does not declare."""
-        if any(self.formats.get(model.name) != "tflite" for model in models):
-            return
+        for model in models:
+            if model.name in self.problems or not formats.of(model.path).declares_outputs:
+                return
         known = [one for model in models for one in describe(model.path).output_names]
         if name not in known:
             raise UsageError(f"{models[0].name} has no output {name!r}. {nearest(name, known)}")
@@ -111,9 +108,11 @@ class _Planner:
         if device.platform is None:
             problem = f"{device.serial} is neither arm64 nor x86_64, so no runner fits it."
         for runner in self._runners(model):
-            program = adapter(runner.kind)
-            names = model.delegates or self.suite.delegates or program.DELEGATES
-            choices = self.suite.runtimes if program.NEEDS_RUNTIME else (RuntimeChoice(),)
+            program = runners.adapter(runner.kind)
+            offered, finder = program.ABILITIES.formats, program.ABILITIES.runtimes
+            usual = offered.get(self.formats.get(model.name, ""), next(iter(offered.values())))
+            names = model.delegates or self.suite.delegates or usual
+            choices = self._choices(finder, model, device)
             calls = self.calls.get(model.name, ("",))
             for call, inputs, choice, name in product(calls, model.inputs, choices, names):
                 conditions = self.suite.steady.conditions
@@ -134,36 +133,64 @@ class _Planner:
                     continue
                 if file := _chips_own(delegate, model, device):
                     case = replace(case, model=replace(model, path=file), source=model.path)
-                if program.NEEDS_RUNTIME:
-                    case = replace(case, runtime=self._runtime(choice, device, delegate, model))
+                if finder:
+                    runtime = self._runtime(finder, choice, device, delegate, model)
+                    case = replace(case, runtime=runtime)
                 program.binary(case, device)
                 yield case
 
     def _runners(self, model: Model) -> list[Runner]:
-        kind = self.formats.get(model.name, "tflite")
-        fitting = [runner for runner in self.suite.runners if kind == adapter(runner.kind).FORMAT]
+        usual = runners.usual_for(self.formats.get(model.name))
+        kind = self.formats.get(model.name) or next(iter(runners.abilities(usual).formats))
+        fitting = [one for one in self.suite.runners if kind in runners.abilities(one.kind).formats]
         if self.suite.runners and not fitting and model.name not in self.problems:
             self._refuse_idle_runner()
-        return fitting or [Runner(_USUAL_RUNNER[kind])]
+        return fitting or [Runner(usual)]
 
     def _refuse_idle_runner(self) -> None:
         """Measuring with ours, where the user named a runner that fits nothing, would mislead."""
         for runner in self.suite.runners:
-            if (wanted := adapter(runner.kind).FORMAT) not in self.formats.values():
+            wanted = runners.abilities(runner.kind).formats
+            if not wanted.keys() & set(self.formats.values()):
                 raise UsageError(
-                    f"{runner.kind} runs .{wanted} models, and there is none here. "
-                    "Name the runner that fits, or none."
+                    f"{runner.kind} runs {' and '.join(f'.{name}' for name in wanted)} models, "
+                    "and there is none here. Name the runner that fits, or none."
                 )
 
+    def _choices(
+        self, finder: runners.RuntimeFinder | None, model: Model, device: DeviceInfo
+    ) -> Sequence[RuntimeChoice]:
+        """The suite's runtimes that are for the model's format or, without any, the default."""
+        if finder is None:
+            return (RuntimeChoice(),)
+        platform, own = device.platform, self.formats.get(model.name)
+        if platform is None or own is None:
+            return self.suite.runtimes
+        for choice in self.suite.runtimes:
+            served = {f for f in set(self.formats.values()) if finder.serves(choice, f, platform)}
+            if not served:
+                raise UsageError(
+                    f"The runtime {choice.source} runs none of these models, such as "
+                    f"{model.path.name}. Name a runtime for their format, or none."
+                )
+        fitting = [one for one in self.suite.runtimes if finder.serves(one, own, platform)]
+        return fitting or (RuntimeChoice(),)
+
     def _runtime(
-        self, choice: RuntimeChoice, device: DeviceInfo, delegate: Delegate, model: Model
+        self,
+        finder: runners.RuntimeFinder,
+        choice: RuntimeChoice,
+        device: DeviceInfo,
+        delegate: Delegate,
+        model: Model,
     ) -> Runtime:
-        """With the libraries that this case needs and no more, so that its hash is its own."""
+        """The libraries that this case needs and no more, so that their hash is its own."""
         assert device.platform
-        flex = any(one.flex for one in describe(model.path).signatures)
-        key = (choice, device.platform, delegate.kind, flex)
+        description = describe(model.path)
+        needs = (description.format, any(one.flex for one in description.signatures))
+        key = (choice, device.platform, delegate.kind, needs)
         if key not in self.runtimes:
-            self.runtimes[key] = runtimes.resolve(choice, device.platform, [delegate], flex)
+            self.runtimes[key] = finder.find(choice, device.platform, delegate, description)
         return self.runtimes[key]
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from farm.devices import Cancelled
 from farm.measuring import expectations, judging, planning
 from farm.measuring.held_device import HeldDevice
+from farm.models import formats
 from farm.records.cases import Case
 from farm.records.errors import FarmError, StoreError, Unsteady
 from farm.records.launches import Launch, LaunchKind, Measurement
@@ -56,11 +57,8 @@ class Trial:
         if launch := self._launch("accuracy"):
             self._accuracy = launch.measurement
         wanted = profile and self.held.suite.measure.profile
-        if (
-            wanted
-            and adapter(self.case.runner.kind).PROFILES
-            and (launch := self._launch("profiled"))
-        ):
+        offered = "profiled" in adapter(self.case.runner.kind).ABILITIES.launches
+        if wanted and offered and (launch := self._launch("profiled")):
             self._profiled = launch.measurement
 
     def time(self) -> Launch | None:
@@ -210,6 +208,7 @@ class Trial:
         )
         specs = tuple(tensor.spec for tensor in self.outputs[0]) if self.outputs else ()
         phone, notes = self._device, result.notes
+        notes += formats.of(self._workload.model).reference_notes(self._workload)
         if judgement.accuracy.verdict == "mismatch" and not phone.is_host:
             notes += (f"Seen on {phone.model}, chip {phone.chip}, build {phone.build}.",)
         return replace(result, accuracy=judgement.accuracy, outputs=specs, notes=notes)

@@ -1,90 +1,118 @@
-"""Tells a model's format from its content, and says what to do with one that we cannot run."""
+"""The table of model formats, and what each of them provides."""
 
-import zipfile
-from pathlib import PurePath
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, Protocol
 
-from farm.records.descriptions import Format
-from farm.records.errors import ModelError
+from farm.models import foreign
+from farm.records.descriptions import Description, Signature
 from farm.records.files import File
+from farm.records.models import Workload
+from farm.records.references import Kernels, Reference
 
-_FROM_TORCH = (
-    "Load it into its nn.Module, then convert it to .tflite with litert-torch "
-    "(litert_torch.convert(module.eval(), inputs).export('model.tflite')), or to .pte with "
-    "torch.export and ExecuTorch."
-)
-_FROM_KERAS = "Convert it with tf.lite.TFLiteConverter.from_keras_model(model).convert()."
-_FOREIGN = {
-    "torch": f"a PyTorch checkpoint, which phones cannot run. {_FROM_TORCH}",
-    "torchscript": (
-        "a TorchScript model for the desktop. Convert it to .ptl with "
-        "torch.jit.load(path)._save_for_lite_interpreter('model.ptl'), or export the original "
-        "module to .pte with ExecuTorch, or to .tflite with litert-torch."
-    ),
-    "onnx": "an ONNX model. Convert it to .tflite with onnx2tf: onnx2tf -i model.onnx.",
-    "hdf5": f"a Keras HDF5 model. {_FROM_KERAS}",
-    "keras": f"a Keras model. {_FROM_KERAS}",
-    "graph": (
-        "a TensorFlow graph. Convert its folder with "
-        "tf.lite.TFLiteConverter.from_saved_model(folder).convert()."
-    ),
-    "bundle": "an archive that holds .tflite models. Unzip it, and give one of those.",
-    "lfs": "a Git LFS pointer, not the model. Fetch the model with `git lfs pull`.",
-    "page": "a web page, not the model. Download the raw file instead.",
+if TYPE_CHECKING:
+    from farm.accuracy.envelope import Nature
+    from farm.models.inspection import Inspection
+
+# Each format's name, and the package under farm.models whose `FORMATS` has it.
+_PACKAGES = {
+    "tflite": "tflite",
+    "pte": "pytorch",
+    "ptl": "pytorch",
 }
-_BY_SUFFIX = {
-    ".pt": "torch",
-    ".pth": "torch",
-    ".ckpt": "torch",
-    ".safetensors": "torch",
-    ".onnx": "onnx",
-    ".h5": "hdf5",
-    ".hdf5": "hdf5",
-    ".keras": "keras",
-    ".pb": "graph",
-}
-_BY_START = {
-    b"version https://git-lfs": "lfs",
-    b"\x89hdf": "hdf5",
-    b"<!doctype html": "page",
-    b"<html": "page",
-}
-_BY_MEMBER = {
-    "bytecode.pkl": "ptl",
-    "constants.pkl": "torchscript",
-    "data.pkl": "torch",
-    "model.weights.h5": "keras",
-    ".tflite": "bundle",
-}
+_HEAD_BYTES = 64
 
 
-def of(file: File) -> Format:
-    """Raises ModelError, saying what the file is instead, if it is none of ours."""
-    with file.path.open("rb") as stream:
-        head = stream.read(64)
-    if not head:
-        raise ModelError(f"{file.name} is empty. Copy or convert the model again.")
-    if head[4:8] == b"TFL3":
-        return "tflite"
-    if head[4:6] == b"ET" and head[6:8].isdigit():
-        return "pte"
-    kind = _archive_kind(file) if head.startswith(b"PK") else None
-    if kind == "ptl":
-        return "ptl"
-    start = head.lstrip().lower()
-    kind = kind or next((k for magic, k in _BY_START.items() if start.startswith(magic)), None)
-    if kind := kind or _BY_SUFFIX.get(PurePath(file.name).suffix.lower()):
-        raise ModelError(f"{file.name} is {_FOREIGN[kind]}")
-    raise ModelError(
-        f"{file.name} is not a TFLite model (it lacks the TFL3 mark), nor a whole .pte or .ptl "
-        "one. Check that it is the converter's output, and is not compressed, encrypted or cut off."
-    )
+class Cutter(Protocol):
+    """Cuts runs of operators out of a graph. Operators are indices, and tensors any hashable."""
+
+    operators: list[int]  # those that compute something, in the order in which they run
+
+    @property
+    def graph_inputs(self) -> list[Any]:
+        """The graph's input tensors, indexed by `Port.position`."""
+
+    def type_of(self, operator: int) -> str: ...
+
+    def inputs(self, window: Sequence[int]) -> list[Any]:
+        """The tensors that these operators read, and that something else must supply."""
+
+    def outputs(self, window: Sequence[int]) -> list[Any]:
+        """The tensors that these operators make, and that are used after them."""
+
+    def cut(
+        self, window: Sequence[int], shapes: Mapping[Any, Sequence[int]], outputs: Sequence[Any]
+    ) -> bytes:
+        """A model whose inputs are the keys of `shapes`, in which -1 is a dynamic axis."""
 
 
-def _archive_kind(file: File) -> str | None:
-    try:
-        with zipfile.ZipFile(file.path) as archive:
-            names = archive.namelist()
-    except (zipfile.BadZipFile, NotImplementedError, ValueError):
+class ModelFormat(ABC):
+    """One kind of model file. Heavy libraries are imported inside the methods that need them."""
+
+    name: str
+    suffixes: tuple[str, ...]  # by which a folder's models are found; the first is the usual one
+    kernel_sets: tuple[Kernels, ...]  # the desktop's ways to compute it exactly, fastest first
+    fp16_kernels: Kernels | None = None
+    declares_outputs = True  # false if a call can return outputs that the file does not list
+
+    @abstractmethod
+    def recognises(self, file: File, head: bytes) -> bool:
+        """Whether the file is meant to be of this format. `head` holds its first bytes."""
+
+    @abstractmethod
+    def describe(self, file: File) -> Description:
+        """Raises ModelError if the file is damaged, or needs a package that is not installed."""
+
+    @abstractmethod
+    def interpreter(self, workload: Workload) -> str:
+        """The packages and versions on which the workload's references depend."""
+
+    @abstractmethod
+    def reference(self, workload: Workload, kernels: Kernels, timeout_s: float) -> Reference:
+        """Computes the desktop's outputs in a child process. A bad model gives a `failure`."""
+
+    def reference_notes(self, workload: Workload) -> tuple[str, ...]:
+        """What a result must say about how its reference was computed."""
+        return ()
+
+    def kernels_like(self, delegate_kind: str) -> tuple[Kernels, ...]:
+        """The kernel sets, starting with the one that computes most like this delegate."""
+        return self.kernel_sets
+
+    def output_noise(self, workload: Workload) -> "dict[str, Nature]":
+        """What the graph says about the noise of each output, by the output's name."""
+        return {}
+
+    def float_twin(self, file: File) -> File | None:
+        """The model with its quantised weights in float, if an accelerator may run it so."""
         return None
-    matches = (kind for end, kind in _BY_MEMBER.items() if any(n.endswith(end) for n in names))
-    return next(matches, None)
+
+    def cutter(self, file: File, signature: Signature) -> Cutter | None:
+        """None if the model cannot be cut, so that `farm explain` cannot search it."""
+        return None
+
+    def snippet(self, file: File, inspections: "Sequence[Inspection]") -> str | None:
+        """Code that calls the model from an app, for `farm inspect --code`."""
+        return None
+
+
+def named(name: str) -> ModelFormat:
+    offered: Sequence[ModelFormat] = import_module(f"farm.models.{_PACKAGES[name]}").FORMATS
+    return next(one for one in offered if one.name == name)
+
+
+def suffixes() -> tuple[str, ...]:
+    return tuple(suffix for name in _PACKAGES for suffix in named(name).suffixes)
+
+
+@lru_cache(maxsize=512)
+def of(file: File) -> ModelFormat:
+    """The file's format, by its content. Raises ModelError, saying what the file is instead."""
+    with file.path.open("rb") as stream:
+        head = stream.read(_HEAD_BYTES)
+    for model_format in map(named, _PACKAGES):
+        if model_format.recognises(file, head):
+            return model_format
+    raise foreign.refusal(file, head, [named(name).suffixes[0] for name in _PACKAGES])

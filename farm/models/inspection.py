@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from farm.models import reference, workloads
+from farm.models import formats, reference, workloads
 from farm.models.description import describe
 from farm.records.descriptions import Port, Signature, size_bytes
 from farm.records.errors import UsageError
@@ -93,9 +93,10 @@ def _inspect(model: Model, signature: Signature, inputs: InputSet) -> Inspection
             raise
         ports = _seen(signature.inputs, ()), _seen(signature.outputs, ())
         return Inspection(signature, *ports, str(error))
-    found = reference.run(workload, "xnnpack", timeout_s=_TIMEOUT_S)
-    if found.failure and "did not finish" not in found.failure:
-        plain = reference.run(workload, "builtin", timeout_s=_TIMEOUT_S)
+    fastest, *others = formats.of(model.path).kernel_sets
+    found = reference.run(workload, fastest, timeout_s=_TIMEOUT_S)
+    if found.failure and others and not found.timed_out:
+        plain = reference.run(workload, others[0], timeout_s=_TIMEOUT_S)
         found = found if plain.failure else plain
     outputs = signature.outputs
     if found.outputs and not outputs:  # a format that declares none

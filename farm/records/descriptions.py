@@ -9,7 +9,6 @@ import numpy as np
 from farm.records.errors import UsageError, nearest
 from farm.records.tensors import TensorSpec
 
-Format = Literal["tflite", "pte", "ptl"]
 Role = Literal["data", "index", "position", "length", "mask", "additive-mask", "fixed", "path"]
 
 
@@ -75,7 +74,7 @@ class Signature:
 
 @dataclass(frozen=True)
 class Description:
-    format: Format
+    format: str  # its name in the table of formats
     signatures: tuple[Signature, ...]
     asks_fp16: bool = False  # its metadata lets XNNPACK compute in fp16 where the CPU has it
 

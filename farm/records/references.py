@@ -1,11 +1,10 @@
 """References: the desktop's outputs."""
 
 from dataclasses import dataclass, field
-from typing import Literal
 
 from farm.records.tensors import Sample
 
-Kernels = Literal["reference", "builtin", "xnnpack", "xnnpack-fp16"]
+Kernels = str  # the name of one of a format's ways to compute a model, such as TFLite's `xnnpack`
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,3 +15,4 @@ class Reference:
     outputs: tuple[Sample, ...] = ()
     failure: str = ""
     collected: dict[str, bytes] = field(default_factory=dict)
+    timed_out: bool = False

@@ -13,12 +13,9 @@ from farm.records.files import File
 from farm.records.launches import LaunchKind, Measurement, Sizing
 from farm.records.models import Workload
 from farm.records.tensors import Sample, Tensor, TensorSpec
-from farm.runners import endings, programs
+from farm.runners import Abilities, endings, programs
 
-FORMAT = "pte"
-NEEDS_RUNTIME = False
-PROFILES = False
-DELEGATES = ("cpu",)
+ABILITIES = Abilities({"pte": ("cpu",)})
 
 _ORIGIN = (
     "Build the CMake target executor_runner in github.com/pytorch/executorch, with "

@@ -99,7 +99,7 @@ def command(
 
 def expected(case: Case, workload: Workload) -> Reference:
     """The desktop's outputs, for their names, types and shapes, which these programs leave out."""
-    return reference.run(replace(workload, model=case.source or workload.model), "xnnpack")
+    return reference.run(replace(workload, model=case.source or workload.model))
 
 
 def _script(program: str, processes: Sequence[Process], device: DeviceInfo) -> str:

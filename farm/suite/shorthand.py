@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from farm.models import bundles
+from farm.models import bundles, formats
 from farm.records.delegates import BUILT_IN
 from farm.records.errors import UsageError, nearest
 from farm.records.files import user_path
 from farm.suite.spelling import as_list, keys, matches
 
-MODEL_SUFFIXES = (".tflite", ".lite", ".pte", ".ptl", bundles.SUFFIX)
+MODEL_SUFFIXES = (*formats.suffixes(), bundles.SUFFIX)
 _RUNTIME_NAME = re.compile(r"[A-Za-z][\w-]*:[^/]*")
 _SINGULAR = ("model", "delegate", "device", "runtime", "runner")
 

@@ -4,7 +4,7 @@ import pytest
 from farm.models import reference, workloads
 from farm.models.description import describe
 from farm.models.tflite import flatbuffer
-from farm.models.tflite.cutting import Cutter
+from farm.models.tflite.cutting import TfliteCutter
 from farm.records.files import File
 from farm.records.models import InputSet, Model
 from farm.records.tensors import Tensor
@@ -15,7 +15,7 @@ def in_pieces(model, key, size):
     """Runs the model as consecutive cuts, each fed by those before it, and as a whole."""
     whole = workloads.workload(model, key, InputSet(samples=1))
     signature = describe(model.path).signature(key)
-    cutter = Cutter(model.path, signature.subgraph)
+    cutter = TfliteCutter(model.path, signature.subgraph)
     given = zip(signature.inputs, whole.call.samples[0], strict=True)
     values = {cutter.graph_inputs[port.position]: tensor.data for port, tensor in given}
     for start in range(0, len(cutter.operators), size):
@@ -61,7 +61,7 @@ def test_so_do_the_pieces_of_public_models(test_data, name):
 
 def test_a_cut_has_only_its_own_weights_and_leaves_the_model_as_it_was():
     content = builders.conv_net(depth=6)
-    cutter = Cutter(File.of("m", content), 0)
+    cutter = TfliteCutter(File.of("m", content), 0)
     arguments = ([2], dict.fromkeys(cutter.inputs([2])), cutter.outputs([2]))
     cut = cutter.cut(*arguments)
     assert len(cut) < len(content) / 8

@@ -86,7 +86,7 @@ def test_the_cache_answers_without_the_model_and_mends_itself(make, tmp_path, mo
         return [(t.spec, t.to_bytes()) for s in reference.run(made, "builtin").outputs for t in s]
 
     computed = content()
-    (entry,) = cache_dir("references").iterdir()
+    (entry,) = cache_dir("computed").rglob("*.val")
     entry.write_bytes(entry.read_bytes()[:-3])
     assert content() == computed != []
     made.model.path.write_bytes(b"")
@@ -144,7 +144,7 @@ def test_children_die_with_a_killed_parent(tmp_path):
         [sys.executable, "-c", script], env={**os.environ, "TMPDIR": str(tmp_path)}
     )
     try:
-        eventually(lambda: len(descendants(parent.pid)) == 2)
+        eventually(lambda: len(descendants(parent.pid)) == 3)
         children = descendants(parent.pid)
     finally:
         parent.kill()
@@ -196,4 +196,6 @@ def test_tflite_runtime_is_the_reference_where_its_extra_is_installed(tmp_path):
     assert [result["accuracy"] for result in results] == ["match"] * 6
     with Store.open(str(tmp_path / ".farm" / "farm.db")) as store:
         used = {result.accuracy.reference.split(",")[0] for result in stored.of_run(store, 1)}
+        notes = {note for result in stored.of_run(store, 1) for note in result.notes}
     assert used == {"tflite-runtime 2.14.0"}
+    assert any("because that package is installed" in note for note in notes)

@@ -1,23 +1,18 @@
 """Measures on the desktop how far a workload's healthy outputs spread, and caches that."""
 
-import hashlib
-import pickle
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
-
-from filelock import FileLock
 
 from farm.accuracy import ssd
 from farm.accuracy.envelope import Envelope, Nature, Survey
 from farm.accuracy.values import by_name, identical
 from farm.accuracy.verdict import Calibration, Mistake
-from farm.models import reference, workloads
+from farm.models import formats, reference, workloads
+from farm.models.cache import remembered
 from farm.models.calibration import variations
 from farm.models.description import describe
-from farm.models.tflite import float_twin, graph_noise
 from farm.records.descriptions import Port
-from farm.records.files import cache_dir, write_atomically
 from farm.records.models import Workload
 from farm.records.references import Kernels, Reference
 from farm.records.tensors import Sample, Tensor
@@ -90,9 +85,8 @@ def calibrate(workload: Workload, fp16: bool) -> Desktop | str:
 
 
 def kernel_sets(workload: Workload) -> tuple[Kernels, ...]:
-    """The desktop's at full precision, fastest first. PyTorch's formats have only one."""
-    is_tflite = describe(workload.model).format == "tflite"
-    return ("xnnpack", "builtin", "reference") if is_tflite else ("builtin",)
+    """The desktop's kernel sets at full precision, fastest first."""
+    return formats.of(workload.model).kernel_sets
 
 
 def references(workload: Workload, kernels: Sequence[Kernels]) -> Iterator[Reference]:
@@ -106,17 +100,8 @@ def _cached_envelopes(
 ) -> Envelopes:
     call = workload.call
     subject = (workload.model.sha256, workload.inputs_sha256, call.signature, call.repeat)
-    key = repr((_VERSION, reference.identity(workload), subject, kernels, fp16))
-    path = cache_dir("calibrations") / hashlib.sha256(key.encode()).hexdigest()
-    # Every phone of a run asks for the same one at the same time.
-    with FileLock(path.with_suffix(".lock")):
-        try:
-            with path.open("rb") as stream:
-                envelopes: Envelopes = pickle.load(stream)
-        except (FileNotFoundError, EOFError, pickle.UnpicklingError):
-            envelopes = _envelopes(workload, kernels, centre, fp16)
-            write_atomically(path, [pickle.dumps(envelopes, protocol=5)])
-    return envelopes
+    key = ("calibration", _VERSION, reference.identity(workload), subject, kernels, fp16)
+    return remembered(key, lambda: _envelopes(workload, kernels, centre, fp16))
 
 
 def _envelopes(
@@ -133,7 +118,8 @@ def _envelopes(
         for name, survey in surveys[index].items():
             survey.add(named.get(name))
         del healthy, named  # before the next run arrives, which may be huge
-    if kernels == "xnnpack" and any(survey.is_small for survey in surveys[0].values()):
+    fastest, *slower = kernel_sets(workload)
+    if kernels == fastest and slower and any(survey.is_small for survey in surveys[0].values()):
         for expected, found in _redrawn_runs(workload, _bytes(centre[0]), fp16):
             for name, survey in (pair for one in surveys for pair in one.items()):
                 survey.add_like(expected.get(name), found.get(name))
@@ -142,7 +128,7 @@ def _envelopes(
 
 def _natures(workload: Workload, outputs: Sample) -> dict[str, Nature]:
     natures = {t.name: Nature(quantised=bool(t.scale), step=t.scale) for t in outputs}
-    natures |= graph_noise.natures(workload)
+    natures |= formats.of(workload.model).output_noise(workload)
     if names := ssd.layout(outputs):
         for name in (names.boxes, names.scores, names.classes):
             natures[name] = replace(natures[name], jumpy=True, labels=name == names.classes)
@@ -155,16 +141,18 @@ def _healthy_runs(
     workload: Workload, kernels: Kernels, centre: Sequence[Sample], fp16: bool, quantised: bool
 ) -> Iterator[tuple[int, Sample]]:
     """Outputs, each with its sample's index: of the other kernels, and for jittered inputs."""
-    if kernels == "xnnpack":
-        yield from enumerate(reference.run(workload, "builtin", keep=not _is_huge(centre)).outputs)
-    if quantised and (twin := float_twin.twin(workload.model)):
+    model_format = formats.of(workload.model)
+    fastest, *slower = model_format.kernel_sets
+    if kernels == fastest and slower:
+        yield from enumerate(reference.run(workload, slower[0], keep=not _is_huge(centre)).outputs)
+    if quantised and (twin := model_format.float_twin(workload.model)):
         yield from enumerate(
             reference.run(replace(workload, model=twin), kernels, keep=False).outputs
         )
-    if fp16 and kernels == "xnnpack":
+    if fp16 and kernels == fastest and (halved := model_format.fp16_kernels):
         # Where the desktop cannot compute in fp16, the jitter and the least noise stand in for it.
-        for healthy in enumerate(reference.run(workload, "xnnpack-fp16", keep=False).outputs):
-            kernels = "xnnpack-fp16"
+        for healthy in enumerate(reference.run(workload, halved, keep=False).outputs):
+            kernels = halved
             yield healthy
     jitter = _INT8_JITTER if quantised else _FP16_JITTER if fp16 else _FP32_JITTER
     yield from _jittered_runs(workload, kernels, _bytes(centre[0]), jitter)
@@ -194,7 +182,7 @@ def _jittered_runs(
 def _redrawn_runs(
     workload: Workload, output_bytes: int, fp16: bool
 ) -> Iterator[tuple[dict[str, Tensor], dict[str, Tensor]]]:
-    """Indices cannot be jittered. The outputs for others, by XNNPACK and by noisier kernels."""
+    """Indices cannot be jittered. The outputs for others, by the fastest and noisier kernels."""
     first = workload.call.samples[0]
     ranges = {
         port.name: port.domain.range
@@ -206,7 +194,9 @@ def _redrawn_runs(
         return
     seeds = range(_rounds(workload, size))
     others = workloads.with_samples(workload, [variations.redrawn(first, ranges, s) for s in seeds])
-    sets: tuple[Kernels, ...] = ("xnnpack", "xnnpack-fp16" if fp16 else "builtin")
+    model_format = formats.of(workload.model)
+    fastest, plain, *_ = model_format.kernel_sets
+    sets = (fastest, (fp16 and model_format.fp16_kernels) or plain)
     expected, found = (reference.run(others, one, keep=False).outputs for one in sets)
     yield from zip(map(by_name, expected), map(by_name, found), strict=False)
 

@@ -4,8 +4,8 @@ import json
 import math
 
 from farm.models.pytorch import structure
-from farm.models.pytorch.structure import Keys, Node
-from farm.records.descriptions import Description, Port, Signature
+from farm.models.pytorch.structure import Keys, OutputTree
+from farm.records.descriptions import Port, Signature
 
 _ARRAYS = {
     "float32": ("float", "Float"),
@@ -17,7 +17,7 @@ _ARRAYS = {
 }
 
 
-def mobile_accessors(root: Node) -> dict[Keys, str]:
+def mobile_accessors(root: OutputTree) -> dict[Keys, str]:
     """The expression for each node that holds tensors, from PyTorch Mobile's IValue `output`."""
     found: dict[Keys, str] = {} if root.kind == "other" else {(): f"output.{root.accessor}()"}
     for path, parent in structure.walk(root):
@@ -31,8 +31,8 @@ def mobile_accessors(root: Node) -> dict[Keys, str]:
     return found
 
 
-def code(description: Description, signature: Signature, file_name: str) -> str:
-    is_mobile = description.format == "ptl"
+def code(signature: Signature, file_name: str, is_mobile: bool) -> str:
+    """A call through PyTorch Mobile's classes if `is_mobile`, and otherwise ExecuTorch's."""
     value = "IValue" if is_mobile else "EValue"
     arguments = [f"{value}.from(input{index})" for index in range(len(signature.inputs))]
     path = f"new File(context.getFilesDir(), {json.dumps(file_name)}).getPath()"

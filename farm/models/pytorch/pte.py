@@ -10,7 +10,7 @@ from flatbuffers import number_types
 from flatbuffers.table import Table
 
 from farm.models.pytorch import structure
-from farm.models.pytorch.structure import Node
+from farm.models.pytorch.structure import OutputTree
 from farm.records.descriptions import Domain, Port, Signature
 from farm.records.errors import ModelError
 from farm.records.files import File
@@ -183,27 +183,27 @@ def _calls(plan: _Fields) -> tuple[tuple[str, ...], tuple[str, ...]]:
     return tuple(called[_DELEGATE_CALL]), tuple(called[_KERNEL_CALL])
 
 
-def _nesting(treespec: str, are_tensors: list[bool]) -> Node:
+def _nesting(treespec: str, are_tensors: list[bool]) -> OutputTree:
     """As the module returned them. The runtime flattens them, with any mutated inputs first."""
-    flat = [Node("tensor" if is_tensor else "other") for is_tensor in are_tensors]
+    flat = [OutputTree("tensor" if is_tensor else "other") for is_tensor in are_tensors]
     remaining = iter(flat)
 
-    def node(spec: dict[str, Any]) -> Node:
+    def node(spec: dict[str, Any]) -> OutputTree:
         if spec["type"] is None:
-            return next(remaining, Node("other"))
+            return next(remaining, OutputTree("other"))
         children = [node(child) for child in spec["children_spec"]]
         kind = _CONTAINERS.get(spec["type"])
         keys = json.loads(spec["context"]) if kind == "dict" else range(len(children))
-        return Node(kind or "tuple", tuple(zip(keys, children, strict=True)))
+        return OutputTree(kind or "tuple", tuple(zip(keys, children, strict=True)))
 
     if treespec.startswith("["):
         root = node(json.loads(treespec)[1])
         if len(structure.leaves(root)) == len(flat):
             return root
-    return Node("tuple", tuple(enumerate(flat)))
+    return OutputTree("tuple", tuple(enumerate(flat)))
 
 
-def _structure(root: Node, ports: tuple[Port, ...]) -> str:
+def _structure(root: OutputTree, ports: tuple[Port, ...]) -> str:
     leaves = structure.leaves(root)
     accessors = {leaves[port.position][0]: _accessor(port) for port in ports}
     if root.kind != "tensor":

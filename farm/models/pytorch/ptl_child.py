@@ -12,7 +12,7 @@ from torch.jit import mobile
 from torch.utils import bundled_inputs
 
 from farm.models.pytorch import java, structure
-from farm.models.pytorch.structure import Node
+from farm.models.pytorch.structure import OutputTree
 from farm.records.descriptions import Port, Signature
 from farm.records.models import Workload
 from farm.records.tensors import Sample, Tensor, TensorSpec
@@ -155,22 +155,22 @@ def _guesses(scripted: Any, parameters: list[Any]) -> Iterator[list[Any]]:
         ]
 
 
-def _nesting(value: Any) -> Node:
+def _nesting(value: Any) -> OutputTree:
     if isinstance(value, dict):
-        return Node("dict", tuple((key, _nesting(item)) for key, item in value.items()))
+        return OutputTree("dict", tuple((key, _nesting(item)) for key, item in value.items()))
     if isinstance(value, tuple | list):
         children = tuple(enumerate(map(_nesting, value)))
-        return Node("tuple" if isinstance(value, tuple) else "list", children)
-    return Node("tensor" if isinstance(value, torch.Tensor) else "other")
+        return OutputTree("tuple" if isinstance(value, tuple) else "list", children)
+    return OutputTree("tensor" if isinstance(value, torch.Tensor) else "other")
 
 
-def _declared(annotation: Any) -> Node:
+def _declared(annotation: Any) -> OutputTree:
     """Without a call, the length of a list and the keys of a dictionary are unknown."""
     if isinstance(annotation, torch.TupleType):
-        return Node("tuple", tuple(enumerate(map(_declared, annotation.elements()))))
+        return OutputTree("tuple", tuple(enumerate(map(_declared, annotation.elements()))))
     if isinstance(annotation, torch.ListType | torch.DictType):
-        return Node("list" if isinstance(annotation, torch.ListType) else "dict")
-    return Node("tensor" if isinstance(annotation, torch.TensorType) else "other")
+        return OutputTree("list" if isinstance(annotation, torch.ListType) else "dict")
+    return OutputTree("tensor" if isinstance(annotation, torch.TensorType) else "other")
 
 
 def _flat(returned: Any) -> Sample:

@@ -11,9 +11,9 @@ Keys = tuple[Key, ...]  # the way from the root to a node
 
 
 @dataclass(frozen=True)
-class Node:
+class OutputTree:
     kind: Literal["tensor", "tuple", "list", "dict", "other"]
-    children: tuple[tuple[Key, "Node"], ...] = ()
+    children: tuple[tuple[Key, "OutputTree"], ...] = ()
 
     @property
     def accessor(self) -> str:
@@ -27,14 +27,14 @@ class Node:
         return f"to{self.kind.capitalize()}"
 
 
-def walk(node: Node, path: Keys = ()) -> Iterator[tuple[Keys, Node]]:
+def walk(node: OutputTree, path: Keys = ()) -> Iterator[tuple[Keys, OutputTree]]:
     """Every node with the keys that lead to it, in the order that PyTorch flattens and prints."""
     yield path, node
     for key, child in node.children:
         yield from walk(child, (*path, key))
 
 
-def leaves(root: Node) -> list[tuple[Keys, Node]]:
+def leaves(root: OutputTree) -> list[tuple[Keys, OutputTree]]:
     return [(path, node) for path, node in walk(root) if node.kind in ("tensor", "other")]
 
 
@@ -46,7 +46,7 @@ def name(path: Keys) -> str:
     return ".".join(map(str, (first, *path[1:])))
 
 
-def text(root: Node, specs: Mapping[str, TensorSpec], accessors: Mapping[Keys, str]) -> str:
+def text(root: OutputTree, specs: Mapping[str, TensorSpec], accessors: Mapping[Keys, str]) -> str:
     """A tree with each leaf's type and shape."""
     lines = []
     for path, node in walk(root):

@@ -17,7 +17,7 @@ _HANDLES = ("VAR_HANDLE", "HASHTABLE", "CALL_ONCE")
 _PRECISION = "reduced_precision_support"
 
 
-class Cutter:
+class TfliteCutter:
     """One subgraph of a model. Operators and tensors are known by their indices in it."""
 
     def __init__(self, file: File, subgraph: int) -> None:

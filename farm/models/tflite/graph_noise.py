@@ -24,10 +24,8 @@ _NARROW = frozenset({"int2", "int4", "int8", "uint8", "int16"})
 
 
 def natures(workload: Workload) -> dict[str, Nature]:
-    """By output name. Empty for a format whose graph cannot be read."""
+    """The nature of each output, by its name."""
     description = describe(workload.model)
-    if description.format != "tflite":
-        return {}
     signature = description.signature(workload.call.signature)
     model = flatbuffer.load(workload.model)
     graph = model.subgraphs[signature.subgraph]

@@ -10,14 +10,11 @@ from farm.records.devices import Command, Completed, DeviceInfo
 from farm.records.files import File
 from farm.records.launches import LaunchKind, Measurement, Sizing
 from farm.records.models import Workload
-from farm.runners import endings, programs
+from farm.runners import Abilities, endings, programs
 from farm.runners.benchmark_model import delegation, flags, log, tensors
 from farm.runners.benchmark_model.log import Log
 
-FORMAT = "tflite"
-NEEDS_RUNTIME = False
-PROFILES = True
-DELEGATES = ("cpu", "xnnpack")
+ABILITIES = Abilities({"tflite": ("cpu", "xnnpack")}, ("accuracy", "timed", "profiled"))
 
 _ORIGIN = (
     "Build //tflite/tools/benchmark:benchmark_model in github.com/google-ai-edge/LiteRT, or take "

@@ -9,15 +9,17 @@ from farm.records.errors import UsageError
 from farm.records.files import File
 from farm.records.launches import LaunchKind, Measurement, Sizing
 from farm.records.models import Workload
-from farm.runners import endings
+from farm.runners import Abilities, endings, runtimes
 from farm.runners.native import delegation, plan
 from farm.runners.native.masks import masks
 from farm.runners.native.result import Result
 
-FORMAT = "tflite"
-NEEDS_RUNTIME = True
-PROFILES = True
-DELEGATES = ("cpu", "xnnpack")
+ABILITIES = Abilities(
+    formats={"tflite": ("cpu", "xnnpack")},
+    launches=("accuracy", "timed", "profiled"),
+    runtimes=runtimes,
+    explains=True,
+)
 
 _PROGRAM, _PLAN, _RESULT, _OUTPUTS = "farm-runner", "farm-plan", "farm-result", "farm-outputs"
 _EXIT_CANNOT_WRITE = 3

@@ -5,6 +5,7 @@ from importlib import metadata
 from pathlib import Path
 
 from farm.records.delegates import Delegate
+from farm.records.descriptions import Description
 from farm.records.devices import Platform
 from farm.records.errors import UsageError
 from farm.records.runtimes import Runtime, RuntimeChoice
@@ -12,6 +13,16 @@ from farm.runners.runtimes import archives, binaries, folders, maven, releases
 from farm.runners.runtimes.folders import Needs
 
 DEFAULT_ON_PHONES = "litert:1.4.1"
+
+
+def serves(choice: RuntimeChoice, model_format: str, platform: Platform) -> bool:
+    return True
+
+
+def find(
+    choice: RuntimeChoice, platform: Platform, delegate: Delegate, model: Description
+) -> Runtime:
+    return resolve(choice, platform, [delegate], any(one.flex for one in model.signatures))
 
 
 def resolve(

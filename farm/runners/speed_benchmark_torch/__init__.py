@@ -12,13 +12,10 @@ from farm.records.errors import ModelError
 from farm.records.files import File
 from farm.records.launches import LaunchKind, Measurement, Sizing
 from farm.records.models import Workload
-from farm.runners import endings, programs
+from farm.runners import Abilities, endings, programs
 from farm.runners.speed_benchmark_torch import printed
 
-FORMAT = "ptl"
-NEEDS_RUNTIME = False
-PROFILES = False
-DELEGATES = ("cpu",)
+ABILITIES = Abilities({"ptl": ("cpu",)})
 
 _ORIGIN = (
     "Build it in github.com/pytorch/pytorch: ANDROID_ABI=arm64-v8a scripts/build_android.sh "

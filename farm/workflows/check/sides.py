@@ -6,7 +6,7 @@ from pathlib import Path
 from farm import suite as suites
 from farm.records.errors import UsageError
 from farm.records.suites import Suite
-from farm.runners import adapter
+from farm.runners import abilities
 from farm.suite import Overrides
 
 
@@ -42,7 +42,7 @@ def load(base: Path, head: Path, overrides: Overrides, sides: Sides) -> tuple[Su
 
 def require_use_of_runtime(suite: Suite) -> None:
     """Otherwise two runtimes would look identical, and pass without a launch."""
-    if suite.runners and not any(adapter(runner.kind).NEEDS_RUNTIME for runner in suite.runners):
+    if suite.runners and not any(abilities(runner.kind).runtimes for runner in suite.runners):
         raise UsageError(
             f"{suite.runners[0].kind} has its runtime built in, so it cannot compare runtimes. "
             "Use farm's own runner, or check two builds with --base-runner and --head-runner."

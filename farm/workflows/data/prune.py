@@ -9,7 +9,11 @@ from farm.records.files import cache_dir
 from farm.store import Store, pruning
 
 # What can be made again without a network. Downloaded runtimes and hosts' locks stay.
-_CACHE_PARTS = ("files", "references", "calibrations", "bundles", "unpacked")
+# Earlier versions filled the last three folders.
+_CACHE_PATTERNS = (
+    *("files/**/*", "unpacked/**/*", "computed/**/*.val", "computed/*.lock"),
+    *("references/*", "calibrations/*", "bundles/*"),
+)
 # The cache serves every database on this machine, so a run of another may be using it.
 _MAYBE_IN_USE = timedelta(days=1)
 
@@ -32,7 +36,7 @@ def prune(store: Store, keep_days: float, dry_run: bool = False) -> Freed:
 
 def _prune_cache(before: datetime, needed: Collection[str], dry_run: bool) -> int:
     size_bytes = 0
-    for path in [path for part in _CACHE_PARTS for path in cache_dir(part).rglob("*")]:
+    for path in [path for pattern in _CACHE_PATTERNS for path in cache_dir("").glob(pattern)]:
         with suppress(FileNotFoundError):  # another prune was first
             status = path.lstat()
             old = max(status.st_atime, status.st_mtime) < before.timestamp()

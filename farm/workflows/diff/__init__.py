@@ -132,7 +132,7 @@ def _read_inputs(file: File, dump: Dump) -> tuple[Signature, tuple[Sample, ...]]
 
 def _read_outputs(dump: Dump, signature: Signature, workload: Workload) -> tuple[Sample, ...]:
     count = len(workload.call.samples)
-    reference = next(calibration.references(workload, judging.Terms().kernels), None)
+    reference = next(calibration.references(workload, calibration.kernel_sets(workload)), None)
     expected = reference.outputs if reference else (None,) * count
     ports = [_as_invoked(signature, sample) for sample in expected]
     groups = _groups(dump.outputs, ports[0])

@@ -11,6 +11,7 @@ from farm.measuring import planning
 from farm.measuring.device_selection import choose_again, choose_devices
 from farm.measuring.held_device import HeldDevice
 from farm.measuring.progress import Progress
+from farm.models import formats
 from farm.models.description import describe
 from farm.records.cases import Case
 from farm.records.devices import DeviceInfo
@@ -45,11 +46,15 @@ def explain(held: HeldDevice, case: Case, out_dir: Path) -> Explanation:
     whole = probes.run(held, case, planning.workload(case))
     if whole.outcome not in _SYMPTOMS:
         return _nothing(whole)
-    if case.source or describe(case.model.path).format != "tflite":
-        message = f"{_symptom(whole)} Only a .tflite model that the desktop runs too can be cut."
+    model = whole.workload.model
+    signature = describe(model).signature(whole.workload.call.signature)
+    cutter = None if case.source else formats.of(model).cutter(model, signature)
+    if cutter is None:
+        kind = "A model that is compiled for one chip" if case.source else "A model of this format"
+        message = f"{_symptom(whole)} {kind} cannot be cut."
         return Explanation(message, launches=1, finding=whole.outcome)
     with tempfile.TemporaryDirectory(prefix="farm-explain-") as folder:
-        return _search(held, whole, Windows(case, whole.workload, Path(folder)), out_dir)
+        return _search(held, whole, Windows(case, whole.workload, cutter, Path(folder)), out_dir)
 
 
 def explain_suite(

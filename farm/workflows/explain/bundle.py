@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from farm.models import formats
 from farm.models.inputs import tensor_files
 from farm.records.cases import Case
 from farm.records.devices import DeviceInfo
@@ -36,7 +37,7 @@ def write(
     folder = out_dir.absolute() / _folder_name(original)
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
-    shutil.copyfile(probe.workload.model.path, folder / "model.tflite")
+    shutil.copyfile(probe.workload.model.path, folder / _model_name(probe.case))
     inputs = _write_samples(folder, "inputs", probe.workload.call.samples)
     _write_samples(folder, "expected", probe.judgement.reference if probe.judgement else ())
     _write_samples(folder, "actual", probe.measurement.outputs)
@@ -49,6 +50,10 @@ def write(
     found = dataclasses.replace(found, bundle=str(folder), command=command)
     (folder / "README.md").write_text(_readme(original, probe, found, device), encoding="utf-8")
     return found
+
+
+def _model_name(case: Case) -> str:
+    return f"model{formats.of(case.model.path).suffixes[0]}"
 
 
 def _folder_name(case: Case) -> str:
@@ -66,7 +71,7 @@ def _write_samples(folder: Path, kind: str, samples: Sequence[Sample]) -> list[s
 
 
 def _suite(folder: Path, case: Case, inputs: list[str], sizing: Sizing) -> dict[str, Any]:
-    model = {"name": case.model.name, "path": "model.tflite", "task": "tensor", "inputs": inputs}
+    model = {"name": case.model.name, "path": _model_name(case), "task": "tensor", "inputs": inputs}
     suite: dict[str, Any] = {
         "models": [model],
         "delegates": [case.delegate.name],
@@ -138,7 +143,7 @@ To reproduce it, in this folder:
 
 | File | Content |
 |---|---|
-| `model.tflite` | The operators that fail, with their weights. |
+| `{_model_name(probe.case)}` | The operators that fail, with their weights. |
 | `inputs_N.npz` | Its inputs, by tensor name: what the desktop computes up to there. |
 | `expected_N.npz`, `actual_N.npz` | The desktop's outputs and the device's; none after a crash. |
 | `log.txt` | What the runtime logged. |
@@ -154,7 +159,7 @@ def _facts(original: Case, probe: Probe, device: DeviceInfo) -> Iterator[tuple[s
     if measured.delegation:
         yield "Driver", f"{measured.delegation.backend} {measured.delegation.driver}".strip()
     traits = (device.serial, device.model, device.chip, device.platform or "")
-    yield "Device", ", ".join(filter(None, traits)) + " (simulated)" * device.simulated
+    yield "Device", ", ".join(filter(None, traits)) + (" (simulated)" if device.simulated else "")
     yield "Android", device.android
     yield "Build", device.build
     if runtime:

@@ -3,22 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from farm.measuring import judging
 from farm.measuring.held_device import HeldDevice
 from farm.measuring.judging import Judgement
-from farm.models import reference, workloads
+from farm.models import formats, reference, workloads
 from farm.models.description import describe
-from farm.models.tflite.cutting import Cutter
 from farm.records.cases import Case
 from farm.records.errors import ModelError
 from farm.records.files import File
 from farm.records.launches import Measurement
 from farm.records.models import Model, Workload
-from farm.records.references import Kernels
 from farm.records.tensors import Sample, Tensor
-
-_KERNELS: tuple[Kernels, ...] = ("xnnpack", "builtin")
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,8 +64,12 @@ def _is_exact(workload: Workload, measurement: Measurement) -> bool:
     def content(samples: Sequence[Sample]) -> list[bytes]:
         return [tensor.to_bytes() for sample in samples for tensor in sample]
 
-    runs = (reference.run(workload, kernels) for kernels in _KERNELS)
+    runs = (reference.run(workload, kernels) for kernels in _quick_kernels(workload))
     return any(content(run.outputs) == content(measurement.outputs) for run in runs)
+
+
+def _quick_kernels(workload: Workload) -> tuple[str, ...]:
+    return formats.of(workload.model).kernel_sets[:2]
 
 
 def _common_shape(samples: Sequence[Tensor]) -> list[int]:
@@ -79,12 +80,15 @@ def _common_shape(samples: Sequence[Tensor]) -> list[int]:
 class Windows:
     """Makes a case of any run of a case's operators, with the desktop's tensors as its inputs."""
 
-    def __init__(self, case: Case, workload: Workload, folder: Path) -> None:
+    def __init__(
+        self, case: Case, workload: Workload, cutter: formats.Cutter, folder: Path
+    ) -> None:
         signature = describe(workload.model).signature(workload.call.signature)
-        self.cutter = Cutter(workload.model, signature.subgraph)
+        self.cutter = cutter
+        self._suffix = formats.of(workload.model).suffixes[0]
         self._case, self._folder = case, folder
         # Each tensor whose values are known, over all samples.
-        self._values: dict[int, tuple[Tensor, ...]] = {
+        self._values: dict[Any, tuple[Tensor, ...]] = {
             self.cutter.graph_inputs[port.position]: tuple(s[i] for s in workload.call.samples)
             for i, port in enumerate(signature.inputs)
         }
@@ -99,24 +103,24 @@ class Windows:
         model = Model(self._case.model.name, workload.model, task="tensor")
         return replace(self._case, model=model), workload
 
-    def _learn(self, tensors: Sequence[int], before: int) -> bool:
+    def _learn(self, tensors: Sequence[Any], before: int) -> bool:
         if not (missing := [tensor for tensor in tensors if tensor not in self._values]):
             return True
         prefix = [index for index in self.cutter.operators if index < before]
         if not prefix or (workload := self._cut(prefix, missing)) is None:
             return False
-        for kernels in _KERNELS:
+        for kernels in _quick_kernels(workload):
             if outputs := reference.run(workload, kernels, keep=False).outputs:
                 self._values |= dict(zip(missing, zip(*outputs, strict=True), strict=True))
                 return True
         return False
 
-    def _cut(self, window: Sequence[int], outputs: Sequence[int]) -> Workload | None:
+    def _cut(self, window: Sequence[int], outputs: Sequence[Any]) -> Workload | None:
         inputs = self.cutter.inputs(window)
         if not outputs or not all(tensor in self._values for tensor in inputs):
             return None
         shapes = {tensor: _common_shape(self._values[tensor]) for tensor in inputs}
-        path = self._folder / f"cut-{len(list(self._folder.iterdir()))}.tflite"
+        path = self._folder / f"cut-{len(list(self._folder.iterdir()))}{self._suffix}"
         path.write_bytes(self.cutter.cut(window, shapes, outputs))
         file = File.at(path)
         try:

@@ -7,7 +7,8 @@ from ai_edge_litert.compiled_model import CompiledModel
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from ai_edge_litert.options import CpuOptions, Options
 
-from farm.models.tflite.interpreters import playing
+from farm.models import playing
+from farm.models.tflite.interpreters import classic
 from farm.records.models import Call, Workload
 from farm.records.tensors import Sample
 
@@ -18,15 +19,15 @@ _XNNPACK_FP16_FLAGS = 0x3 | 0x4
 def compute(request: tuple[Workload, str]) -> playing.Played:
     workload, kernels = request
     if kernels != "xnnpack-fp16":
-        return playing.classic(Interpreter, OpResolverType, workload, kernels)
+        return classic.compute(Interpreter, OpResolverType, workload, kernels)
 
     # Only the newer API can pass flags to XNNPACK.
-    def open_session() -> playing.Session:
+    def load() -> playing.LoadedModel:
         options = Options(cpu_options=CpuOptions(num_threads=1, xnnpack_flags=_XNNPACK_FP16_FLAGS))
         model = CompiledModel.from_file(str(workload.model.path), options=options)
         return lambda call, sample: _run(model, call, sample)
 
-    return playing.play(workload, open_session)
+    return playing.play(workload, load)
 
 
 def _run(model: CompiledModel, call: Call, sample: Sample) -> playing.Arrays:

@@ -2,9 +2,10 @@
 
 import tensorflow as tf
 
-from farm.models.tflite.interpreters import playing
+from farm.models import playing
+from farm.models.tflite.interpreters import classic
 from farm.records.models import Workload
 
 
 def compute(request: tuple[Workload, str]) -> playing.Played:
-    return playing.classic(tf.lite.Interpreter, tf.lite.experimental.OpResolverType, *request)
+    return classic.compute(tf.lite.Interpreter, tf.lite.experimental.OpResolverType, *request)

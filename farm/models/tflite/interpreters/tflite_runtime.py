@@ -2,9 +2,10 @@
 
 from tflite_runtime.interpreter import Interpreter, OpResolverType
 
-from farm.models.tflite.interpreters import playing
+from farm.models import playing
+from farm.models.tflite.interpreters import classic
 from farm.records.models import Workload
 
 
 def compute(request: tuple[Workload, str]) -> playing.Played:
-    return playing.classic(Interpreter, OpResolverType, *request)
+    return classic.compute(Interpreter, OpResolverType, *request)

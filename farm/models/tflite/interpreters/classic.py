@@ -1,20 +1,13 @@
-"""Plays a workload on an interpreter, as the runner does on a device."""
+"""References from the `Interpreter` class, which is the same in all three packages."""
 
-import shutil
-from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from farm.models.playing import Arrays, LoadedModel, Played, play
 from farm.records.models import Call, Workload
 from farm.records.tensors import Sample
-
-Arrays = list[NDArray[Any]]
-Played = tuple[list[Arrays], dict[str, bytes]]
-# Makes one call of a loaded model, and gives its outputs in the order of `Call.output_names`.
-Session = Callable[[Call, Sample], Arrays]
 
 _RESOLVERS = {
     "reference": "BUILTIN_REF",
@@ -23,29 +16,8 @@ _RESOLVERS = {
 }
 
 
-def play(workload: Workload, open_session: Callable[[], Session]) -> Played:
-    """Each sample's outputs, and the files to collect."""
-    for file in workload.checkpoints:
-        shutil.copyfile(file.path, file.name)
-    outputs = []
-    session = None
-    for sample in workload.call.samples:
-        if session is None or workload.stateful:
-            session = open_session()
-        for call in workload.prelude:
-            for _ in range(call.repeat):
-                session(call, call.samples[0])
-        for _ in range(workload.call.repeat - 1):
-            session(workload.call, sample)
-        outputs.append(session(workload.call, sample))
-    written = [Path(name) for name in workload.collect]
-    return outputs, {str(path): path.read_bytes() for path in written if path.is_file()}
-
-
-def classic(interpreter_class: Any, resolvers: Any, workload: Workload, kernels: str) -> Played:
-    """With the `Interpreter` class, which is the same in all three packages."""
-
-    def open_session() -> Session:
+def compute(interpreter_class: Any, resolvers: Any, workload: Workload, kernels: str) -> Played:
+    def load() -> LoadedModel:
         interpreter = interpreter_class(
             model_path=str(workload.model.path),
             num_threads=1,
@@ -53,7 +25,7 @@ def classic(interpreter_class: Any, resolvers: Any, workload: Workload, kernels:
         )
         return lambda call, sample: _invoke(interpreter, call, sample)
 
-    return play(workload, open_session)
+    return play(workload, load)
 
 
 def _invoke(interpreter: Any, call: Call, sample: Sample) -> Arrays:

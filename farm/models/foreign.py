@@ -1,0 +1,83 @@
+"""Says what a file is, and what to do with it, when it is in none of our formats."""
+
+import zipfile
+from collections.abc import Sequence
+from pathlib import PurePath
+
+from farm.records.errors import ModelError
+from farm.records.files import File
+
+_FROM_TORCH = (
+    "Load it into its nn.Module, then convert it to .tflite with litert-torch "
+    "(litert_torch.convert(module.eval(), inputs).export('model.tflite')), or to .pte with "
+    "torch.export and ExecuTorch."
+)
+_FROM_KERAS = "Convert it with tf.lite.TFLiteConverter.from_keras_model(model).convert()."
+_FOREIGN = {
+    "torch": f"a PyTorch checkpoint, which phones cannot run. {_FROM_TORCH}",
+    "torchscript": (
+        "a TorchScript model for the desktop. Convert it to .ptl with "
+        "torch.jit.load(path)._save_for_lite_interpreter('model.ptl'), or export the original "
+        "module to .pte with ExecuTorch, or to .tflite with litert-torch."
+    ),
+    "onnx": "an ONNX model. Convert it to .tflite with onnx2tf: onnx2tf -i model.onnx.",
+    "hdf5": f"a Keras HDF5 model. {_FROM_KERAS}",
+    "keras": f"a Keras model. {_FROM_KERAS}",
+    "graph": (
+        "a TensorFlow graph. Convert its folder with "
+        "tf.lite.TFLiteConverter.from_saved_model(folder).convert()."
+    ),
+    "bundle": "an archive that holds .tflite models. Unzip it, and give one of those.",
+    "lfs": "a Git LFS pointer, not the model. Fetch the model with `git lfs pull`.",
+    "page": "a web page, not the model. Download the raw file instead.",
+}
+_BY_SUFFIX = {
+    ".pt": "torch",
+    ".pth": "torch",
+    ".ckpt": "torch",
+    ".safetensors": "torch",
+    ".onnx": "onnx",
+    ".h5": "hdf5",
+    ".hdf5": "hdf5",
+    ".keras": "keras",
+    ".pb": "graph",
+}
+_BY_START = {
+    b"version https://git-lfs": "lfs",
+    b"\x89hdf": "hdf5",
+    b"<!doctype html": "page",
+    b"<html": "page",
+}
+_BY_MEMBER = {
+    "constants.pkl": "torchscript",
+    "data.pkl": "torch",
+    "model.weights.h5": "keras",
+    ".tflite": "bundle",
+}
+
+
+def refusal(file: File, head: bytes, suffixes: Sequence[str]) -> ModelError:
+    """The error for a file that starts with `head`. `suffixes` are those of our formats."""
+    if not head:
+        return ModelError(f"{file.name} is empty. Copy or convert the model again.")
+    members, start = archive_members(file, head), head.lstrip().lower()
+    kinds = [kind for end, kind in _BY_MEMBER.items() if any(m.endswith(end) for m in members)]
+    kinds += [kind for magic, kind in _BY_START.items() if start.startswith(magic)]
+    if kind := next(iter(kinds), _BY_SUFFIX.get(PurePath(file.name).suffix.lower())):
+        return ModelError(f"{file.name} is {_FOREIGN[kind]}")
+    return ModelError(
+        f"{file.name} is not a TFLite model (it lacks the TFL3 mark), nor a whole model of another "
+        f"format that farm runs ({', '.join(suffixes)}). Check that it is the converter's output, "
+        "and is not compressed, encrypted or cut off."
+    )
+
+
+def archive_members(file: File, head: bytes) -> list[str]:
+    """The names in a zip archive. Any other file has none."""
+    if not head.startswith(b"PK"):
+        return []
+    try:
+        with zipfile.ZipFile(file.path) as archive:
+            return archive.namelist()
+    except (zipfile.BadZipFile, NotImplementedError, ValueError):
+        return []
