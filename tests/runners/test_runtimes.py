@@ -183,16 +183,14 @@ def test_bad_names(repository, name, api, message):
 
 
 def test_a_library_takes_along_only_what_it_needs(tmp_path, real, companion):
-    neighbours = (GPU_JNI, FLEX_JNI, "libc++_shared.so", "libunrelated.so", "libm.so.6")
-    fill(
-        tmp_path,
-        {"libmine.so": real + b"\0libc++_shared.so\0"} | dict.fromkeys(neighbours, companion),
-    )
+    neighbours = (GPU_JNI, FLEX_JNI, "libc++_mine.so", "libunrelated.so", "libm.so.6")
+    linked = real.replace(b"libstdc++.so.6\0", b"libc++_mine.so\0")
+    fill(tmp_path, {"libmine.so": linked} | dict.fromkeys(neighbours, companion))
     for source in (tmp_path / "libmine.so", tmp_path):
         runtime = resolved(source, "gpu")
         assert runtime.library == File.at(tmp_path / "libmine.so")
         assert (runtime.gpu.name, runtime.flex) == (GPU_JNI, None)
-        assert [file.name for file in runtime.extras] == ["libc++_shared.so"]
+        assert [file.name for file in runtime.extras] == ["libc++_mine.so"]
 
 
 def test_a_folder_of_abis_gives_each_device_its_own(tmp_path, real):
@@ -231,8 +229,8 @@ def test_files_that_are_no_runtime_for_the_phone(tmp_path, real, companion, name
         resolved(fill(tmp_path, {name: make(real, companion)}) / name)
 
 
-def test_a_host_refuses_an_android_library_for_its_own_processor(tmp_path, real):
-    fill(tmp_path, {JNI: real + b".note.android.ident\0"})
+def test_a_host_refuses_an_android_library_for_its_own_processor(tmp_path, test_data):
+    fill(tmp_path, {JNI: (test_data / "android" / "tflite-2.15" / JNI).read_bytes()})
     with pytest.raises(UsageError, match="built for Android"):
         resolved(tmp_path, platform="linux-aarch64")
 

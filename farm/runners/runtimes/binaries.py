@@ -1,16 +1,27 @@
 """What a native library or program says about itself, without being loaded."""
 
-import mmap
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from elftools.common.exceptions import ELFError
+from elftools.elf.dynamic import DynamicSegment
+from elftools.elf.elffile import ELFFile
+from elftools.elf.hash import ELFHashTable, GNUHashTable
+from elftools.elf.segments import NoteSegment
+
 from farm.records.devices import Platform
 from farm.records.errors import UsageError
 
 _ELF, _MACH_O, _UNIVERSAL = b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe"
-_ELF_MACHINES = {3: "32-bit x86", 40: "32-bit ARM", 62: "x86_64", 164: "Hexagon", 183: "arm64"}
+_ELF_MACHINES = {
+    "EM_386": "32-bit x86",
+    "EM_ARM": "32-bit ARM",
+    "EM_X86_64": "x86_64",
+    "EM_QDSP6": "Hexagon",
+    "EM_AARCH64": "arm64",
+}
 _MACH_O_ARM64 = 0x0100000C
 _TARGETS: dict[Platform, str] = {
     "android-arm64": "arm64",
@@ -19,33 +30,51 @@ _TARGETS: dict[Platform, str] = {
     "linux-x86_64": "x86_64",
     "macos-arm64": "macOS on arm64",
 }
-_ENTRY_POINTS = (b"TfLiteInterpreterCreate\0", b"LiteRtCreateCompiledModel\0")
+_ENTRY_POINTS = ("TfLiteInterpreterCreate", "LiteRtCreateCompiledModel")
 _LIBRARY_NAME = re.compile(rb"lib[\w+.-]{1,100}\.(?:so(?:\.\d+)*|dylib)(?=\0)")
 
 
 def target(path: Path) -> str | None:
-    """What it was compiled for, or None if it is not machine code, like a script."""
-    with _mapped(path) as content:
-        head = content[:20]
+    """The processor that a file was compiled for, or None if it is not machine code."""
+    head = _read(path, 8)
     if head.startswith(_ELF):
-        return _ELF_MACHINES.get(int.from_bytes(head[18:20], "little"), "an unknown processor")
+        with _elf(path) as elf:
+            return _ELF_MACHINES.get(elf["e_machine"], "an unknown processor")
     if head.startswith(_MACH_O) and int.from_bytes(head[4:8], "little") != _MACH_O_ARM64:
         return "macOS on x86_64"
     return _TARGETS["macos-arm64"] if head.startswith((_MACH_O, _UNIVERSAL)) else None
 
 
 def misfit(path: Path, platform: Platform) -> str:
-    """What it was built for, if that is not `platform`."""
+    """What a file was built for if that is not `platform`, and otherwise ""."""
     built_for = target(path)
     if built_for not in (None, _TARGETS[platform]):
         return str(built_for)
-    if built_for and platform.startswith("linux") and contains(path, b".note.android.ident\0"):
-        return "Android"
-    return ""
+    return "Android" if built_for and platform.startswith("linux") and _is_android(path) else ""
+
+
+def exports(path: Path, *functions: str) -> bool:
+    """Whether the library defines any of these functions for `dlsym`."""
+    if not _is_elf(path):
+        # Mach-O has no parser here. Its symbol table spells a C function with an underscore.
+        content = _read(path) if target(path) else b""
+        return any(f"_{name}\0".encode() in content for name in functions)
+    with _elf(path) as elf:
+        for dynamic in _dynamic_segments(elf):
+            table: GNUHashTable | ELFHashTable
+            if (offset := dynamic.get_table_offset("DT_GNU_HASH")[1]) is not None:
+                table = GNUHashTable(elf, offset, dynamic)
+            elif (offset := dynamic.get_table_offset("DT_HASH")[1]) is not None:
+                table = ELFHashTable(elf, offset, None, dynamic)
+            else:
+                continue
+            symbols = map(table.get_symbol, functions)
+            return any(one and one["st_shndx"] != "SHN_UNDEF" for one in symbols)
+    return False
 
 
 def is_runtime(path: Path) -> bool:
-    return target(path) is not None and any(contains(path, name) for name in _ENTRY_POINTS)
+    return exports(path, *_ENTRY_POINTS)
 
 
 def check_runtime(path: Path, platform: Platform, subject: str = "") -> None:
@@ -71,31 +100,55 @@ def check_runtime(path: Path, platform: Platform, subject: str = "") -> None:
 
 
 def mentioned_libraries(path: Path) -> set[str]:
-    """The names of the libraries that it links to or may open later."""
-    with _mapped(path) as content:
-        return {name.decode() for name in _LIBRARY_NAME.findall(content)}
+    """The names of the libraries that a file links to, and of those that it may open later."""
+    if not _is_elf(path):
+        return _library_names(_read(path))
+    with _elf(path) as elf:
+        tags = (tag for one in _dynamic_segments(elf) for tag in one.iter_tags("DT_NEEDED"))
+        constants = elf.get_section_by_name(".rodata")
+        linked: set[str] = {vars(tag)["needed"] for tag in tags}
+        return linked | _library_names(constants.data() if constants else b"")
 
 
-def contains(path: Path, text: bytes) -> bool:
-    with _mapped(path) as content:
-        return content.find(text) >= 0
+def _library_names(content: bytes) -> set[str]:
+    return {name.decode() for name in _LIBRARY_NAME.findall(content)}
+
+
+def _is_android(path: Path) -> bool:
+    with _elf(path) as elf:
+        segments = (one for one in elf.iter_segments("PT_NOTE") if isinstance(one, NoteSegment))
+        return any(note["n_name"] == "Android" for one in segments for note in one.iter_notes())
 
 
 def _is_cut_off(path: Path) -> bool:
     """The loader maps such a file and dies on a missing page, which would pass for a crash."""
-    with _mapped(path) as content:
-        section_table = int.from_bytes(content[40:48], "little")
-        return content[:4] == _ELF and section_table > len(content)
+    if not _is_elf(path):
+        return False
+    with _elf(path) as elf:
+        ends = (one["p_offset"] + one["p_filesz"] for one in elf.iter_segments("PT_LOAD"))
+        return bool(max(ends, default=0) > path.stat().st_size)
+
+
+def _dynamic_segments(elf: ELFFile) -> Iterator[DynamicSegment]:
+    return (one for one in elf.iter_segments("PT_DYNAMIC") if isinstance(one, DynamicSegment))
+
+
+def _is_elf(path: Path) -> bool:
+    return _read(path, len(_ELF)) == _ELF
 
 
 @contextmanager
-def _mapped(path: Path) -> Iterator[bytes | mmap.mmap]:
+def _elf(path: Path) -> Iterator[ELFFile]:
     try:
         with path.open("rb") as stream:
-            if path.stat().st_size == 0:
-                yield b""
-                return
-            with mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content:
-                yield content
+            yield ELFFile(stream)
+    except (ELFError, ValueError, OverflowError) as error:
+        raise UsageError(f"{path} is cut off or damaged. Copy or download it again.") from error
+
+
+def _read(path: Path, size: int = -1) -> bytes:
+    try:
+        with path.open("rb") as stream:
+            return stream.read(size)
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}. Check the path.") from error
