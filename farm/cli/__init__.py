@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from farm.cli import wildcards
+from farm.cli import startup, wildcards
 from farm.cli.catalogue import COMMANDS, JOBS
 from farm.records.errors import FarmError, nearest
 
@@ -21,6 +21,14 @@ def _add_examples(command: click.Command, path: str, examples: tuple[str, ...]) 
 
 
 class _Farm(click.Group):
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        """The program's entry point. Click's test runner does not come through here."""
+        startup.begin()
+        try:
+            return super().__call__(*arguments, prog_name="farm", **options)
+        finally:
+            startup.end()
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 

@@ -8,6 +8,7 @@ from rich import progress as bars
 from rich.console import Console
 from rich.table import Column
 
+from farm.cli import startup
 from farm.measuring.progress import Progress
 from farm.records.devices import DeviceInfo
 from farm.records.results import Result
@@ -49,6 +50,7 @@ class _Terminal(Progress):
 @contextmanager
 def live(bars_wanted: bool = True) -> Iterator[Progress]:
     """Meanwhile SIGTERM and SIGHUP act as Ctrl-C, so that devices get their settings back."""
+    startup.end_of_imports()
     console = Console(stderr=True, markup=False, highlight=False, emoji=False)
     display = bars.Progress(
         bars.TextColumn("{task.description}", markup=False),

@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from functools import cache
 from statistics import NormalDist, fmean
 
-from scipy.special import stdtrit
 
 from farm.records.gate import Speed, SpeedVerdict
 from farm.records.results import Side
@@ -170,6 +169,8 @@ def _spread(ordered: Sequence[float]) -> float:
 def _errors_in_margin(count: int) -> float:
     """Student's t for this look. Later looks get less of the risk, so that its sum stays small."""
     tail = _TAIL * min(1.0, _EARLY_PAIRS / count) ** 2
+    from scipy.special import stdtrit  # Slow to import, and most runs compare nothing.
+
     return float(stdtrit(count - 2 * _trimmed(count) - 1, 1 - tail))
 
 

@@ -4,13 +4,18 @@ import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, exc, make_url
-from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.dialects import sqlite
 
 from farm.records.errors import StoreError, UsageError
 from farm.store import migrations
+
+if TYPE_CHECKING:
+    from sqlalchemy.dialects import postgresql
+
+    Insert = sqlite.Insert | postgresql.Insert
 
 DEFAULT_PATH = Path(".farm/farm.db")
 _BUSY_TIMEOUT_S = 60
@@ -27,7 +32,7 @@ class Store:
         self.url = _parse(url)
         self.path = _path(self.url)  # the SQLite file, or None for PostgreSQL
         self.engine = _engine(self.url)
-        self._additions: dict[Table, sqlite.Insert | postgresql.Insert] = {}
+        self._additions: dict[Table, Insert] = {}
         # SQLite has one writer at a time, and a thread that finds it busy sleeps, not queues.
         self._turn: AbstractContextManager[Any] = threading.Lock() if self.path else nullcontext()
 
@@ -85,11 +90,15 @@ class Store:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
 
-    def insert(self, table: Table) -> sqlite.Insert | postgresql.Insert:
+    def insert(self, table: Table) -> "Insert":
         """An INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
-        return sqlite.insert(table) if self.path else postgresql.insert(table)
+        if self.path:
+            return sqlite.insert(table)
+        from sqlalchemy.dialects import postgresql  # Slow to import, and SQLite has no use for it.
 
-    def addition(self, table: Table) -> sqlite.Insert | postgresql.Insert:
+        return postgresql.insert(table)
+
+    def addition(self, table: Table) -> "Insert":
         """An INSERT that skips rows which are there. Building one costs more than using it."""
         if table not in self._additions:
             self._additions[table] = self.insert(table).on_conflict_do_nothing()
