@@ -9,6 +9,8 @@ from typing import Any
 
 import click
 
+from farm.cli import startup
+
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
 
@@ -54,6 +56,7 @@ def _count(flag: str, text: str) -> Decorator:
 
 
 def _overrides(**values: Any) -> Any:
+    startup.import_numpy()
     from farm.suite import Overrides
 
     return Overrides(**values)

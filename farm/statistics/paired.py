@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from functools import cache
 from statistics import NormalDist, fmean
 
-
 from farm.records.gate import Speed, SpeedVerdict
 from farm.records.results import Side
 
