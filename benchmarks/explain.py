@@ -14,16 +14,18 @@ import click
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from examples.make_models import Graph, Net, classifier, multi_task
+from examples.make_models import multi_task
 from farm import devices
 from farm.measuring import planning
 from farm.measuring.held_device import HeldDevice
 from farm.models.tflite import flatbuffer
+from farm.models.tflite.building import Graph
 from farm.models.tflite.cutting import TfliteCutter
 from farm.records.delegates import BUILT_IN
 from farm.records.files import File
 from farm.records.models import Model
 from farm.records.suites import Suite
+from farm.workflows.demo.networks import Net, classifier
 from farm.workflows.explain import explain
 from tests import builders, plugin
 

@@ -7,9 +7,11 @@ from functools import cache
 
 import numpy as np
 
-from examples.make_models import Graph, Net, assemble, build, classifier, multi_task
+from examples.make_models import multi_task
+from farm.models.tflite.building import Graph, assemble, build
 from farm.records.files import File
 from farm.records.models import Model
+from farm.workflows.demo.networks import Net, classifier
 
 __all__ = ["Graph", "Net", "assemble", "build"]
 

@@ -1,5 +1,5 @@
-# The PR gate. Copy to .github/workflows/, and set the repository variable FARM_SOURCE to what
-# pip should install: git+URL of farm's repository, with @ and a commit.
+# The PR gate, for .github/workflows/. Set the repository variable FARM_SOURCE to what pip should
+# install: git+URL of farm's repository, with @ and a commit.
 name: farm check
 
 on:

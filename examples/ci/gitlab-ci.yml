@@ -1,4 +1,4 @@
-# The gate for merge requests. Copy into .gitlab-ci.yml, and set the CI/CD variable FARM_SOURCE to
+# The gate for merge requests. It belongs in .gitlab-ci.yml. Set the CI/CD variable FARM_SOURCE to
 # what pip should install: git+URL of farm's repository, with @ and a commit.
 farm-check:
   tags: [phones] # a shell runner on the machine that the phones are attached to

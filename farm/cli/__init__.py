@@ -1,13 +1,16 @@
 """The `farm` command. Each subcommand is a module with a `command`, loaded when it is needed."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from farm.cli import startup, wildcards
 from farm.cli.catalogue import COMMANDS, JOBS
 from farm.records.errors import FarmError, nearest
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 
 def _add_examples(command: click.Command, path: str, examples: tuple[str, ...]) -> None:
@@ -32,13 +35,26 @@ class _Farm(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
+            if ctx.resilient_parsing:  # A shell is completing the line.
+                return None
             ctx.fail(f"There is no command {cmd_name!r}. {nearest(cmd_name, COMMANDS)}")
         module = import_module(f"{__name__}.{'import_' if cmd_name == 'import' else cmd_name}")
         command: click.Command = module.command
         _add_examples(command, f"farm {cmd_name}", COMMANDS[cmd_name].examples)
+        if ctx.resilient_parsing:
+            from farm.cli import completion
+
+            completion.offer_values(command)
         return command
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> "list[CompletionItem]":
+        from click.shell_completion import CompletionItem
+
+        names = [name for name in COMMANDS if name.startswith(incomplete)]
+        items = [CompletionItem(name, help=COMMANDS[name].summary) for name in names]
+        return items + click.Command.shell_complete(self, ctx, incomplete)
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]

@@ -17,9 +17,20 @@ def _help(summary: str, *examples: str) -> CommandHelp:
 
 JOBS = {
     "Get started": {
+        "demo": _help("See a regression caught and a wrong output explained.", "farm demo"),
+        "init": _help(
+            "Write a farm.toml for the models in a folder.", "farm init models --ci github"
+        ),
         "doctor": _help(
             "Find what is wrong with the set-up, and how to mend it.",
             "farm doctor --device R5CT10 --delegate gpu",
+        ),
+        "completion": _help(
+            "Print the script that lets a shell complete farm's commands.",
+            "farm completion bash >> ~/.bashrc",
+        ),
+        "schema": _help(
+            "Print the suite file's JSON Schema, for editors.", "farm schema > farm.schema.json"
         ),
     },
     "Measure": {

@@ -1,7 +1,8 @@
 """Errors. A message gives the subject, what happened and the next step."""
 
+import re
 from collections.abc import Iterable
-from difflib import get_close_matches
+from difflib import SequenceMatcher
 
 
 class FarmError(Exception):
@@ -49,8 +50,38 @@ class Unsteady(FarmError):
 
 
 def nearest(word: str, known: Iterable[str]) -> str:
-    """The sentence that follows "unknown X": the likeliest spelling, or else the choices."""
-    choices = {choice.lower(): choice for choice in known}
-    if close := get_close_matches(word.lower(), choices, n=1):
-        return f"Did you mean {choices[close[0]]!r}?"
-    return f"Choose from: {', '.join(choices.values()) or '(none)'}."
+    """The sentence that follows "unknown X": a close spelling if there is one, or the choices."""
+    choices = list(dict.fromkeys(known))
+    typed = _words(word)
+    close = [choice for choice in choices if _is_close(typed, _words(choice))]
+    if len(close) > 1:
+        close.sort(key=lambda choice: -_likeness(word.lower(), choice.lower()))
+    if close:
+        return f"Did you mean {close[0]!r}?"
+    return f"Choose from: {', '.join(choices) or '(none)'}."
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", name.lower())
+
+
+def _is_close(typed: list[str], known: list[str]) -> bool:
+    """Whether only typing errors, separators, or words left off an end tell two names apart.
+
+    Names are compared word by word, since a shared prefix and unit say nothing about the word
+    between them: `max_size_mb` is no misspelling of `max_memory_mb`.
+    """
+    if len(typed) != len(known) and _likeness("".join(typed), "".join(known)) >= 0.8:
+        return True
+    shorter, longer = sorted((typed, known), key=len)
+    ends = (longer[: len(shorter)], longer[len(longer) - len(shorter) :])
+    return 2 * len(shorter) >= len(longer) and any(all(map(_is_typo, shorter, end)) for end in ends)
+
+
+def _is_typo(one: str, other: str) -> bool:
+    """Whether two words have the same letters, or at least three quarters of them in order."""
+    return set(one) == set(other) or _likeness(one, other) >= 0.75
+
+
+def _likeness(one: str, other: str) -> float:
+    return SequenceMatcher(None, one, other).ratio()

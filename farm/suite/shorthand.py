@@ -13,13 +13,13 @@ from farm.suite.spelling import as_list, keys, matches
 
 MODEL_SUFFIXES = (*formats.suffixes(), bundles.SUFFIX)
 _RUNTIME_NAME = re.compile(r"[A-Za-z][\w-]*:[^/]*")
-_SINGULAR = ("model", "delegate", "device", "runtime", "runner")
+SINGULAR = ("model", "delegate", "device", "runtime", "runner")
 
 
 def plural(document: dict[str, Any]) -> dict[str, Any]:
     """The document with plain keys, and `runtimes` for `runtime` and so on."""
     document = keys(document)
-    for word in _SINGULAR:
+    for word in SINGULAR:
         if word in document and f"{word}s" not in document:
             document[f"{word}s"] = document.pop(word)
     return document
@@ -68,7 +68,7 @@ def _models(entry: Any, folder: Path) -> Iterator[dict[str, Any]]:
         yield {"name": "model", **table}
         return
     for match in matches(table["path"], folder):
-        for path in _model_files(folder / user_path(match)):
+        for path in model_files(folder / user_path(match)):
             yield from _in_file(path, table)
 
 
@@ -83,7 +83,7 @@ def _in_file(path: Path, table: dict[str, Any]) -> list[dict[str, Any]]:
     return [{**table, "name": f"{prefix}/{name}", "path": file} for name, file in bundled.items()]
 
 
-def _model_files(path: Path) -> list[Path]:
+def model_files(path: Path) -> list[Path]:
     return sorted(_below(path, frozenset())) if path.is_dir() else [path]
 
 

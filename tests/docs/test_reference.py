@@ -22,7 +22,7 @@ SHORT_FORMS = {"": {"runtime"}}
 
 def parse(line):
     """Raises unless `farm` has this line's command and options. Nothing is run."""
-    words = shlex.split(line, comments=True)[1:]
+    words = shlex.split(re.split(r" [&|>]", line)[0], comments=True)[1:]
     context = click.Context(main, info_name="farm")
     words = wildcards.repeat_options(words)
     while isinstance(context.command, click.Group) and words and not words[0].startswith("-"):
@@ -97,4 +97,4 @@ def test_a_page_links_to_what_exists_and_shows_real_options(page):
             assert anchor in slugs, f"{target}#{anchor}"
     for block in re.findall(r"^```(?:sh|console)\n(.*?)^```", text, re.M | re.S):
         for line in re.findall(r"^(?:\$ )?(farm .*)", block.replace("\\\n", ""), re.M):
-            parse(re.split(r" [&|>]", line)[0])
+            parse(line)

@@ -3,8 +3,8 @@ from dataclasses import replace
 
 import pytest
 
-from examples.make_models import Graph, build
 from farm.measuring import planning
+from farm.models.tflite.building import Graph, build
 from farm.records.devices import DeviceInfo
 from farm.suite import Overrides
 from farm.workflows.check import pairing

@@ -1,11 +1,10 @@
 """A model that every delegate should take whole, and the proof that one really runs it."""
 
 import numpy as np
-from ai_edge_litert import schema_py_generated as schema
 
 from farm.devices import Device
 from farm.measuring import judging, planning
-from farm.models.tflite import flatbuffer
+from farm.models.tflite.building import Graph, build
 from farm.records.cases import Case
 from farm.records.files import File
 from farm.records.launches import Measurement, Sizing
@@ -18,35 +17,14 @@ _IMAGE, _FILTERS = (1, 16, 16, 8), (8, 3, 3, 8)
 def model() -> Model:
     """One float convolution."""
     random = np.random.RandomState(0)
-    constants = [
-        random.uniform(-0.2, 0.2, shape).astype("<f4") for shape in (_FILTERS, _FILTERS[:1])
+    graph = Graph(None)
+    weights = [
+        graph.constant(random.uniform(-0.2, 0.2, shape)) for shape in (_FILTERS, _FILTERS[0])
     ]
-    tensors = [
-        schema.TensorT(name=name, shape=list(shape), buffer=buffer, type=schema.TensorType.FLOAT32)
-        for name, shape, buffer in (
-            ("image", _IMAGE, 0),
-            ("filters", _FILTERS, 1),
-            ("bias", _FILTERS[:1], 2),
-            ("features", _IMAGE, 0),
-        )
-    ]
-    convolution = schema.OperatorT(
-        inputs=[0, 1, 2],
-        outputs=[3],
-        builtinOptionsType=schema.BuiltinOptions.Conv2DOptions,
-        builtinOptions=schema.Conv2DOptionsT(strideW=1, strideH=1),
-    )
-    code = schema.BuiltinOperator.CONV_2D
-    weights = (flatbuffer.AlignedBuffer(data=array.ravel().view(np.uint8)) for array in constants)
-    whole = schema.ModelT(
-        version=3,
-        operatorCodes=[schema.OperatorCodeT(deprecatedBuiltinCode=code, builtinCode=code)],
-        subgraphs=[
-            schema.SubGraphT(tensors=tensors, inputs=[0], outputs=[3], operators=[convolution])
-        ],
-        buffers=[schema.BufferT(), *weights],
-    )
-    return Model("probe", File.of("probe.tflite", flatbuffer.pack(whole)))
+    operands = [graph.input("image", _IMAGE), *weights]
+    features = graph.op("CONV_2D", operands, _IMAGE, options="Conv2D", strideW=1, strideH=1)
+    graph.output("features", features)
+    return Model("probe", File.of("probe.tflite", build(graph)))
 
 
 def attempt(device: Device, case: Case, sizing: Sizing) -> tuple[str, str]:
