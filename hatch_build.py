@@ -36,6 +36,11 @@ DESKTOP_TARGETS = {
 }
 
 
+def portable_sources() -> list[Path]:
+    """The C files of every platform. No two have the same name."""
+    return sorted(path for path in SOURCES.rglob("*.c") if path.parent.name != "android")
+
+
 def zig(folder: Path, *arguments: str | Path) -> None:
     # The build may have no home folder, which is where zig would keep its cache.
     caches = dict.fromkeys(("ZIG_GLOBAL_CACHE_DIR", "ZIG_LOCAL_CACHE_DIR"), str(folder / "cache"))
@@ -47,7 +52,7 @@ def build_desktop(target: str, folder: Path) -> None:
     # Zig would compile its own support library for each target, which takes far longer than all
     # the rest. The runner needs none of it.
     options = ("-target", target, "-s", "-rtlib=none", "-fno-sanitize=all")
-    zig(folder, "cc", *options, *FLAGS, *sorted(SOURCES.glob("*.c")), "-ldl", "-o", PROGRAM)
+    zig(folder, "cc", *options, *FLAGS, *portable_sources(), "-ldl", "-o", PROGRAM)
 
 
 def build_android(target: str, folder: Path) -> None:
@@ -57,14 +62,15 @@ def build_android(target: str, folder: Path) -> None:
     options = ("-fPIC", "-fno-stack-protector", "-c")
     link = ("ld.lld", "-z", "max-page-size=16384", "--hash-style=both", "--strip-all")
 
-    functions = re.findall(r"^extern [^(]*?(\w+)\(", (SOURCES / "libc.h").read_text(), re.MULTILINE)
+    declared = "".join((SOURCES / name).read_text() for name in ("libc.h", "device/posix.h"))
+    functions = sorted(set(re.findall(r"^extern [^(]*?(\w+)\(", declared, re.MULTILINE)))
     for library, is_loader in (("libc", False), ("libdl", True)):
         stubs = [f"void {f}(void) {{}}\n" for f in functions if f.startswith("dl") == is_loader]
         (folder / f"{library}.c").write_text("".join(stubs))
         zig(folder, *clang, *options, "-w", f"{library}.c")
         zig(folder, *link, "-shared", f"-soname={library}.so", f"{library}.o", f"-o{library}.so")
 
-    sources = [*sorted(SOURCES.glob("*.c")), SOURCES / "android" / "start.c"]
+    sources = [*portable_sources(), SOURCES / "android" / "start.c"]
     zig(folder, *clang, *options, *FLAGS, *sources)
     objects = [f"{source.stem}.o" for source in sources]
     executable = ("-pie", "--dynamic-linker", "/system/bin/linker64", "--no-undefined")

@@ -1,5 +1,6 @@
 // The farm's benchmark binary: follows a plan with a runtime library, and writes what happened.
 #include "delegates.h"
+#include "device/tools.h"
 #include "driver.h"
 #include "engine.h"
 #include "graph.h"
@@ -96,6 +97,7 @@ static void take(Launch *launch, const Step *step) {
 }
 
 int main(int argc, char **argv) {
+  if (argc > 1 && same(argv[1], "--tool")) return tool_main(argv + 2);
   if (argc != 4) {
     dprintf(2, "usage: farm-runner PLAN RESULT OUTPUTS\n");
     return 2;

@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping
 
-from farm.devices.adb.readings import Clock
-
 
 class UsualClocks:
     """The highest limit that each cluster is known to have, which only a throttled one is below.
@@ -15,17 +13,16 @@ class UsualClocks:
     def __init__(self, known_khz: Mapping[str, int], settle_s: float) -> None:
         self.khz = dict(known_khz)
         self._settle_s = settle_s
-        self._standing: tuple[Mapping[str, Clock], float] | None = None
+        self._since: dict[str, tuple[int, float]] = {}  # each cluster's limit, and when it began
 
-    def drop(self, clocks: Mapping[str, Clock], cool: bool, now_s: float) -> float | None:
-        """Learn from a reading, and give the largest share of its usual that a cluster lacks."""
-        if not cool:
-            self._standing = None
-        elif not self._standing or self._standing[0] != clocks:
-            self._standing = (clocks, now_s)
-        settled = self._standing is not None and now_s - self._standing[1] >= self._settle_s
-        for name, clock in clocks.items():
-            if name in self.khz or settled or clock.limit_khz >= clock.top_khz:
-                self.khz[name] = max(self.khz.get(name, 0), min(clock.limit_khz, clock.top_khz))
-        drops = (1 - c.limit_khz / self.khz.get(name, c.top_khz) for name, c in clocks.items())
-        return max(0.0, *drops) if clocks else None
+    def learn(self, cluster: str, top_khz: int, limit_khz: int, cool: bool, now_s: float) -> int:
+        """Take a reading into account, and return the cluster's usual limit."""
+        earlier_khz, since_s = self._since.pop(cluster, (None, now_s))
+        if earlier_khz != limit_khz:
+            since_s = now_s
+        if cool:
+            self._since[cluster] = (limit_khz, since_s)
+        settled = cool and now_s - since_s >= self._settle_s
+        if cluster in self.khz or settled or limit_khz >= top_khz:
+            self.khz[cluster] = max(self.khz.get(cluster, 0), min(limit_khz, top_khz))
+        return self.khz.get(cluster, top_khz)

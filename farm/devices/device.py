@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 
-from farm.devices.health import unsteady
+from farm.devices.health import cooled, not_ideal, obstacle, on_cores, state_of
 from farm.records.devices import Command, Completed, DeviceInfo, Health, Steady
 from farm.records.errors import FarmError, Unsteady
 from farm.records.files import File
@@ -40,6 +40,8 @@ class Device(ABC):
         self.boot = ""  # changes when a phone, or its adbd, restarts
         self._cancelled = threading.Event()
         self._last_reading: tuple[float, Health] | None = None
+        self._unchanged: tuple[float, Health] | None = None  # since when, and what it was then
+        self._stable: Health | None = None  # a state short of the ideal that has proved to last
 
     @abstractmethod
     def hold(self, steady: Steady, on_wait: OnWait = silently) -> AbstractContextManager[None]:
@@ -76,14 +78,25 @@ class Device(ABC):
         """A new reading."""
         return self._remember(self._read_health())
 
-    def wait_until_steady(self, steady: Steady, on_wait: OnWait = silently) -> None:
-        """Return once the device is cool and charged. Raises Unsteady after `steady.wait_s`."""
-        deadline = time.monotonic() + steady.wait_s
-        reading, poll_s = self._fresh_health(), _FIRST_POLL_S
-        while reason := unsteady(reading, steady):
+    def wait_until_steady(
+        self,
+        steady: Steady,
+        on_wait: OnWait = silently,
+        cpus: tuple[int, ...] = (),
+        patient: bool = True,
+    ) -> None:
+        """Return once the device is charged, and `cpus` are in their ideal state or a stable one.
+
+        Raises Unsteady after `steady.wait_s`, or at once unless `patient`.
+        """
+        wait_s = steady.wait_s if patient else 0
+        deadline, reading, poll_s = time.monotonic() + wait_s, self._fresh_health(), _FIRST_POLL_S
+        if patient:
+            self._unchanged = None
+        while reason := self._why_unsteady(reading, steady, cpus):
             left_s = deadline - time.monotonic()
             if left_s <= 0:
-                waited = f", after waiting {steady.wait_s:g} s" if steady.wait_s else ""
+                waited = f", after waiting {wait_s:g} s" if wait_s else ""
                 raise Unsteady(
                     f"{self.info.serial}: {reason}{waited}. "
                     "Let it cool and charge, or change the limits in the suite's [steady] table."
@@ -91,6 +104,31 @@ class Device(ABC):
             on_wait(reason)
             self.pause(min(poll_s, left_s))
             reading, poll_s = self.health(), min(2 * poll_s, _LONGEST_POLL_S)
+
+    def _why_unsteady(self, reading: Health, steady: Steady, cpus: tuple[int, ...]) -> str:
+        """Why a timed launch should not start yet, or "". It tracks how long a state lasts."""
+        now_s, state = time.monotonic(), state_of(reading, steady, cpus)
+        used = on_cores(reading, cpus)
+
+        def like(other: Health) -> bool:
+            return state.like(state_of(other, steady, cpus), steady)
+
+        since_s, first = self._unchanged or (now_s, reading)
+        if not like(first) or cooled(first, reading):
+            since_s, first = now_s, reading
+        self._unchanged = (since_s, first)
+        if reason := obstacle(used, steady):
+            return reason
+        if state.ideal:
+            if self._stable and not state_of(self._stable, steady, cpus).ideal:
+                self._stable = None  # the device can do better after all
+            return ""
+        # Half of the wait, so that a short `wait_s` still leaves time to find a stable state.
+        if now_s - since_s >= min(steady.settle_s, steady.wait_s / 2):
+            self._stable = reading
+        if self._stable and like(self._stable):
+            return ""
+        return f"{not_ideal(used, steady)}, and not yet stable"
 
     def cancel(self) -> None:
         """Make the current operation, and every later one, raise Cancelled promptly."""

@@ -10,10 +10,10 @@ from typing import Self, TypeVar
 from weakref import WeakKeyDictionary
 
 from farm.devices import Device
-from farm.devices.health import throttled
+from farm.measuring.device_states import StateJudge
 from farm.measuring.progress import Progress
 from farm.records.cases import Case
-from farm.records.devices import Command, Completed, DeviceInfo
+from farm.records.devices import Command, DeviceInfo
 from farm.records.errors import DeviceError, DeviceFroze, DeviceLost, FarmError, Unsteady
 from farm.records.launches import Launch, LaunchKind, Measurement
 from farm.records.models import Workload
@@ -48,6 +48,7 @@ class HeldDevice:
         self.gone: DeviceGone | None = None
         self._hold = ExitStack()
         self._commands: WeakKeyDictionary[Workload, _Commands] = WeakKeyDictionary()
+        self._states = StateJudge(suite.steady, device.info.is_host)
         self.waited_in_vain = False  # for the device to be steady, the last time
 
     @property
@@ -98,7 +99,7 @@ class HeldDevice:
                 raise
             launch = replace(launch, duration_s=time.monotonic() - start)
             found = adapter(case.runner.kind).read(case, workload, kind, completed)
-            return self._vetted(replace(launch, measurement=found), ready, completed)
+            return self._states.judge(replace(launch, measurement=found), case, ready, completed)
 
         launch = self._persist(attempt)
         if launch.measurement.signal in _FROM_OUTSIDE and launch.measurement.status == "crashed":
@@ -116,15 +117,16 @@ class HeldDevice:
 
     def _ready(self, command: Command, case: Case, kind: LaunchKind) -> Command:
         self.device.stage([*command.files.values(), *command.copies.values()])
+        cpus = self.device.cpus(self.suite.steady, case.delegate.threads)
         if kind == "timed":
-            self._wait_until_steady()
-        return replace(command, cpus=self.device.cpus(self.suite.steady, case.delegate.threads))
+            self._wait_until_steady(cpus)
+        return replace(command, cpus=cpus)
 
-    def _wait_until_steady(self) -> None:
+    def _wait_until_steady(self, cpus: tuple[int, ...]) -> None:
         # A phone that never cools costs one wait, not one for each of its cases.
-        steady = replace(self.suite.steady, wait_s=0) if self.waited_in_vain else self.suite.steady
+        patient = not self.waited_in_vain
         try:
-            self.device.wait_until_steady(steady, self._waiting)
+            self.device.wait_until_steady(self.suite.steady, self._waiting, cpus, patient)
         except Unsteady:
             self.waited_in_vain = True
             raise
@@ -132,20 +134,6 @@ class HeldDevice:
 
     def _waiting(self, reason: str) -> None:
         self.progress.doing(self.info, f"waiting: {reason}")
-
-    def _vetted(self, launch: Launch, command: Command, completed: Completed) -> Launch:
-        """Adds the device's side of the story, which can disqualify a timed launch."""
-        found = launch.measurement
-        if completed.pinned and found.cpus:
-            completed = replace(completed, pinned=set(found.cpus) == set(command.cpus))
-        return replace(
-            launch,
-            measurement=replace(found, notes=found.notes + completed.notes),
-            before=completed.before,
-            after=completed.after,
-            pinned=completed.pinned,
-            discarded=throttled(completed, self.suite.steady) if launch.valid else "",
-        )
 
     def _persist(self, operation: Callable[[], T]) -> T:
         """Retry with back-off, then once more after a reboot, then give the device up."""

@@ -2,14 +2,27 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
+from pathlib import Path
 from typing import Literal
 
+from farm.records.errors import UsageError
 from farm.records.files import File
 from farm.records.setting import NotNegative, Setting
 
 Platform = Literal[
     "android-arm64", "android-x86_64", "linux-x86_64", "linux-aarch64", "macos-arm64"
 ]
+
+
+def shipped_runner(platform: Platform) -> Path:
+    """Our own runner's binary. Raises UsageError if it has not been built."""
+    path = Path(__file__).parents[1] / "runners" / "bin" / platform / "farm-runner"
+    if not path.is_file():
+        raise UsageError(
+            f"The runner for {platform} has not been built. Install the package again or, "
+            "in a checkout, run `python hatch_build.py`."
+        )
+    return path
 
 
 @dataclass(frozen=True)
@@ -41,6 +54,16 @@ class Service:
 
 
 @dataclass(frozen=True)
+class Cluster:
+    """Cores that share a clock, and how fast the system lets it run."""
+
+    cores: tuple[int, ...]
+    top_khz: int  # what the hardware can do
+    usual_khz: int  # the highest limit that this device is known to allow
+    limit_khz: int
+
+
+@dataclass(frozen=True)
 class Health:
     """One reading. None is a value that the device does not offer, and never blocks."""
 
@@ -53,6 +76,7 @@ class Health:
     screen_on: bool | None = None
     skin_temperature_c: float | None = None
     clock_drop: float | None = None  # the largest share of its usual limit that a cluster has lost
+    clusters: tuple[Cluster, ...] = ()  # those that `clock_limit` and `clock_drop` are about
 
 
 @dataclass(frozen=True)
@@ -66,13 +90,43 @@ class Steady(Setting):
     wait_s: NotNegative = 600
     pin: Literal["fastest", "none"] | tuple[int, ...] = "fastest"
     fixed_performance: bool = False
+    settle_s: NotNegative = 60
+    require_ideal: bool = False
 
     @property
     def conditions(self) -> str:
         """What, of these settings, starts a new series. Empty for the defaults."""
         pin = self.pin if isinstance(self.pin, str) else ",".join(map(str, sorted(self.pin)))
-        words = [f"pin={pin}"] * (pin != "fastest") + ["fixed-performance"] * self.fixed_performance
+        words = [] if pin == "fastest" else [f"pin={pin}"]
+        if self.fixed_performance:
+            words.append("fixed-performance")
         return " ".join(words)
+
+
+@dataclass(frozen=True)
+class DeviceState:
+    """What decides a launch's speed besides its files. Only times from like states are compared."""
+
+    cpus: tuple[int, ...] = ()  # none: not pinned
+    thermal_status: int = 0  # 0 also if the device does not tell
+    clock_limits_khz: tuple[int, ...] = ()  # of the clusters that hold `cpus`
+    ideal: bool = True  # whether heat and clocks were within the suite's limits
+
+    def like(self, other: "DeviceState", steady: Steady) -> bool:
+        """Whether the two differ only in what the suite tolerates."""
+        statuses = {max(one.thermal_status, steady.max_thermal_status) for one in (self, other)}
+        limits = zip(self.clock_limits_khz, other.clock_limits_khz, strict=False)
+        drop = max((1 - min(pair) / max(pair) for pair in limits), default=0)
+        same_clocks = 100 * drop <= steady.max_clock_drop_percent
+        return self.cpus == other.cpus and len(statuses) == 1 and same_clocks
+
+    def __str__(self) -> str:
+        words = [f"cores {', '.join(map(str, self.cpus))}" if self.cpus else "not pinned"]
+        words.append(f"thermal status {self.thermal_status}")
+        if self.clock_limits_khz:
+            limits = " and ".join(f"{khz / 1000:.0f}" for khz in self.clock_limits_khz)
+            words.append(f"clocks up to {limits} MHz")
+        return "; ".join(words)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from statistics import median
 from typing import Literal
 
 from farm.records.delegates import Delegation
-from farm.records.devices import Health
+from farm.records.devices import DeviceState, Health
 from farm.records.setting import Count, Positive, Setting
 from farm.records.tensors import Sample
 
@@ -72,6 +72,8 @@ class Launch:
     pinned: bool | None = None
     discarded: str = ""  # why it is kept but left out of all statistics, such as throttling
     lost_in: str = ""  # the boot of the device, if the device was lost before the launch ended
+    state: DeviceState | None = None  # in which a timed launch began
+    state_changed: bool = False  # whether it ended in a state unlike that
 
     @property
     def valid(self) -> bool:

@@ -35,7 +35,7 @@ def test_phones_and_their_raw_replies(farm, lab, tmp_path):
     assert (done.code, done.json["problems"]) == (1, 3)
     assert states(done, hot.serial).items() >= {"health": "problem", "xnnpack": "ok"}.items()
     assert states(done, off.serial) == {"connection": "problem"}
-    assert states(done, foreign.serial)["runtime"] == "problem"
+    assert states(done, foreign.serial)["launches"] == "problem"
     assert all(check["remedy"] for check in done.json["checks"] if check["state"] == "problem")
     saved = "".join(path.read_text() for path in (tmp_path / "raw").glob("*/*.txt"))
     assert "Thermal Status: 3" in saved

@@ -1,14 +1,9 @@
 import json
 import random
 
-import pytest
-
-from farm.devices import cores
 from farm.devices.adb import readings
-from farm.devices.adb.readings import Battery, Clock, Thermal
+from farm.devices.adb.readings import Battery, Thermal
 from farm.devices.clocks import UsualClocks
-from farm.devices.health import throttled, unsteady
-from farm.records.devices import Completed, Health, Steady
 
 SERVICE = """Thermal Status: 2
 Cached temperatures:
@@ -57,7 +52,7 @@ def test_only_current_and_real_readings_count():
 
 def test_no_parser_raises_or_invents_values_on_damaged_text():
     generator = random.Random(0)
-    whole = f"{SERVICE}{BATTERY}policy0 2000 1000\nzone0 cpu0 40000\n[a]: [b]\n"
+    whole = f"{SERVICE}{BATTERY}policy0 2000\nzone0 cpu0 40000\n[a]: [b]\n"
     for _ in range(2000):
         letters = list(whole)
         for _ in range(generator.randrange(1, 12)):
@@ -67,52 +62,19 @@ def test_no_parser_raises_or_invents_values_on_damaged_text():
         assert 0 <= (readings.battery(text).percent or 0) <= 100
         for parse in (readings.thermal_service, readings.thermal_zones):
             assert -40 < (parse(text).cpu_c or 0) < 150
-        assert all(clock.top_khz > 0 for clock in readings.clocks(text).values())
+        readings.numbers(text)
         readings.properties(text)
-
-
-def limits(little, big):
-    return {"little": Clock(1000, little), "big": Clock(2000, big)}
 
 
 def test_a_cap_that_stands_on_a_cool_phone_is_usual():
     usual = UsualClocks({}, settle_s=5)
-    assert usual.drop(limits(500, 2000), cool=True, now_s=0) == 0.5
-    assert usual.drop(limits(500, 2000), cool=True, now_s=5) == 0
-    # The capped cluster does not hide the other's throttling, however long that lasts.
-    for now_s in (6, 600):
-        assert usual.drop(limits(500, 1500), cool=True, now_s=now_s) == 0.25
+    for now_s, big_khz, wanted in ((0, 2000, 1000), (3, 1200, 1000), (5, 1500, 500)):
+        assert usual.learn("little", 1000, 500, cool=True, now_s=now_s) == wanted
+        assert usual.learn("big", 2000, big_khz, cool=True, now_s=now_s) == 2000
+    assert usual.learn("big", 2000, 1500, cool=True, now_s=600) == 2000
 
 
 def test_a_hot_phone_teaches_nothing():
     usual = UsualClocks({}, settle_s=5)
     for now_s, cool in ((0, False), (100, False), (101, True)):
-        assert usual.drop(limits(1000, 1000), cool, now_s) == 0.5
-    assert usual.drop({}, True, 102) is None
-
-
-@pytest.mark.parametrize(
-    ("health", "waits", "discards"),
-    [
-        (Health(), "", ""),
-        (Health(thermal_status=0, clock_limit=0.6, clock_drop=0, temperature_c=70), "", ""),
-        (Health(thermal_status=1), "thermal status 1", "thermal status 1"),
-        (Health(temperature_c=71), "71.0 °C", "71.0 °C"),
-        (Health(clock_drop=0.3), "30% below", "30% below"),
-        (Health(battery_percent=9, charging=False), "9%, below 25% and not charging", ""),
-    ],
-)
-def test_what_waits_and_what_discards(health, waits, discards):
-    steady = Steady(max_temperature_c=70)
-    found = [(waits, unsteady(health, steady))]
-    for moment in ("before", "after"):
-        found.append((discards, throttled(Completed(0, False, "", {}, **{moment: health}), steady)))
-    for wanted, reason in found:
-        assert wanted in reason if wanted else not reason
-
-
-def test_the_fastest_cores_are_enough_for_the_threads():
-    speeds = {0: 1, 1: 1, 2: 1, 3: 1, 4: 2, 5: 2, 6: 2, 7: 3}
-    chosen = [next(cores.fastest_first(speeds, threads)) for threads in (1, 2, 4, 5, 99)]
-    assert chosen == [(7,), (4, 5, 6, 7), (4, 5, 6, 7), tuple(range(8)), tuple(range(8))]
-    assert cores.parse_list("0-2,5 7") == (0, 1, 2, 5, 7)
+        assert usual.learn("big", 2000, 1000, cool, now_s) == 2000

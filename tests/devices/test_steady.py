@@ -2,11 +2,15 @@ import os
 
 import pytest
 
-from farm.devices.health import throttled
+from farm.devices.health import not_ideal
 from farm.records.devices import Health, Steady
 from farm.records.errors import Unsteady
 from tests.devices.scripts import held, script
 from tests.lab import in_lab
+
+
+def throttled(done, steady):
+    return not_ideal(done.before, steady) or not_ideal(done.after, steady)
 
 
 @in_lab
@@ -32,7 +36,7 @@ def test_a_phone_that_heats_is_waited_for(lab):
 
 @in_lab
 def test_capped_clocks_are_throttling_only_if_they_were_higher(lab):
-    phone, brief = lab.add(), Steady(wait_s=0.4)
+    phone, brief = lab.add(), Steady(wait_s=0.4, require_ideal=True)
     phone.limit_clocks(0.8)
     with held(phone.serial, wait_s=0.4) as device:
         device.wait_until_steady(brief)
@@ -50,13 +54,17 @@ def test_capped_clocks_are_throttling_only_if_they_were_higher(lab):
 
 @in_lab
 def test_a_plain_phone_is_measured_all_the_same(lab):
-    tools = ("dumpsys", "cmd", "logcat", "taskset", "timeout", "sha256sum", "toybox")
-    phone = lab.add(without=tools)
+    phone = lab.add()
+    needed = {"cat", "chmod", "cp", "ln", "mkdir", "mv", "rm", "sh", "getprop", "linker64", "init"}
+    for tool in (phone.folder / "system/bin").iterdir():
+        if tool.name not in needed:
+            tool.unlink()
     for reading in (phone.folder / "sys").rglob("*_freq"):
         reading.unlink()
     with held(phone.serial, fixed_performance=True) as device:
         device.wait_until_steady(Steady(wait_s=0))
         done = device.execute(script("kill -ABRT $$", cpus=device.cpus(Steady(), 1)))
+        assert device.execute(script("while :; do :; done", timeout_s=0.1)).timed_out
     assert (done.exit_code, done.before, done.after, done.pinned) == (134, Health(), Health(), None)
     assert "no fixed performance mode" in done.notes[0]
 
@@ -97,5 +105,14 @@ def test_pinning_takes_the_fastest_cores_that_are_granted_and_notices_a_move(lab
         cpus = device.cpus(Steady(), 1)
         assert cpus == (big,)
         moved = device.execute(script(f"taskset -p {1 << little:x} $PPID", cpus=cpus))
-        assert "did not stay on the cores" in throttled(moved, Steady())
+        assert moved.pinned is False
+        assert device.cpus(Steady(), 1) == cpus
         assert device.execute(script("", cpus=cpus)).pinned
+
+        # A launch that keeps only some of its cores did not run on the same set.
+        both = device.cpus(Steady(), 2)
+        for _ in range(3):
+            assert device.cpus(Steady(), 2) == both
+            narrowed = device.execute(script(f"taskset -p {1 << big:x} $PPID", cpus=both))
+            assert narrowed.pinned is False
+        assert device.cpus(Steady(), 2) == ()

@@ -27,6 +27,12 @@ void __libc_init(long *stack, void *unused, int (*main)(int, char **, char **)) 
   exit(main(argc, argv, argv + argc + 1));
 }
 
+/* qemu emulates arm64's SHA-256 instructions more slowly than the code that does without them. */
+unsigned long getauxval(unsigned long key) {
+  unsigned long (*real)(unsigned long) = dlsym(RTLD_NEXT, "getauxval");
+  return key == 16 /* AT_HWCAP */ ? real(key) & ~(1UL << 6) : real(key);
+}
+
 /* A slow phone's clock runs fast, which is exact and costs the test no time. */
 int clock_gettime(int clock, struct timespec *time) {
   static int (*real)(int, struct timespec *);

@@ -11,15 +11,17 @@ from tests.lab.namespace import LabUnavailable
 from tests.support import provisioned
 
 HERE = Path(__file__).parent
-RECIPE = 1  # raise it when this module changes what it makes
+RECIPE = 2  # raise it when this module changes what it makes
 PACKAGES = ("adbd", "mksh", "toybox", "libstdc++6")
 WITHOUT_DEPENDENCIES = (
     "qemu-user",
+    "busybox",
+    "dash",
     "libc6-arm64-cross",
     "libgcc-s1-arm64-cross",
     "libstdc++6-arm64-cross",
 )
-# toybox's own would act on the kernel, which is the developer's.
+# toybox's and BusyBox's own would act on the kernel, which is the developer's.
 LEFT_OUT = {"reboot", "halt", "poweroff"}
 
 
@@ -93,11 +95,15 @@ def _download(apt):
 
 def _lay_out(root):
     libraries = root / "usr/lib/x86_64-linux-gnu"
-    toybox = (libraries / "ld-linux-x86-64.so.2", "--library-path", libraries)
-    for tool in set(_run(*toybox, root / "usr/bin/toybox").split()) - LEFT_OUT:
+    loader = (libraries / "ld-linux-x86-64.so.2", "--library-path", libraries)
+    for tool in set(_run(*loader, root / "usr/bin/toybox").split()) - LEFT_OUT:
         if not (root / "usr/bin" / tool).exists():
             (root / "usr/bin" / tool).symlink_to("toybox")
+    (root / "usr/bin/sh").unlink()
     (root / "usr/bin/sh").symlink_to("mksh")
+    (root / "usr/busybox").mkdir()  # a Linux board's tools
+    for tool in set(_run(*loader, root / "usr/bin/busybox", "--list").split()) - LEFT_OUT - {"sh"}:
+        (root / "usr/busybox" / tool).symlink_to("/usr/bin/busybox")
     (root / "usr/lib/aarch64-linux-gnu").symlink_to("../aarch64-linux-gnu/lib")
     (root / "usr/lib/ld-linux-aarch64.so.1").symlink_to("aarch64-linux-gnu/ld-linux-aarch64.so.1")
 

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import adbutils
 
+from tests.lab.board import Board
 from tests.lab.image import image
 from tests.lab.keeper import members, send
 from tests.lab.namespace import LabUnavailable, Namespace, check_machine
@@ -63,14 +64,18 @@ class Lab:
         """The result of `function()`, run inside the lab by a forked copy of this process."""
         return self.namespace.call(function, self.env)
 
-    def add(self, abi="x86_64", server=None, **traits):
+    def add(self, abi="x86_64", server=None, kind=Phone, **traits):
         """A running, attached phone. `traits` are those of `Phone`."""
         if abi == "arm64-v8a" and self.namespace.why_no_arm64:
             raise LabUnavailable(self.namespace.why_no_arm64)
-        phone = Phone(server or self.server, abi, **traits)
+        phone = kind(server or self.server, abi, **traits)
         self.phones.append(phone)
         phone.start()
         return phone
+
+    def add_board(self, abi="arm64-v8a", **traits):
+        """A running, attached Linux board. `traits` are those of `Board`."""
+        return self.add(abi, kind=Board, **traits)
 
     def add_server(self):
         """One more adb server, which stands for another host's."""

@@ -14,6 +14,7 @@ import uuid
 from pathlib import Path
 
 from farm.records.files import write_atomically
+from tests.lab.image import LEFT_OUT
 from tests.lab.keeper import members, send
 
 SCRIPTS = Path(__file__).with_name("bin")
@@ -21,6 +22,7 @@ LINKERS = {
     "x86_64": "/usr/lib/x86_64-linux-gnu/ld-linux-x86-64.so.2",
     "arm64-v8a": "/usr/lib/aarch64-linux-gnu/ld-linux-aarch64.so.1",
 }
+LINKER_CONFIG = "dir.all = /\n[all]\nnamespace.default.search.paths = /system/lib64\n"
 TOP_KHZ = 2_000_000
 # adbd would also listen on vsock, which no network namespace contains.
 REFUSE_VSOCK = b"".join(
@@ -47,12 +49,26 @@ def wait_until(condition, timeout_s=60):
 class Phone:
     """`cpu` is qemu's, for arm64. `clusters` maps tuples of cores to their top kHz.
     `without` names tools that the phone lacks. `disk_mb` bounds /data/local/tmp.
+    `system` is a folder with the `bin` and `lib64` of a real Android release for arm64.
+    `cpuinfo` is the text of its /proc/cpuinfo.
     """
 
+    TMP, PATH = "/data/local/tmp", "/system/bin"
+
     def __init__(
-        self, server, abi, cpu="cortex-a76", props=None, clusters=None, disk_mb=None, without=()
+        self,
+        server,
+        abi,
+        cpu="cortex-a76",
+        props=None,
+        clusters=None,
+        disk_mb=None,
+        without=(),
+        system=None,
+        cpuinfo=None,
     ):
         self.server, self.abi, self.cpu, self.without = server, abi, cpu, without
+        self.system = system
         self.port = next(server.lab.phone_ports)
         self.folder = server.lab.folder / f"phone-{self.port}"
         self.clusters = clusters or {tuple(range(os.cpu_count())): TOP_KHZ}
@@ -63,7 +79,13 @@ class Phone:
             mount = ["mount", "-t", "tmpfs", "-o", f"size={disk_mb}m", "none", self.tmp]
             subprocess.run([*namespace.prefix(mounts=True), *mount], check=True)
             self.tmp = Path(f"/proc/{namespace.pid}/root{self.tmp}")
-        self._furnish()
+        if cpuinfo:
+            self.write("cpuinfo", cpuinfo)
+        self._install_tools()
+        self._describe_cores()
+        self._describe_self()
+        self.cool()
+        self.battery(100)
         self.set_props(props or {})
 
     @property
@@ -74,28 +96,50 @@ class Phone:
         """Replace a file under the phone's /lab, /sys or /system."""
         write_atomically(self.folder / path, [text.encode()])
 
-    def _furnish(self):
-        shutil.copytree(SCRIPTS, self.folder / "system/bin")
-        for tool in (self.server.lab.image / "usr/bin").iterdir():
-            (self.folder / "system/bin" / tool.name).symlink_to(f"/usr/bin/{tool.name}")
-        (self.folder / "system/bin/linker64").symlink_to(LINKERS[self.abi])
+    def _install_tools(self):
+        tools = self.folder / "system/bin"
+        shutil.copytree(SCRIPTS, tools)
+        if self.system:
+            self._install_release(tools)
+        else:
+            for tool in (self.server.lab.image / "usr/bin").iterdir():
+                (tools / tool.name).symlink_to(f"/usr/bin/{tool.name}")
+            (tools / "linker64").symlink_to(LINKERS[self.abi])
         for tool in self.without:
-            (self.folder / "system/bin" / tool).unlink()
-        last = max(max(cores) for cores in self.clusters)
+            (tools / tool).unlink()
+
+    def _install_release(self, tools):
+        """The lab's own scripts stay, for the tools that need Android's services."""
+        shutil.copytree(
+            self.system / "lib64", self.folder / "system/lib64", copy_function=shutil.copyfile
+        )
+        (self.folder / "system/lib64").chmod(0o755)
+        for program in (self.system / "bin").iterdir():
+            shutil.copyfile(program, tools / program.name)
+            (tools / program.name).chmod(0o755)
+        self.write("linkerconfig/ld.config.txt", LINKER_CONFIG)
+        qemu = (self.server.lab.image / "usr/bin/qemu-aarch64", "-L", self.folder)
+        listed = subprocess.run([*qemu, tools / "toybox"], capture_output=True, text=True)
+        for tool in set(listed.stdout.split()) - LEFT_OUT:
+            if not (tools / tool).exists():
+                (tools / tool).symlink_to("toybox")
+
+    def _describe_cores(self):
+        listed = ",".join(str(core) for cores in self.clusters for core in cores)
         for name in ("possible", "present", "online"):
-            self.write(f"sys/devices/system/cpu/{name}", f"0-{last}\n")
+            self.write(f"sys/devices/system/cpu/{name}", f"{listed}\n")
         for cores, khz in self.clusters.items():
             self.write(f"{_policy(cores)}/related_cpus", " ".join(map(str, cores)) + "\n")
             self.write(f"{_policy(cores)}/cpuinfo_max_freq", f"{khz}\n")
+
+    def _describe_self(self):
+        release = self.system.name if self.system else "14"
         self.write("lab/screen", "false\n")
-        self.cool()
-        self.battery(100)
         self._save_props(
             {
                 "ro.boot.qemu": "1",
-                "ro.build.fingerprint": "lab/lab/lab:14/LAB1/1:user/test-keys",
-                "ro.build.version.release": "14",
-                "ro.build.version.sdk": "34",
+                "ro.build.fingerprint": f"lab/lab/lab:{release}/LAB1/1:user/test-keys",
+                "ro.build.version.release": release,
                 "ro.product.cpu.abilist": self.abi,
                 "ro.product.manufacturer": "Lab",
                 "ro.product.model": "Lab Phone",
@@ -127,9 +171,11 @@ class Phone:
         self.slow(1.0)
         self.heat(status=0, temperature_c=35.0, clock=1.0, slowness=1.0)
 
-    def limit_clocks(self, share):
+    def limit_clocks(self, share, only=None):
+        """Of every cluster, or of the one with the cores `only`."""
         for cores, khz in self.clusters.items():
-            self.write(f"{_policy(cores)}/scaling_max_freq", f"{int(share * khz)}\n")
+            if only in (None, cores):
+                self.write(f"{_policy(cores)}/scaling_max_freq", f"{int(share * khz)}\n")
 
     def slow(self, factor):
         """Android programs started from now on measure `factor` times the real time."""
@@ -156,7 +202,7 @@ class Phone:
         """Switch it on, with the files that it had, and attach it."""
         lab, folder = self.server.lab, self.folder
         (folder / "seccomp").write_bytes(REFUSE_VSOCK)
-        environment = {"ADBD_PORT": self.port, "PATH": "/system/bin", "QEMU_CPU": self.cpu}
+        environment = {"ADBD_PORT": self.port, "PATH": self.PATH, "QEMU_CPU": self.cpu}
         with (
             (folder / "seccomp").open() as seccomp,
             (folder / "sandbox.json").open("w") as info,
@@ -171,15 +217,13 @@ class Phone:
                     for name in ("bin", "lib", "lib64")
                     for w in ("--symlink", f"usr/{name}", f"/{name}")
                 ),
-                *(
-                    w
-                    for name in ("system", "sys", "lab")
-                    for w in ("--bind", folder / name, f"/{name}")
-                ),
-                *("--bind", self._tmp_inside, "/data/local/tmp"),
+                *(w for path in self._mounted() for w in ("--bind", path, f"/{path.name}")),
+                *("--bind", self._tmp_inside, self.TMP),
                 *(w for pair in environment.items() for w in ("--setenv", *pair)),
             ]
-            command = [*lab.namespace.prefix(mounts=True), "bwrap", *sandbox, "/system/bin/init"]
+            if (folder / "cpuinfo").exists():
+                sandbox += ["--ro-bind", folder / "cpuinfo", "/proc/cpuinfo"]
+            command = [*lab.namespace.prefix(mounts=True), "bwrap", *sandbox, f"{self.PATH}/init"]
             # adbd ends a lost connection's commands with SIGHUP, which `nohup` would have ignored.
             command = ["env", "--default-signal=HUP", *command]
             # A shell puts it in the background, so that it is nobody's child to wait for.
@@ -192,6 +236,10 @@ class Phone:
                 start_new_session=True,
             )
         self.attach()
+
+    def _mounted(self):
+        folders = ("system", "sys", "lab", "linkerconfig", "etc", "opt")
+        return [self.folder / name for name in folders if (self.folder / name).exists()]
 
     def _listens(self):
         tables = Path(f"/proc/{self.server.lab.namespace.pid}/net").glob("tcp*")
@@ -233,6 +281,13 @@ class Phone:
         sandbox = json.loads((self.folder / "sandbox.json").read_text() or "{}")
         inside = set(members("pid", f"pid:[{sandbox.get('pid-namespace')}]"))
         return inside & set(members("net", self.server.lab.namespace.network))
+
+    def environment(self, pid):
+        """Of one of its `processes`; empty if that has ended."""
+        try:
+            return Path(f"/proc/{pid}/environ").read_bytes()
+        except OSError:
+            return b""
 
     def kill(self):
         """Switch it off, until `start`."""

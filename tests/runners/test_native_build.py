@@ -8,13 +8,14 @@ from typing import get_args
 
 import pytest
 
+import hatch_build
 from farm.records.devices import DeviceInfo, Platform
 from farm.records.errors import UsageError
 from farm.records.files import File
 from farm.runners import native
 from tests import builders, libraries, plugin
 from tests.runners.launching import QUICK, case_of, execute, workload_of
-from tests.support import ROOT, unavailable
+from tests.support import unavailable
 
 ARM64, X86_64 = b"\xb7\0", b"\x3e\0"
 SANITIZED_EXIT = 99
@@ -51,7 +52,7 @@ def sanitized(tmp_path_factory):
     program = tmp_path_factory.mktemp("sanitized") / "farm-runner"
     warnings = ("-std=c11", "-Wall", "-Wextra", "-Wshadow", "-Werror")
     sanitizers = ("-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
-    sources = sorted((ROOT / "runners").glob("*.c"))
+    sources = hatch_build.portable_sources()
     subprocess.run(["cc", *warnings, *sanitizers, *sources, "-ldl", "-o", program], check=True)
     return File.at(program)
 

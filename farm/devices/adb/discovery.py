@@ -21,7 +21,8 @@ _ADVICE = {
     "join the group plugdev, and plug it in again.",
     "authorizing": _STARTING,
     "connecting": _STARTING,
-    "unresponsive": "adb lists it, but it gives no shell. Restart it; it needs Android 7 or later.",
+    "unresponsive": "adb lists it, but it gives no shell. Restart it. It needs Android 7 or "
+    "later, or on a Linux board an adbd with the feature shell_v2 (`adb features`).",
 }
 _NOT_ANDROID = "It is not running Android. Restart it normally."
 _HOST_INSTEAD = "To measure on this machine, use `--device host`."
@@ -108,11 +109,9 @@ def _name(identity: Identity, taken: set[str]) -> Identity | None:
 def _ready(ways: Sequence[Identity]) -> Attached:
     first = ways[0]
     phone = Phone(first, [way.transport.serial for way in ways])
-    advice = f"Our runner needs arm64-v8a or x86_64, and it has {first.abis or 'no known ABI'}."
+    advice = "" if phone.info.platform else first.why_no_runner
     names = tuple(way.transport.name for way in ways)
-    return Attached(
-        names, "device", "" if phone.info.platform else advice, phone, first.hardware[0]
-    )
+    return Attached(names, "device", advice, phone, first.hardware[0])
 
 
 def every_phone() -> list[Phone]:

@@ -5,13 +5,14 @@ import shlex
 import time
 from dataclasses import dataclass
 
+from farm.devices.adb import tools
 from farm.devices.adb.pinning import Pinning
 from farm.devices.adb.sensors import Sensors
 from farm.devices.adb.server import patience_s
-from farm.devices.adb.shell import HOME, Shell
-from farm.devices.adb.staging import Staging, parse_stamps, path_of
+from farm.devices.adb.shell import Shell
+from farm.devices.adb.staging import Damaged, Staging, parse_stamps
 from farm.devices.processes import LOG_LIMIT_BYTES, exec_line
-from farm.records.devices import Command, Completed, Health
+from farm.records.devices import Command, Completed, DeviceInfo, Health
 from farm.records.errors import DeviceError
 
 _PULSE_S = 5.0  # how often a phone that is running a long launch is asked whether it lives
@@ -20,10 +21,6 @@ _FOLDERS = 2  # one for each side of a check
 _STALL_S, _MOST_STALLED_S = 1.0, 60.0
 _CRASH_TAGS = re.compile(r"\b(DEBUG|libc|tflite|litert|lowmemorykiller|lmkd)\s*[:(]", re.IGNORECASE)
 _LOGCAT_LINES = 80
-
-
-class Damaged(DeviceError):
-    """A staged file was not what it should be, so the launch says nothing of the model."""
 
 
 class OutOfRoom(DeviceError):
@@ -42,9 +39,9 @@ class Launcher:
     """Reuses its folders of links, so a command costs only the links by which it is new."""
 
     def __init__(
-        self, shell: Shell, device_id: str, staging: Staging, sensors: Sensors, pinning: Pinning
+        self, shell: Shell, info: DeviceInfo, staging: Staging, sensors: Sensors, pinning: Pinning
     ) -> None:
-        self._shell, self._id = shell, device_id
+        self._shell, self._info = shell, info
         self._staging, self._sensors, self._pinning = staging, sensors, pinning
         self._slots: dict[int, Command] = {}  # the least recently used first
         self.running = False  # left true if the connection breaks under a process
@@ -83,7 +80,9 @@ class Launcher:
         slot = next((slot for slot, known in self._slots.items() if known == command), None)
         if slot is None:
             slot = len(self._slots) if len(self._slots) < _FOLDERS else next(iter(self._slots))
-            self._shell.send(then=_furnishing(slot, command, self._slots.get(slot)))
+            self._shell.send(
+                then=_preparation(self._shell.home, slot, command, self._slots.get(slot))
+            )
         self._slots.pop(slot, None)
         self._slots[slot] = command
         return slot
@@ -100,7 +99,8 @@ class Launcher:
                 if (stalled_s := time.monotonic() - asked) > _STALL_S:
                     deadline = min(deadline + stalled_s + pulse_s, latest)
                 if aborted := time.monotonic() >= deadline:
-                    side.ask(f"ID={self._id}; abort $FARM/work/{slot}")
+                    tools.use(side, self._info)
+                    side.ask(f"end_launches $FARM/work/{slot}/.log")
                     reply = self._shell.receive()
                     break
         code, pid = _text(reply[0]).split()[-2:]
@@ -130,22 +130,22 @@ class Launcher:
         return "\n".join(lines[-_LOGCAT_LINES:])
 
 
-def _furnishing(slot: int, command: Command, previous: Command | None) -> str:
+def _preparation(home: str, slot: int, command: Command, previous: Command | None) -> str:
     """A script that readies a folder, and defines the functions that run and report there."""
-    folder, linked = f"{HOME}/work/{slot}", previous.files if previous else {}
+    folder, linked = f"{home}/work/{slot}", previous.files if previous else {}
     if previous:
         stale = [name for name, file in linked.items() if command.files.get(name) != file]
         paths = " ".join(f"{folder}/{shlex.quote(name)}" for name in stale)
         lines = [f"true >{folder}/.stamped", f"rm -f {paths}" if stale else ""]
     else:
-        lines = [f"mkdir -p {folder}; mark >{folder}/.mark; ln -s {HOME}/kept {folder}/kept"]
+        lines = [f"mkdir -p {folder}; mark >{folder}/.mark; ln -s {home}/kept {folder}/kept"]
     lines += [
-        f"ln -s {path_of(file)} {folder}/{shlex.quote(name)}"
+        f"ln -s {home}/files/{file.sha256} {folder}/{shlex.quote(name)}"
         for name, file in command.files.items()
         if linked.get(name) != file
     ]
     copies = "".join(
-        f"cp {path_of(file)} ./{shlex.quote(name)} || exit; "
+        f"cp {home}/files/{file.sha256} ./{shlex.quote(name)} || exit; "
         for name, file in command.copies.items()
     )
     patterns = " ".join(

@@ -1,4 +1,4 @@
-"""An Android phone behind an adb server."""
+"""An Android phone, or a Linux board, behind an adb server."""
 
 import time
 from collections.abc import Iterable, Iterator
@@ -6,13 +6,18 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import lru_cache
+from posixpath import dirname
 
+from farm.devices import cores
+from farm.devices.adb import tools
 from farm.devices.adb.identity import Identity
-from farm.devices.adb.launcher import Damaged, OutOfRoom
-from farm.devices.adb.sensors import Sensors, raw_replies
+from farm.devices.adb.launcher import OutOfRoom
+from farm.devices.adb.pinning import Choices, read_processor
+from farm.devices.adb.sensors import Sensors, clock_script, raw_replies
 from farm.devices.adb.server import Silent, Transport, patience_s
 from farm.devices.adb.session import Session, lock
 from farm.devices.adb.shell import Shell
+from farm.devices.adb.staging import Damaged, free_and_total_bytes
 from farm.devices.device import Device, OnWait, silently
 from farm.records.devices import Command, Completed, Health, Steady
 from farm.records.errors import DeviceError, DeviceFroze, DeviceFull, DeviceLost, UsageError
@@ -32,10 +37,12 @@ class Phone(Device):
         self._holding: tuple[Steady, OnWait] | None = None
         self._shell: Shell | None = None
         self._session: Session | None = None
+        self._chosen_cores: Choices = {}
 
     @contextmanager
     def hold(self, steady: Steady, on_wait: OnWait = silently) -> Iterator[None]:
         self._holding, self._last_reading = (steady, on_wait), None
+        self._chosen_cores = {}
         try:
             with self._connected():
                 pass
@@ -62,10 +69,10 @@ class Phone(Device):
         try:
             return self._launch(command)
         except OutOfRoom as error:
-            raise DeviceFull(f"{error} Free some space in /data/local/tmp and retry.") from error
+            raise DeviceFull(f"{error} Free some space on it and retry.") from error
 
     def _launch(self, command: Command) -> Completed:
-        """A failure ends the session, so the next try checks every file and folder afresh."""
+        """Try a command once. A failure ends the session, so the next try checks all its files."""
         files = [*command.files.values(), *command.copies.values()]
         with self._connected() as session:
             session.staging.stage(files)
@@ -88,7 +95,8 @@ class Phone(Device):
     def _read_health(self) -> Health:
         if not self._holding:
             with self._open() as shell:
-                return Sensors(shell, self.info.build, Steady(wait_s=0), fixed_mode=False).read()
+                processor, impatient = read_processor(shell), Steady(wait_s=0)
+                return Sensors(shell, processor, self.info.build, impatient, False).read()
         with self._connected() as session:
             return session.sensors.read()
 
@@ -96,17 +104,21 @@ class Phone(Device):
         """What the phone says of itself, unparsed. Only the properties that we use are listed."""
         with self._open() as shell:
             listed = "\n".join(f"[{k}]: [{v}]" for k, v in self._identity.properties.items())
-            return {"getprop": listed} | raw_replies(shell)
+            limits = clock_script(read_processor(shell), "scaling_max_freq")
+            (clocks,) = shell.ask(f"show {' '.join(cores.FILES)}; {limits}; cat /proc/cpuinfo")
+            return {"getprop": listed, "clocks": clocks} | raw_replies(shell)
 
     def holder(self) -> str:
         """Who is measuring on the phone, or ""."""
         with self._open() as shell:
             return shell.ask("holder")[0]
 
-    def free_bytes(self) -> int | None:
+    def storage(self) -> tuple[str, int | None]:
+        """The folder that holds our own, and how many bytes are free there."""
         with self._open() as shell:
-            numbers = shell.ask("space")[0].split()
-        return int(numbers[0]) * int(numbers[1]) if len(numbers) == 3 else None
+            tools.install(shell, self.info)
+            space = free_and_total_bytes(shell)
+            return dirname(shell.home), space[0] if space else None
 
     def cancel(self) -> None:
         super().cancel()
@@ -124,7 +136,7 @@ class Phone(Device):
                     service.recv(1)
             except DeviceError:  # some builds of adbd have no such service
                 with self._open() as shell:
-                    shell.ask("setprop sys.powerctl reboot && sleep 10")
+                    shell.ask("restart && sleep 10")
 
     def recover(self, timeout_s: float) -> bool:
         self._disconnect()
@@ -150,11 +162,14 @@ class Phone(Device):
             if not self._session:
                 steady, on_wait = self._holding
                 shell = self._shell = self._open()
+                tools.install(shell, self.info)
                 # A shell of our own that was cut off may still be tidying up.
                 wait_s = max(steady.wait_s, patience_s() if self._locked_before else 0)
                 lock(shell, wait_s, on_wait, self.pause)
                 self._locked_before = True
-                self._session = Session(shell, self.info, steady, self._count_push)
+                self._session = Session(
+                    shell, self.info, steady, self._count_push, self._chosen_cores
+                )
             yield self._session
         except BaseException as error:
             # Only these leave the shell with no reply outstanding.
@@ -182,7 +197,7 @@ class Phone(Device):
         return self._relocate()
 
     def _relocate(self) -> Shell:
-        """Look under its known serials, then under all the others."""
+        """Find the phone again, under its known serials and then under all the others."""
         server = self._identity.transport.server
         states = {transport.serial: transport.state for transport in server.transports()}
         for serial in self._serials:
@@ -228,6 +243,6 @@ def _id_behind(transport: Transport) -> str:
 
 @lru_cache(maxsize=1024)
 def _ask_id(transport: Transport) -> str:
-    """Asked once, so that looking for a lost phone does not disturb those that are measuring."""
+    """The id of the phone there. It is cached, so that a search disturbs no measurement twice."""
     with Shell(transport, min(_STRANGER_S, patience_s())) as shell:
         return shell.ask("cat $FARM/id")[0]

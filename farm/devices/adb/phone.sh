@@ -1,11 +1,21 @@
 # The phone's half of farm.devices, sent to every shell that the controller opens.
-# FARM is our folder and MARK a random word. A launch should start few processes, so the
-# functions that it calls prefer the shell's own commands.
+# MARK is a random word. A launch should start few processes, so the functions that it calls prefer
+# the shell's own commands. They must work in mksh, dash and BusyBox's ash. Of the device's programs
+# they need only cat, chmod, cp, ln, mkdir, mv and rm; the rest is done by our runner, as `tool`.
 
 exec 2>/dev/null
-for tool in flock stat taskset sha256sum sha1sum; do
-  command -v $tool >/dev/null || eval "$tool() { toybox $tool \"\$@\"; }"
-done
+tool() { $TOOL --tool "$@"; }
+
+# FARM is our folder.
+if [ -e /system/bin/linker64 ] || [ -e /system/bin/linker ]; then
+  ANDROID=yes FARM=/data/local/tmp
+  restart() { setprop sys.powerctl reboot; }
+else
+  ANDROID=
+  for FARM in /data/local/tmp /var/tmp /tmp; do [ -d $FARM ] && [ -w $FARM ] && break; done
+  restart() { reboot; }
+fi
+FARM=$FARM/tflite-farm
 
 NEWLINE='
 '
@@ -18,6 +28,18 @@ if [ -n "$KSH_VERSION" ]; then say() { print -r -- "$1"; }; else say() { printf 
 briefly() {
   if command -v timeout >/dev/null; then timeout -s KILL 5 sh -c "$1"; else sh -c "$1"; fi
 }
+
+# Prints the path and the first line of each of the files that can be read.
+show() {
+  for path; do
+    line=
+    read -r line <$path
+    [ -z "$line" ] || echo "$path $line"
+  done
+}
+
+# Prints a file of a device tree, whose strings end with zero bytes.
+show_text() { tr '\0' ' ' <$1; }
 
 ## Identity
 
@@ -40,16 +62,15 @@ beat() {
 lock() {
   [ -d $FARM ] || { mkdir -p $FARM 2>&1 || return; }
   exec 9<$FARM
-  flock -n 0 <&9
-  case $? in
-  0)
+  case $(tool lock <&9) in
+  locked)
     beat
     echo "$$ $1" >$FARM/holder
     trap release EXIT
     trap exit HUP PIPE TERM
     LOCKED=yes
     echo locked ;;
-  1)
+  busy)
     read -r pid holder <$FARM/holder
     read -r last <$FARM/beat
     read -r now rest </proc/uptime
@@ -57,30 +78,20 @@ lock() {
       kill -9 $pid
     fi
     echo "busy $holder" ;;
-  *) echo "flock does not work" ;;
+  *) echo "our runner is missing" ;;
   esac
 }
 
 # Prints who holds the lock, if anyone does.
 holder() {
-  [ -d $FARM ] || return
-  flock -n 0 <$FARM
-  [ $? != 1 ] || { read -r pid name <$FARM/holder; echo "${name:-another farm}"; }
+  read -r pid name <$FARM/holder
+  [ ! /proc/$pid/fd/9 -ef $FARM ] || echo "${name:-another farm}"
 }
 
-# Ends the processes of our launches, and those that they start meanwhile. ID is the phone's.
-end_launches() {
-  for round in 1 2 3; do
-    found=$(grep -lz "^FARM_LAUNCH=$ID" /proc/[0-9]*/environ)
-    [ -n "$found" ] || break
-    for process in $found; do
-      process=${process%/*}
-      kill -9 ${process##*/}
-    done
-  done
-}
+# Ends the processes of our launches, and any that write to the log $1. ID is the phone's.
+end_launches() { tool signal 9 FARM_LAUNCH=$ID $1; }
 
-# The mark comes before the setting, so that whoever is next can undo it if we cannot.
+# A file records the setting first, so that the next controller can undo it if this one dies.
 fix_performance() {
   true >$FARM/fixed-performance && cmd power set-fixed-performance-mode-enabled true 2>&1 ||
     echo failed
@@ -103,27 +114,6 @@ release() {
   exec 9<&-
 }
 
-## Files
-
-STAMP='%s %i %z|%n'
-
-# Prints the stamps of those of the files $2... that exist, then their hashes by the tool $1.
-# They count as just used.
-examine() {
-  tool=$1
-  shift
-  beat
-  for file; do
-    shift
-    [ -e $file ] && set -- "$@" $file
-  done
-  [ $# = 0 ] || { touch -c "$@"; stat -c "$STAMP" "$@"; }
-  mark
-  [ $# = 0 ] || $tool "$@"
-}
-
-space() { stat -f -c '%S %a %b' $FARM; }
-
 ## Launches
 
 # Runs the function $2 in the folder $1. In the background, so that a hang-up is noticed at once.
@@ -137,14 +127,6 @@ launch() {
   child=
 }
 
-# Ends the launch in the folder $1, from another shell.
-abort() {
-  for process in /proc/[0-9]*; do
-    [ $process/fd/1 -ef $1/.log ] && kill -9 ${process##*/}
-  done
-  end_launches
-}
-
 # Whether the files linked in the folder $1 have not been written since their stamps were read.
 untouched() {
   [ -s $1/.stamped ] || return
@@ -155,7 +137,7 @@ untouched() {
   done
 }
 
-# More than a file system keeps in a file's own entry.
+# Text to test a full disk with. It is too long for a file system to keep in a file's own entry.
 BLOCK=$MARK$MARK$MARK$MARK
 BLOCK=$BLOCK$BLOCK$BLOCK$BLOCK$BLOCK$BLOCK$BLOCK$BLOCK
 BLOCK=$BLOCK$BLOCK$BLOCK$BLOCK$BLOCK$BLOCK$BLOCK$BLOCK
@@ -172,7 +154,7 @@ report() {
     stamps=same
   else
     echo >$dir/.stamped
-    stamps=$(stat -L -c "$STAMP" $dir/* $dir/.[!.]*)
+    stamps=$(tool stamp $dir/* $dir/.[!.]*)
   fi
   for file; do
     shift
@@ -184,12 +166,12 @@ report() {
   if [ $code = 0 ]; then
     cat "$@" $dir/.log $dir/.mark /proc/$$/status
   else
-    cat "$@" && tail -c $log_bytes $dir/.log && cat $dir/.mark /proc/$$/status
+    cat "$@" && tool tail $log_bytes $dir/.log && cat $dir/.mark /proc/$$/status
   fi || complete=
   say "$NEWLINE$MARK$NEWLINE$complete"
 }
 
-# Leaves only our own in the folder $1, ready for the next launch.
+# Removes what a launch wrote in the folder $1, to be ready for the next launch.
 tidy() {
   dir=$1
   set --

@@ -7,9 +7,14 @@ from farm.devices.adb.shell import Shell
 from farm.records.devices import Steady
 from farm.records.errors import UsageError
 
-_CLUSTERS = """for p in /sys/devices/system/cpu/cpufreq/policy*; do
-    read -r top <$p/cpuinfo_max_freq; read -r cpus <$p/related_cpus; echo "$top:$cpus"; top= cpus=
-    done; mark; cat /proc/$$/status"""
+Choices = dict[tuple[object, int], tuple[int, ...]]  # cores, by the `pin` setting and the threads
+
+_MOST_MOVES = 3  # in a row; a phone that moves every launch is measured without pinning
+
+
+def read_processor(shell: Shell) -> cores.Processor:
+    listing, cpuinfo = shell.ask(f"show {' '.join(cores.FILES)}; mark; cat /proc/cpuinfo")
+    return cores.Processor.parse(dict(re.findall(r"(?m)^(/\S+) (.*)$", listing)), cpuinfo)
 
 
 def allowed(status: str) -> tuple[int, ...]:
@@ -19,59 +24,60 @@ def allowed(status: str) -> tuple[int, ...]:
 
 
 class Pinning:
-    def __init__(self, shell: Shell) -> None:
-        self._shell = shell
-        clusters, status = shell.ask(_CLUSTERS)
-        self._all = allowed(status)
-        self._speeds = {
-            core: int(khz)
-            for khz, listed in re.findall(r"(?m)^(\d+):(.*)$", clusters)
-            for core in cores.parse_list(listed)
-        }
-        self._current: tuple[int, ...] | None = ()  # None: unknown, after a pinning that slipped
-        self._chosen: dict[object, tuple[int, ...]] = {}
+    """`chosen` holds the choices of earlier connections, and gains those of this one."""
+
+    def __init__(self, shell: Shell, processor: cores.Processor, chosen: Choices) -> None:
+        self._shell, self._chosen, self._speeds = shell, chosen, processor.speeds()
+        self.all = tuple(sorted({*processor.cores, *allowed(shell.ask("cat /proc/$$/status")[0])}))
+        self._current: tuple[int, ...] | None = ()  # None: unknown, after the phone moved the shell
+        self._granted: set[tuple[int, ...]] = set()  # since the phone last moved the shell
+        self._moves = 0
 
     def choose(self, steady: Steady, threads: int) -> tuple[int, ...]:
-        """Only cores that the phone has just been seen to grant."""
-        if (steady.pin, threads) not in self._chosen:
-            self._chosen[steady.pin, threads] = self._choose(steady, threads)
-        return self._chosen[steady.pin, threads]
+        """The same cores every time, for as long as the phone grants all of them."""
+        if self._moves >= _MOST_MOVES:
+            return ()
+        cpus = self._chosen.get((steady.pin, threads))
+        if cpus is None or (cpus and cpus not in self._granted and self._try(cpus) != cpus):
+            cpus = self._chosen[steady.pin, threads] = self._choose(steady, threads)
+        self._granted.add(cpus)
+        return cpus
 
     def _choose(self, steady: Steady, threads: int) -> tuple[int, ...]:
         if steady.pin == "none":
             return ()
         if steady.pin == "fastest":
-            for candidate in cores.fastest_first(self._speeds, threads):
-                granted = self._try(candidate)
-                if len(granted) >= min(threads, len(candidate)):
-                    return granted
-            return ()
-        known = {*self._speeds, *self._all}
-        if known and not set(steady.pin) <= known:
+            return cores.fastest_granted(self._speeds, threads, self._try)
+        if self.all and not set(steady.pin) <= set(self.all):
             raise UsageError(
                 f"{self._shell.transport.name}: cannot pin to cores {cores.spell(steady.pin)}; it "
-                f"has {cores.spell(known)}. Change `pin` in the suite's [steady] table."
+                f"has {cores.spell(self.all)}. Change `pin` in the suite's [steady] table."
             )
         return self._try(steady.pin)
 
     def _try(self, cpus: tuple[int, ...]) -> tuple[int, ...]:
         """The cores that the shell gets when it asks for `cpus`; none if that does not work."""
+        self._current = None
         (status,) = self._shell.ask(f"{self.script(cpus)} cat /proc/$$/status")
-        return allowed(status) if self.held(cpus, status) else ()
+        if (granted := allowed(status)) != cpus:
+            self._current = None
+        return granted if set(granted) <= set(cpus) else ()
 
     def script(self, cpus: tuple[int, ...]) -> str:
         """What puts the shell on `cpus`, or back on all of its cores; nothing if it is there."""
         if cpus == self._current:
             return ""
         self._current = cpus
-        mask = sum(1 << core for core in set(cpus or self._all))
-        return f"taskset -p {mask:x} $$ >/dev/null;"
+        return f"tool pin $$ {' '.join(map(str, cpus or self.all))};"
 
     def held(self, cpus: tuple[int, ...], status: str) -> bool | None:
-        """Whether the shell is on `cpus`. Android moves it when cores go or cpusets change."""
+        """Whether the shell is on exactly `cpus`. Android moves it when it switches cores off."""
         if not cpus or not (now := allowed(status)):
             return None
-        if set(now) != set(cpus):
-            self._current = None
-            self._chosen.clear()
-        return set(now) <= set(cpus)
+        if set(now) == set(cpus):
+            self._moves = 0
+            return True
+        self._current = None
+        self._granted.clear()
+        self._moves += 1
+        return False

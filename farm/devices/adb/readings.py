@@ -1,4 +1,4 @@
-"""Parsers for what Android says of itself. None of them raises; what is not there is None."""
+"""Parsers for what a phone says of itself. None of them raises; what is not there is None."""
 
 import re
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ _PLAUSIBLE_C = (-40.0, 150.0)  # outside are voltages, and marks for "no reading
 _HAL_TYPES = {"0": "cpu", "2": "battery", "3": "skin"}
 _SENSOR = re.compile(r"Temperature\{mValue=(-?\d+\.?\d*), mType=(-?\d+), mName=([^,}]*)")
 _ZONE_KINDS = {
-    "cpu": re.compile(r"cpu|^(big|mid|little)$", re.IGNORECASE),
+    "cpu": re.compile(r"cpu|^(big|mid|little)(core|$)|^soc.therm", re.IGNORECASE),
     "battery": re.compile(r"^battery$"),
     "skin": re.compile(r"^(?!modem).*skin", re.IGNORECASE),
 }
@@ -29,14 +29,6 @@ class Battery:
     percent: float | None = None
     temperature_c: float | None = None
     charging: bool | None = None
-
-
-@dataclass(frozen=True)
-class Clock:
-    """Of one cluster of cores."""
-
-    top_khz: int
-    limit_khz: int
 
 
 def properties(text: str) -> dict[str, str]:
@@ -103,7 +95,6 @@ def screen_on(text: str) -> bool | None:
     return (found[1] or found[2]) in ("true", "Awake", "Dreaming") if found else None
 
 
-def clocks(text: str) -> dict[str, Clock]:
-    """From lines of a policy's name, its `cpuinfo_max_freq` and its `scaling_max_freq`."""
-    rows = re.findall(r"(?m)^(\S+) ([1-9]\d{0,9}) ([1-9]\d{0,9})\r?$", text)
-    return {name: Clock(int(top), int(limit)) for name, top, limit in rows}
+def numbers(text: str) -> dict[str, int]:
+    """From lines of a file's path and the number in it."""
+    return {path: int(n) for path, n in re.findall(r"(?m)^(\S+) (-?[0-9]{1,12})\r?$", text)}

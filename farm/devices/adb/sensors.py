@@ -6,22 +6,20 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from farm.devices import health
 from farm.devices.adb import readings
 from farm.devices.adb.shell import Shell
 from farm.devices.clocks import UsualClocks
-from farm.devices.health import heat
-from farm.records.devices import Health, Steady
+from farm.devices.cores import Processor
+from farm.records.devices import Cluster, Health, Steady
 
 SOURCES = {
     "thermal": "dumpsys thermalservice",
     "battery": "dumpsys battery",
     "screen": "dumpsys deviceidle get screen",
-    "clocks": """for p in /sys/devices/system/cpu/cpufreq/policy*; do
-        read -r top <$p/cpuinfo_max_freq; read -r limit <$p/scaling_max_freq
-        echo ${p##*/} $top $limit; top= limit=; done""",
     # These two are slower, and only for phones where the ones above do not tell.
     "zones": """for z in /sys/class/thermal/thermal_zone*; do read -r kind <$z/type
-        case $kind in *[cC][pP][uU]*|*skin*|battery|BIG|MID|LITTLE)
+        case $kind in *[cC][pP][uU]*|*core*|soc?therm*|*skin*|battery|BIG|MID|LITTLE)
         read -r value <$z/temp; echo ${z##*/} $kind $value;; esac; kind= value=; done""",
     "power": "dumpsys power | grep mWakefulness=",
 }
@@ -36,20 +34,25 @@ def raw_replies(shell: Shell, names: Sequence[str] = tuple(SOURCES)) -> dict[str
     return dict(zip(names, shell.ask(script, _PROBE_S * len(names)), strict=True))
 
 
+def clock_script(processor: Processor, name: str) -> str:
+    """What prints the file `name` of each cluster's clock, in the form of `readings.numbers`."""
+    return " ".join(["show", *(f"{folder}/{name}" for folder in processor.clock_folders.values())])
+
+
 def _useful_sources(shell: Shell) -> list[str]:
-    replies = raw_replies(shell, ("thermal", "battery", "screen", "clocks"))
+    replies = raw_replies(shell, ("thermal", "battery", "screen"))
     if readings.thermal_service(replies["thermal"]).cpu_c is None:
         replies |= raw_replies(shell, ["zones"])
     if readings.screen_on(replies["screen"]) is None:
         replies |= raw_replies(shell, ["power"])
-    return [name for name, reply in replies.items() if _parse({name: reply}) != Health()]
+    return [name for name, reply in replies.items() if parse({name: reply}) != Health()]
 
 
-def _parse(replies: Mapping[str, str]) -> Health:
+def parse(replies: Mapping[str, str]) -> Health:
+    """All but the clocks, from the replies of any of the SOURCES."""
     service = readings.thermal_service(replies.get("thermal", ""))
     zones = readings.thermal_zones(replies.get("zones", ""))
     battery = readings.battery(replies.get("battery", ""))
-    clocks = readings.clocks(replies.get("clocks", "")).values()
     return Health(
         thermal_status=service.status,
         temperature_c=_first(service.cpu_c, zones.cpu_c),
@@ -57,7 +60,6 @@ def _parse(replies: Mapping[str, str]) -> Health:
         battery_temperature_c=_first(battery.temperature_c, service.battery_c, zones.battery_c),
         battery_percent=battery.percent,
         charging=battery.charging,
-        clock_limit=min((clock.limit_khz / clock.top_khz for clock in clocks), default=None),
         screen_on=readings.screen_on(replies.get("screen") or replies.get("power", "")),
     )
 
@@ -69,13 +71,17 @@ def _first(*values: float | None) -> float | None:
 class Sensors:
     """Defines the shell function `gather`, which starts writing the files `$READINGS`."""
 
-    def __init__(self, shell: Shell, build: str, steady: Steady, fixed_mode: bool) -> None:
+    def __init__(
+        self, shell: Shell, processor: Processor, build: str, steady: Steady, fixed_mode: bool
+    ) -> None:
         self._shell, self._build, self._steady, self._fixed_mode = shell, build, steady, fixed_mode
-        self._sources = _useful_sources(shell)
-        files = {f".reading-{name}": SOURCES[name] for name in self._sources}
-        # Side by side, since each waits for a system service.
+        self.processor = processor
+        self.scripts = {name: SOURCES[name] for name in _useful_sources(shell)}
+        self.scripts["clocks"] = clock_script(processor, "scaling_max_freq")
+        files = {f".reading-{name}": script for name, script in self.scripts.items()}
+        # The system's services are asked side by side, since each takes a while to answer.
         body = "".join(
-            f"{script} >$1/{file}{' &' * script.startswith('dumpsys')}\n"
+            f"{script} >$1/{file}{' &' if script.startswith('dumpsys') else ''}\n"
             for file, script in files.items()
         )
         (saved,) = shell.ask(
@@ -85,21 +91,23 @@ class Sensors:
         self._usual = UsualClocks({} if fixed_mode else self._restore(saved), settle_s)
         self._reached_usual = False
 
-    @property
-    def sections(self) -> int:
-        return len(self._sources)
-
     def read(self) -> Health:
-        script = "".join(f"; mark; {SOURCES[name]}" for name in self._sources)
+        script = "".join(f"; mark; {script}" for script in self.scripts.values())
         return self.interpret(self._shell.ask(f'[ -z "$LOCKED" ] || beat{script}')[1:])
 
     def interpret(self, sections: Sequence[str]) -> Health:
-        replies = dict(zip(self._sources, sections, strict=True))
-        health = _parse(replies)
-        clocks = readings.clocks(replies.get("clocks", ""))
-        drop = self._usual.drop(clocks, not heat(health, self._steady), time.monotonic())
-        self._reached_usual |= drop == 0
-        return replace(health, clock_drop=drop)
+        """From what each of the `scripts` printed."""
+        replies = dict(zip(self.scripts, sections, strict=True))
+        reading, limits = parse(replies), readings.numbers(replies["clocks"])
+        cool, clusters = not health.heat(reading, self._steady), []
+        for cores, folder in self.processor.clock_folders.items():
+            if (limit_khz := limits.get(f"{folder}/scaling_max_freq", 0)) > 0:
+                top_khz, name = self.processor.top_khz[cores[0]], f"policy{cores[0]}"
+                usual_khz = self._usual.learn(name, top_khz, limit_khz, cool, time.monotonic())
+                clusters.append(Cluster(cores, top_khz, usual_khz, limit_khz))
+        reading = health.on_cores(replace(reading, clusters=tuple(clusters)), ())
+        self._reached_usual |= reading.clock_drop == 0
+        return reading
 
     def save(self) -> None:
         """Leave the usual clocks on the phone, so that a run which starts throttled can tell."""

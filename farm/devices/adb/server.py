@@ -1,7 +1,7 @@
 """adb servers, and connections through them that always end.
 
-adbutils speaks the protocol. What it would do beyond that is overridden here: it starts a local
-server when a remote one refuses, sleeps on every close, and can wait for ever.
+adbutils speaks the protocol. It would also start a local server when a remote one refuses, sleep on
+every close, and wait for ever; this module uses it so that it does none of these.
 """
 
 import os
@@ -22,6 +22,7 @@ from farm.records.errors import DeviceError, DeviceFull, UsageError
 
 SLOWEST_BYTES_PER_S = 100_000  # a transfer that is slower than this has failed
 CHUNK_BYTES = 64 << 10  # the most that adb's sync protocol takes at once
+_CONNECT_S = 3
 _LOOPBACK = ("127.0.0.1", "localhost")
 _LISTED = re.compile(
     r"(?P<serial>\(no serial number\)|.+?)\s+(?P<state>device|offline|unauthorized|authorizing"
@@ -57,16 +58,6 @@ def parse_listing(text: str) -> list[tuple[str, str, int]]:
     """Serial, state and transport id from `adb devices -l`, where the first two can have spaces."""
     rows = filter(None, map(_LISTED.match, text.splitlines()))
     return [(row["serial"], row["state"], int(row["id"])) for row in rows]
-
-
-class _Connection(adbutils.AdbConnection):  # type: ignore[misc]
-    def _safe_connect(self) -> socket.socket:
-        connection: socket.socket = self._create_socket()
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        return connection
-
-    def close(self) -> None:
-        self.conn.close()
 
 
 @contextmanager
@@ -112,15 +103,19 @@ class Server:
     def local(self) -> bool:
         return not self.addressed and self.host in _LOOPBACK
 
-    def dial(self) -> _Connection:
-        connection = _Connection(self.host, self.port)
+    def dial(self) -> adbutils.AdbConnection:
+        """A new connection, to be ended with `.conn.close()`."""
+        socket.create_connection((self.host, self.port), _CONNECT_S).close()
+        connection = adbutils.AdbConnection(self.host, self.port)
+        connection.conn.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         connection.conn.settimeout(patience_s())
         return connection
 
     def ask(self, request: str) -> str:
         """The server's own reply to a `host:` request. Raises ServerDown."""
         try:
-            with self.dial() as connection:
+            connection = self.dial()
+            with connection.conn:
                 connection.send_command(f"host:{request}")
                 connection.check_okay()
                 return str(connection.read_string_block())
@@ -169,10 +164,10 @@ class Server:
             self.ask(f"connect:{serial}")
 
 
-class Witness:
-    """An idle connection, which tells whether a server is still the one that it was.
+class IdleConnection:
+    """A connection that is kept open to tell whether the adb server has been restarted.
 
-    Asking anew would not: another thread may have started the next server by then.
+    A new connection could not tell, since another thread may have started the next server by then.
     """
 
     def __init__(self, server: Server) -> None:
@@ -180,7 +175,7 @@ class Witness:
             self._connection = server.dial()
 
     def lives(self) -> bool:
-        """Can be asked once."""
+        """Whether the server is still the same one. This uses the connection up."""
         try:
             self._connection.send_command("host:version")
             self._connection.check_okay()
@@ -189,7 +184,7 @@ class Witness:
         return True
 
     def close(self) -> None:
-        self._connection.close()
+        self._connection.conn.close()
 
 
 def accepts(address: tuple[str, int]) -> bool:
@@ -228,7 +223,7 @@ class Transport:
                     connection.send_command(request)
                     connection.check_okay()
             except BaseException:
-                connection.close()
+                connection.conn.close()
                 raise
         opened: socket.socket = connection.conn
         return opened

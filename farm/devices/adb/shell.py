@@ -6,12 +6,11 @@ import struct
 import sys
 import time
 from contextlib import suppress
+from functools import cached_property
 from importlib.resources import files
 from typing import Self
 
 from farm.devices.adb.server import SLOWEST_BYTES_PER_S, Transport, failing_as, patience_s
-
-HOME = "/data/local/tmp/tflite-farm"  # the only folder on a phone that we write to
 
 _STDIN, _STDOUT, _EXIT = 0, 1, 3  # the packets of adb's shell protocol v2
 _HEADER = struct.Struct("<BI")
@@ -36,7 +35,12 @@ class Shell:
         self._packets, self._output = bytearray(), bytearray()
         mark = secrets.token_hex(8)
         self._mark, self._end = f"\n{mark}\n".encode(), f"\n{mark}.\n".encode()
-        self._unsent = f"MARK={mark} FARM={HOME}\n{_FUNCTIONS}"
+        self._unsent = f"MARK={mark}\n{_FUNCTIONS}"
+
+    @cached_property
+    def home(self) -> str:
+        """The only folder on the device that we write to."""
+        return self.ask("echo $FARM")[0]
 
     def __enter__(self) -> Self:
         return self

@@ -3,9 +3,10 @@
 import hashlib
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
+from posixpath import dirname
 
 from farm.devices.adb.server import CHUNK_BYTES
-from farm.devices.adb.shell import HOME, Shell
+from farm.devices.adb.shell import Shell
 from farm.devices.processes import changed
 from farm.records.errors import DeviceError, DeviceFull
 from farm.records.files import File
@@ -13,10 +14,11 @@ from farm.records.files import File
 _HASHED_BYTES_PER_S = 5e6  # at least, on the slowest phone
 _SMALL_BYTES = 1 << 20  # so little is pushed without first asking whether it fits
 _HEADROOM_SHARE, _MOST_HEADROOM_BYTES = 0.05, 500e6  # left free for outputs, and for Android
+_EXAMINED = re.compile(r"(?m)^(\w*)\|(.*)\|.*/(\w+)$")
 
 
-def path_of(file: File) -> str:
-    return f"{HOME}/files/{file.sha256}"
+class Damaged(DeviceError):
+    """One of our files was not what it should be, so a launch says nothing of the model."""
 
 
 def parse_stamps(text: str) -> dict[str, str]:
@@ -25,14 +27,18 @@ def parse_stamps(text: str) -> dict[str, str]:
     return {path.rpartition("/")[2]: stamp for stamp, _, path in rows if path}
 
 
+def free_and_total_bytes(shell: Shell) -> tuple[int, int] | None:
+    found = re.fullmatch(r"(\d+) ([1-9]\d*)", shell.ask("tool space $FARM")[0])
+    return (int(found[1]), int(found[2])) if found else None
+
+
 class Staging:
     """Trusts a file only after hashing it on the phone, and then only while its stamp stays."""
 
     def __init__(self, shell: Shell, on_push: Callable[[int], None]) -> None:
         self._shell, self._on_push = shell, on_push
         self.stamps: dict[str, str] = {}  # of the trusted files, by hash
-        (probe,) = shell.ask("mkdir -p $FARM/files $FARM/kept; sha256sum")
-        self._algorithm = "sha256" if probe else "sha1"  # Android 7 has only the second
+        shell.send(then="mkdir -p $FARM/files $FARM/kept")
 
     def stage(self, files: Iterable[File]) -> None:
         wanted = {file.sha256: file for file in files}
@@ -43,10 +49,10 @@ class Staging:
             self._make_room(size, keep=wanted)
         for file in missing:
             try:
-                self._shell.transport.push(self._chunks(file), path_of(file))
+                self._push(file)
             except DeviceFull:
                 self._make_room(file.size, keep=wanted)
-                self._shell.transport.push(self._chunks(file), path_of(file))
+                self._push(file)
         if damaged := self.unsound(missing):
             raise DeviceError(
                 f"{self._shell.transport.name}: {damaged[0].name} arrived damaged. "
@@ -59,21 +65,20 @@ class Staging:
             return []
         paths = " ".join(f"$FARM/files/{file.sha256}" for file in files)
         work_s = sum(file.size for file in files) / _HASHED_BYTES_PER_S
-        stamped, hashed = self._shell.ask(f"examine {self._algorithm}sum {paths}", work_s)
-        stamps = parse_stamps(stamped)
-        digests = {name: digest for digest, name in re.findall(r"(\w+) +\S+/(\w+)", hashed)}
+        listing, code = self._shell.ask(
+            f"beat; tool examine {paths} && mark && echo 0 || mark", work_s
+        )
+        if code != "0":
+            raise Damaged(f"{self._shell.transport.name}: our runner was removed or damaged.")
+        found = {name: (sha256, stamp) for sha256, stamp, name in _EXAMINED.findall(listing)}
         for file in files:
             self.stamps.pop(file.sha256, None)
-            if file.sha256 in digests and digests[file.sha256] == self._digest(file):
-                self.stamps[file.sha256] = stamps.get(file.sha256, "")
-        self._evict(stamps.keys() - self.stamps.keys())
+        self.stamps |= {name: stamp for name, (sha256, stamp) in found.items() if sha256 == name}
+        self._evict(found.keys() - self.stamps.keys())
         return [file for file in files if file.sha256 not in self.stamps]
 
-    def _digest(self, file: File) -> str:
-        if self._algorithm == "sha256":
-            return file.sha256
-        with file.path.open("rb") as stream:
-            return hashlib.file_digest(stream, self._algorithm).hexdigest()
+    def _push(self, file: File) -> None:
+        self._shell.transport.push(self._chunks(file), f"{self._shell.home}/files/{file.sha256}")
 
     def _chunks(self, file: File) -> Iterator[bytes]:
         digest = hashlib.sha256()
@@ -90,22 +95,18 @@ class Staging:
 
     def _make_room(self, size: int, keep: Collection[str]) -> None:
         """Evict the least recently used files until `size` more bytes fit. Raises DeviceFull."""
-        (space,) = self._shell.ask("space")
-        if not re.fullmatch(r"\d+ \d+ [1-9]\d*", space):
+        if not (space := free_and_total_bytes(self._shell)):
             return
-        block, free_blocks, blocks = map(int, space.split())
-        free = free_blocks * block
-        headroom = min(_HEADROOM_SHARE * blocks * block, _MOST_HEADROOM_BYTES)
+        free, total = space
+        headroom = min(_HEADROOM_SHARE * total, _MOST_HEADROOM_BYTES)
         if free >= size + headroom:
             return
-        (listing,) = self._shell.ask("cd $FARM/files && ls | xargs stat -c '%y|%s|%n'; cd /")
-        rows = sorted(re.findall(r"(?m)^(.*)\|(\d+)\|([0-9a-f]{64})$", listing))
-        spare = [(name, int(length)) for _, length, name in rows if name not in keep]
+        spare = [(name, length) for name, length in self._listed() if name not in keep]
         if (available := free + sum(length for _, length in spare)) < size:
             raise DeviceFull(
-                f"{self._shell.transport.name}: /data/local/tmp has {available / 1e6:.1f} MB free "
-                f"without our older files; the case needs {size / 1e6:.1f} MB. "
-                "Free some space and retry."
+                f"{self._shell.transport.name}: {dirname(self._shell.home)} has "
+                f"{available / 1e6:.1f} MB free without our older files; the case needs "
+                f"{size / 1e6:.1f} MB. Free some space and retry."
             )
         evicted = []
         for name, length in spare:
@@ -116,9 +117,15 @@ class Staging:
         self._evict(evicted)
 
     def evict_all(self, keep: Collection[str]) -> None:
-        """For a launch that found the disk full, and may need any amount."""
-        (listing,) = self._shell.ask("rm -rf $FARM/kept/*; ls $FARM/files")
-        self._evict([name for name in re.findall(r"[0-9a-f]{64}", listing) if name not in keep])
+        """Make all the room possible, for a launch that found the disk full."""
+        self._shell.ask("rm -rf $FARM/kept/*")
+        self._evict([name for name, _ in self._listed() if name not in keep])
+
+    def _listed(self) -> list[tuple[str, int]]:
+        """The name and size of each staged file, the least recently used first."""
+        (listing,) = self._shell.ask("tool list $FARM/files")
+        rows = re.findall(r"(?m)^(\d+) (\d+) ([0-9a-f]{64})$", listing)
+        return [(name, int(size)) for _, size, name in sorted(rows, key=lambda row: int(row[0]))]
 
     def _evict(self, names: Collection[str]) -> None:
         for name in names:

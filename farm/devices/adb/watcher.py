@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from farm.devices.adb import discovery
 from farm.devices.adb.identity import Identity
-from farm.devices.adb.server import Server, Transport, Witness
+from farm.devices.adb.server import IdleConnection, Server, Transport
 from farm.devices.device import Device, default_names
 from farm.devices.host import Host
 from farm.records.errors import DeviceError
@@ -42,7 +42,7 @@ class _Watch:
         self.server = server
         self._known: dict[Transport, Identity] = {}
         self._asking: dict[object, threading.Thread] = {}
-        self._witness: Witness | None = None
+        self._idle: IdleConnection | None = None
         self._forgotten: set[str] = set()  # the serials that an earlier server had
 
     def ready(self) -> list[discovery.Attached]:
@@ -62,14 +62,14 @@ class _Watch:
         return discovery.grouped(dict(self._known))
 
     def _transports(self) -> list[Transport]:
-        witness, self._witness = self._witness, None
-        if witness:
-            if not witness.lives():
+        idle, self._idle = self._idle, None
+        if idle:
+            if not idle.lives():
                 self._forgotten |= {transport.serial for transport in list(self._known)}
                 self._known.clear()
-            witness.close()
+            idle.close()
         transports = self.server.transports()
-        self._witness = Witness(self.server)
+        self._idle = IdleConnection(self.server)
         return transports
 
     def _identify(self, transports: list[Transport]) -> None:

@@ -56,11 +56,13 @@ class Host(Device):
                 while not _try_lock(lock):
                     self.pause(_LOCK_POLL_S)
             self._end_leftovers()
-            self._notes = ("A host has no fixed performance mode.",) * steady.fixed_performance
+            self._notes = ()
+            if steady.fixed_performance:
+                self._notes = ("A host has no fixed performance mode.",)
             yield
 
     def _end_leftovers(self) -> None:
-        """A launch inherits a lock on the file with its id, so it lives if that is locked."""
+        """End the launches of a controller that died. Each holds a lock on the file with its id."""
         for folder in self._home.glob("work-*"):
             with suppress(OSError, ValueError), (folder / _PID).open() as record:
                 if not _try_lock(record):
@@ -88,7 +90,7 @@ class Host(Device):
             dir=self._home, prefix="work-", ignore_cleanup_errors=True
         ) as name:
             folder = Path(name)
-            self._furnish(folder, command)
+            self._prepare(folder, command)
             before = self._fresh_health()
             exit_code, timed_out, pinned = self._run(folder, command)
             self.pause()
@@ -107,7 +109,7 @@ class Host(Device):
                 notes=self._notes,
             )
 
-    def _furnish(self, folder: Path, command: Command) -> None:
+    def _prepare(self, folder: Path, command: Command) -> None:
         (folder / "kept").symlink_to(cache_dir(f"hosts/{self.info.id}/kept"))
         for name, file in command.files.items():
             if f"./{name}" == command.argv[0] and not os.access(file.path, os.X_OK):

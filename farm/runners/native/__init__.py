@@ -1,10 +1,9 @@
 """Our own runner, from runners/: it follows a plan file and writes a result file."""
 
 from dataclasses import replace
-from pathlib import Path
 
 from farm.records.cases import Case
-from farm.records.devices import Command, Completed, DeviceInfo
+from farm.records.devices import Command, Completed, DeviceInfo, shipped_runner
 from farm.records.errors import UsageError
 from farm.records.files import File
 from farm.records.launches import LaunchKind, Measurement, Sizing
@@ -33,13 +32,7 @@ def binary(case: Case, device: DeviceInfo) -> File:
         raise UsageError(
             f"{device.serial}: there is no runner for its processor. Use an arm64 or x86_64 one."
         )
-    path = Path(__file__).parents[1] / "bin" / device.platform / _PROGRAM
-    if not path.is_file():
-        raise UsageError(
-            f"The runner for {device.platform} has not been built. Install the package again or, "
-            "in a checkout, run `python hatch_build.py`."
-        )
-    return File.at(path)
+    return File.at(shipped_runner(device.platform))
 
 
 def command(

@@ -11,7 +11,7 @@ from farm.devices import Cancelled, Device
 from farm.devices.adb import discovery
 from farm.devices.adb.phone import Phone
 from farm.devices.adb.server import Server, ServerDown
-from farm.devices.health import unsteady
+from farm.devices.health import not_ideal, obstacle, on_cores
 from farm.devices.host import Host
 from farm.measuring import device_pool, planning
 from farm.records.cases import Case
@@ -133,11 +133,9 @@ def _database(db: str | None, found: Sequence[Device]) -> Iterator[Check]:
         with Store.existing(db) as store:
             yield Check("", "database", "ok", store.name if store else "The first run makes it.")
             for info in (device.info for device in found):
-                if store and (
-                    obstacle := device_pool.barred(stored_devices.service(store, info.id))
-                ):
+                if store and (reason := device_pool.barred(stored_devices.service(store, info.id))):
                     remedy = f"`farm devices in {info.id}` puts it back."
-                    yield Check(info.serial, "service", "note", obstacle, remedy)
+                    yield Check(info.serial, "service", "note", reason, remedy)
     except FarmError as error:
         yield Check("", "database", "problem", "It cannot be used.", str(error))
 
@@ -145,7 +143,7 @@ def _database(db: str | None, found: Sequence[Device]) -> Iterator[Check]:
 def _device(device: Device, suite: Suite, save: Path | None) -> Iterator[Check]:
     info = device.info
     traits = (info.model, info.chip, info.android and f"Android {info.android}", info.platform)
-    described = ", ".join(filter(None, traits)) + " (simulated)" * info.simulated
+    described = ", ".join(filter(None, traits)) + (" (simulated)" if info.simulated else "")
     yield Check(info.serial, "device", "ok", described)
     try:
         if isinstance(device, Phone):
@@ -156,6 +154,8 @@ def _device(device: Device, suite: Suite, save: Path | None) -> Iterator[Check]:
                 f"Cores {', '.join(map(str, cores))}." if cores else "Launches are not pinned."
             )
             yield Check(info.serial, "pinning", "ok" if cores else "note", pinning)
+            if isinstance(device, Phone):
+                yield from _health(device, suite, cores)
             yield from _runtimes(device, suite)
     except Cancelled:
         raise
@@ -171,17 +171,24 @@ def _phone(phone: Phone, suite: Suite, save: Path | None) -> Iterator[Check]:
         for name, reply in phone.raw_replies().items():
             write_atomically(save / phone.info.id / f"{name}.txt", [f"{reply}\n".encode()])
         yield Check(serial, "raw replies", "ok", f"Saved in {save / phone.info.id}.")
-    if (free := phone.free_bytes()) is not None:
-        message = f"{free / 1e6:,.0f} MB free in /data/local/tmp."
+    folder, free = phone.storage()
+    if free is not None:
+        message = f"{free / 1e6:,.0f} MB free in {folder}."
         if free < _LITTLE_SPACE_BYTES:
             yield Check(serial, "storage", "note", message, "Large models need more; free some.")
         else:
             yield Check(serial, "storage", "ok", message)
-    health = phone.health()
+
+
+def _health(phone: Phone, suite: Suite, cores: tuple[int, ...]) -> Iterator[Check]:
+    serial, health = phone.info.serial, on_cores(phone.health(), cores)
     unknown = [words for name, words in _READINGS.items() if getattr(health, name) is None]
-    if reason := unsteady(health, suite.steady):
+    if reason := obstacle(health, suite.steady):
         remedy = "Runs wait for it. Cool and charge it, or change the limits under [steady]."
         yield Check(serial, "health", "problem", f"Not steady: {reason}.", remedy)
+    elif reason := not_ideal(health, suite.steady):
+        remedy = "Runs wait while it cools, and measure it in this state if that is stable."
+        yield Check(serial, "health", "note", f"Not in its ideal state: {reason}.", remedy)
     elif unknown:
         remedy = "Runs go on without these, but may not notice throttling."
         yield Check(serial, "health", "note", f"It does not tell its {', '.join(unknown)}.", remedy)

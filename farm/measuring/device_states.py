@@ -1,0 +1,87 @@
+"""The device's state during a launch: whether the launch counts, and which others it is like."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from farm.devices import cores, health
+from farm.records.cases import Case, CaseKey
+from farm.records.devices import Command, Completed, Steady
+from farm.records.launches import Launch
+
+# When so many of a case's launches in a row change the device's state, repeating them is no use.
+_CHANGES_IN_A_ROW = 3
+
+
+class StateJudge:
+    """Adds the state of one device to each of its launches, and leaves out the disturbed ones."""
+
+    def __init__(self, steady: Steady, is_host: bool) -> None:
+        self._steady, self._is_host = steady, is_host
+        # The two sides of a pair have one key, so they are held to the same rule.
+        self._changes: Counter[CaseKey] = Counter()
+
+    def judge(self, launch: Launch, case: Case, command: Command, completed: Completed) -> Launch:
+        found, pinned = launch.measurement, completed.pinned
+        if pinned and found.cpus:
+            pinned = set(found.cpus) == set(command.cpus)
+        launch = replace(
+            launch,
+            measurement=replace(found, notes=found.notes + completed.notes),
+            before=health.on_cores(completed.before, command.cpus),
+            after=health.on_cores(completed.after, command.cpus),
+            pinned=pinned,
+        )
+        if not launch.valid:
+            return launch
+        start = health.state_of(launch.before, self._steady, command.cpus)
+        end = health.state_of(launch.after, self._steady, command.cpus)
+        launch = replace(launch, state=start, state_changed=not start.like(end, self._steady))
+        if reason := self._why_left_out(launch, case.key):
+            return replace(launch, discarded=reason)
+        notes = (*launch.measurement.notes, *self._notes(launch, command.cpus))
+        return replace(launch, measurement=replace(found, notes=notes))
+
+    def _why_left_out(self, launch: Launch, key: CaseKey) -> str:
+        steady = self._steady
+        unfit = health.not_ideal if steady.require_ideal else health.too_hot
+        if reason := unfit(launch.before, steady) or unfit(launch.after, steady):
+            return reason
+        if launch.pinned is False:
+            return "it did not stay on the cores that it was pinned to"
+        if self._changes[key] < _CHANGES_IN_A_ROW:
+            self._changes[key] = self._changes[key] + 1 if launch.state_changed else 0
+        if 0 < self._changes[key] < _CHANGES_IN_A_ROW:
+            return health.not_ideal(launch.after, steady) or "the device's state changed meanwhile"
+        return ""
+
+    def _notes(self, launch: Launch, cpus: tuple[int, ...]) -> list[str]:
+        notes, pin = [], self._steady.pin
+        if reason := health.not_ideal(launch.before, self._steady):
+            notes.append(
+                f"The device did not reach its ideal state, and was measured in a stable one "
+                f"({reason}). Only times from that state are compared with these."
+            )
+        if launch.state_changed:
+            notes.append("The device changes its clock limits or heats up while it runs this case.")
+        if not cpus and pin != "none" and not self._is_host:
+            notes.append("The launches were not pinned: the device does not grant those cores.")
+        elif cpus and isinstance(pin, tuple) and set(cpus) != set(pin):
+            notes.append(f"Of the cores in `pin`, the device grants only {cores.spell(cpus)}.")
+        return notes
+
+
+def alike(first: Launch, second: Launch, steady: Steady) -> bool:
+    """Whether two launches began in like states. One from an earlier release is like any."""
+    return not (first.state and second.state) or first.state.like(second.state, steady)
+
+
+def largest_alike(launches: Sequence[Launch], steady: Steady) -> list[Launch]:
+    """The most launches that began in one state. Between equally many, the later state wins."""
+    groups: list[list[Launch]] = []
+    for launch in launches:
+        if group := next((one for one in groups if alike(one[0], launch, steady)), None):
+            group.append(launch)
+        else:
+            groups.append([launch])
+    return max(reversed(groups), key=len, default=[])
