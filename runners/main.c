@@ -5,6 +5,7 @@
 #include "engine.h"
 #include "graph.h"
 #include "profile.h"
+#include "stream.h"
 #include "system.h"
 #include "timing.h"
 
@@ -87,7 +88,8 @@ static void take(Launch *launch, const Step *step) {
       break;
     case OUTPUTS:
       report_stage("outputs");
-      engine->report_outputs(launch->call);
+      if (launch->call->stream) stream_play(engine, launch->call);
+      else engine->report_outputs(launch->call);
       break;
     case PROFILE:
       time_with(launch, engine->invoke_profiled, &step->budget);

@@ -150,6 +150,7 @@ Plan plan_read(const char *path) {
     const char *key = text(&line);
     if (same(key, "input")) read_input(last_call(&plan), &line);
     else if (same(key, "output")) read_output(last_call(&plan), &line);
+    else if (same(key, "stream")) last_call(&plan)->stream = line;
     else if (!read_setting(&plan.settings, key, &line)) read_step(&plan, key, &line);
   }
   if (!plan.settings.runtime || !plan.settings.model || !plan.step_count)

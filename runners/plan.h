@@ -47,6 +47,7 @@ typedef struct {
   Input *inputs;
   Port *outputs;
   size_t input_count, output_count;
+  const char *stream;  // the fields of its `stream` line, or NULL if it is a single frame
 } Call;
 
 typedef struct {

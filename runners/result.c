@@ -3,6 +3,7 @@
 enum { VERSION = 1, EXIT_FAILED = 1, EXIT_CANNOT_WRITE = 3 };
 
 static FILE *result, *outputs;
+static void (*diversion)(const TfLiteTensor *tensor, const void *data);
 
 static void check_written(bool written) {
   if (written) return;
@@ -54,8 +55,16 @@ void report_number(const char *key, int64_t number) {
 
 void report_stage(const char *stage) { report_text("stage", stage); }
 
+void result_divert_outputs(void (*take)(const TfLiteTensor *tensor, const void *data)) {
+  diversion = take;
+}
+
 void report_output(const char *name, const TfLiteTensor *tensor, const void *data) {
   if (tensor->bytes && !data) fail(REFUSED, "output '%s' was never written", name);
+  if (diversion) {
+    diversion(tensor, data);
+    return;
+  }
   if (tensor->bytes) fwrite(data, 1, tensor->bytes, outputs);
   flush(outputs);
   result_begin("output");

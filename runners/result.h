@@ -22,6 +22,8 @@ void report_text(const char *key, const char *text);
 void report_number(const char *key, int64_t number);
 // `data` is the tensor's own, or a copy if that is on an accelerator.
 void report_output(const char *name, const TfLiteTensor *tensor, const void *data);
+// Until this is called again with NULL, `report_output` hands each tensor to `take` instead.
+void result_divert_outputs(void (*take)(const TfLiteTensor *tensor, const void *data));
 void report_stage(const char *stage);
 
 // Records the reason and ends the process.

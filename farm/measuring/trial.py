@@ -7,9 +7,9 @@ from statistics import median
 import numpy as np
 
 from farm.devices import Cancelled
-from farm.measuring import expectations, judging, planning
+from farm.measuring import expectations, judging, streams
 from farm.measuring.held_device import HeldDevice
-from farm.models import formats
+from farm.models import formats, workloads
 from farm.records.cases import Case
 from farm.records.errors import FarmError, StoreError, Unsteady
 from farm.records.launches import Launch, LaunchKind, Measurement
@@ -93,7 +93,7 @@ class Trial:
         try:
             if self._on_device is None:
                 files.restore(self.store, self.case)
-                self._workload = planning.workload(self.case)
+                self._workload = streams.workload(self.case)
                 self._on_device = replace(self._workload, model=self.case.model.path)
             launch = self.held.launch(self.case, self._on_device, kind, self.launches, self._keep)
         except (StoreError, Cancelled):
@@ -136,6 +136,9 @@ class Trial:
             if failure.status == "not-run":
                 result = replace(result, measured_at=None)
             details = {name: getattr(failure, name) for name in ("message", "stage", "signal")}
+            if self._workload and failure.status in ("unsupported", "crashed"):
+                advice = workloads.shape_advice(self._workload)
+                details["message"] = f"{failure.message} {advice}".strip()
             return replace(result, status=failure.status, **details)
         if not found:
             return replace(result, measured_at=None, message="No time was left for a timed launch.")
@@ -211,7 +214,10 @@ class Trial:
         notes += formats.of(self._workload.model).reference_notes(self._workload)
         if judgement.accuracy.verdict == "mismatch" and not phone.is_host:
             notes += (f"Seen on {phone.model}, chip {phone.chip}, build {phone.build}.",)
-        return replace(result, accuracy=judgement.accuracy, outputs=specs, notes=notes)
+        accuracy = streams.qualified(
+            self.case, judgement.accuracy, judgement.reference, self.outputs
+        )
+        return replace(result, accuracy=accuracy, outputs=specs, notes=notes)
 
 
 def _median(values: list[int | None], unit: float = 1) -> float | None:

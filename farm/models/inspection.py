@@ -87,7 +87,7 @@ def inspect(model: Model, key: str | None, inputs: InputSet) -> list[Inspection]
 
 def _inspect(model: Model, signature: Signature, inputs: InputSet) -> Inspection:
     try:
-        workload = workloads.workload(model, signature.key or "", inputs)
+        workload = workloads.first_frames(workloads.workload(model, signature.key or "", inputs))
     except UsageError as error:
         if inputs != InputSet():
             raise
@@ -102,7 +102,8 @@ def _inspect(model: Model, signature: Signature, inputs: InputSet) -> Inspection
     if found.outputs and not outputs:  # a format that declares none
         outputs = tuple(Port(t.spec, position=i) for i, t in enumerate(found.outputs[0]))
     seen = _seen(signature.inputs, workload.call.samples), _seen(outputs, found.outputs)
-    return Inspection(signature, *seen, found.failure, signature.guessed and inputs == InputSet())
+    failure = found.failure and f"{found.failure} {workloads.shape_advice(workload)}".strip()
+    return Inspection(signature, *seen, failure, signature.guessed and inputs == InputSet())
 
 
 def _seen(ports: tuple[Port, ...], samples: tuple[Sample, ...]) -> tuple[Seen, ...]:

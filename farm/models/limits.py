@@ -9,6 +9,7 @@ from farm.records.tensors import TensorSpec
 MAX_TENSOR_BYTES = 1 << 30
 MAX_INPUT_BYTES = 4 << 30  # of all the samples of one case
 MAX_SAMPLES = 10_000
+MAX_FRAMES = 100_000  # of one stream
 MAX_RANK = 32
 # Generated strings are short sentences.
 _STRING_BYTES = 64
@@ -28,18 +29,34 @@ def check_tensor(subject: str, spec: TensorSpec) -> None:
         )
 
 
-def check_inputs(subject: str, specs: list[TensorSpec], samples: int) -> None:
-    if samples > MAX_SAMPLES:
+def check_count(subject: str, count: int, unit: str) -> None:
+    """`unit` is "samples", or "frames" for those of one stream."""
+    if count > (most := MAX_FRAMES if unit == "frames" else MAX_SAMPLES):
         raise UsageError(
-            f"{subject}: it has {samples:,} samples, and the limit is {MAX_SAMPLES:,}. "
-            "Use fewer samples."
+            f"{subject}: it has {count:,} {unit}, and the limit is {most:,}. Use fewer {unit}."
         )
+
+
+def check_inputs(subject: str, specs: list[TensorSpec], samples: int) -> None:
+    check_count(subject, samples, "samples")
     for spec in specs:
         check_tensor(subject, spec)
-    if (size := samples * sum(map(_bytes, specs))) > MAX_INPUT_BYTES:
+    size = samples * sum(map(_bytes, specs))
+    check_input_bytes(f"{subject}: {samples:,} samples of its inputs", size)
+
+
+def check_stream(subject: str, specs: list[TensorSpec], frames: int, samples: int) -> None:
+    """`specs` are those of one frame."""
+    check_count(subject, frames, "frames")
+    size = samples * frames * sum(map(_bytes, specs))
+    check_input_bytes(f"{subject}: {samples:,} streams of {frames:,} frames", size)
+
+
+def check_input_bytes(what: str, size: int) -> None:
+    if size > MAX_INPUT_BYTES:
         raise UsageError(
-            f"{subject}: {samples:,} samples of its inputs would take {size:,} bytes, and the "
-            f"limit is {MAX_INPUT_BYTES >> 30} GiB. Use fewer samples or smaller shapes."
+            f"{what} would take {size:,} bytes, and the limit is {MAX_INPUT_BYTES >> 30} GiB. "
+            "Use fewer samples or smaller shapes."
         )
 
 

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -27,9 +28,26 @@ def play(workload: Workload, load: Callable[[], LoadedModel]) -> Played:
             loaded = load()
         for call in workload.prelude:
             for _ in range(call.repeat):
-                loaded(call, call.samples[0])
+                _make(loaded, call, call.samples[0])
         for _ in range(workload.call.repeat - 1):
             loaded(workload.call, sample)
-        outputs.append(loaded(workload.call, sample))
+        outputs.append(_make(loaded, workload.call, sample))
     written = [Path(name) for name in workload.collect]
     return outputs, {str(path): path.read_bytes() for path in written if path.is_file()}
+
+
+def _make(loaded: LoadedModel, call: Call, sample: Sample) -> Arrays:
+    """Makes the call once, or once for each frame if the sample is a stream."""
+    if (stream := call.stream) is None:
+        return loaded(call, sample)
+    kept: dict[str, Arrays] = {name: [] for name in call.output_names}
+    state: dict[str, NDArray[Any]] = {}
+    for index in range(stream.length(sample)):
+        frame = (replace(t, data=state.get(t.name, t.data)) for t in stream.frame(sample, index))
+        outputs = dict(zip(call.output_names, loaded(call, tuple(frame)), strict=True))
+        state = {name: outputs[output] for name, output in stream.feeds}
+        for name, values in outputs.items():
+            if name in stream.last_only:
+                kept[name].clear()
+            kept[name].append(values)
+    return [stream.joined(name, frames) for name, frames in kept.items()]

@@ -28,7 +28,7 @@ def calls(model: Model) -> tuple[str, ...]:
 
 
 def workload(model: Model, signature: str, input_set: InputSet) -> Workload:
-    """The same for the same arguments. Raises UsageError for inputs that do not fit."""
+    """The workload of one case, which is the same each time. Raises UsageError for bad inputs."""
     description = describe(model.path)
     inputs.check_names(model.name, input_set.tensors, _all_inputs(description))
     steps = _steps(model)
@@ -39,13 +39,14 @@ def workload(model: Model, signature: str, input_set: InputSet) -> Workload:
         sequence = list(steps.values())[: list(steps).index(signature) + 1]
     else:
         raise UsageError(f"{model.name} has no step {signature!r}. {nearest(signature, steps)}")
-    made = [_call(model, description, step, input_set) for step in sequence]
+    alone = len(sequence) == 1 and not steps
+    made = [_call(model, description, step, input_set, alone) for step in sequence]
     prelude = tuple(replace(call, samples=call.samples[:1]) for call in made[:-1])
     return _workload(model.path, made[-1], prelude, model.checkpoints, sequence[-1].collect)
 
 
 def of_samples(file: File, signature: str | None, samples: Sequence[Sample]) -> Workload:
-    """For tensors that are already in hand, in the order of the signature's inputs."""
+    """A workload of tensors that are already in hand, in the order of the signature's inputs."""
     found = describe(file).signature(signature)
     return _workload(file, Call(found.key, tuple(samples), _output_names(found)))
 
@@ -56,8 +57,35 @@ def with_samples(original: Workload, samples: Sequence[Sample]) -> Workload:
     return replace(original, call=call, inputs_sha256=digest)
 
 
+def first_frames(original: Workload) -> Workload:
+    """The workload with each stream cut down to its first frame, as an ordinary sample."""
+    if not is_streamed(original):
+        return original
+    *prelude, call = (one.first_frames() for one in (*original.prelude, original.call))
+    return with_samples(replace(original, prelude=tuple(prelude), call=call), call.samples)
+
+
+def is_streamed(workload: Workload) -> bool:
+    return any(call.stream for call in (*workload.prelude, workload.call))
+
+
+def shape_advice(workload: Workload) -> str:
+    """What to try if the model fails, where an input's shape was a guess. Otherwise empty."""
+    call = workload.call
+    first = call.first_frames().samples[0]
+    guesses = [
+        f"{list(t.data.shape)} for {t.name!r}" for t in first if t.name in call.guessed_shapes
+    ]
+    if not guesses:
+        return ""
+    return (
+        f"The model leaves a size open, and farm tried {' and '.join(guesses)}. If it needs "
+        "another, set that input's `shape` in a suite, or give a real sample with --inputs."
+    )
+
+
 def _meant(model: Model, description: Description, signature: str) -> str:
-    """A case may be named after another version of its model, with more signatures or fewer."""
+    """The signature to call. A case may be named after a version of the model that has others."""
     keys = [one.key for one in description.signatures]
     if len(keys) == 1:
         return ""
@@ -67,7 +95,7 @@ def _meant(model: Model, description: Description, signature: str) -> str:
 
 
 def _steps(model: Model) -> dict[str, Step]:
-    """By name: the suite's, or the signature's, numbered from its second use as in `infer#2`."""
+    """The steps by their names or signatures. A second use is numbered, as in `infer#2`."""
     seen: Counter[str] = Counter()
     named = {}
     for step in model.steps:
@@ -102,14 +130,20 @@ def _all_inputs(description: Description) -> list[Port]:
     return [port for signature in description.signatures for port in signature.inputs]
 
 
-def _call(model: Model, description: Description, step: Step, input_set: InputSet) -> Call:
+def _call(
+    model: Model, description: Description, step: Step, input_set: InputSet, alone: bool
+) -> Call:
+    """A call that is `alone` is a stream if the model has state. A step is one only if asked."""
     signature = _signature(model, description, step.signature)
     inputs.check_names(model.name, step.tensors, signature.inputs)
     merged = replace(input_set, tensors=input_set.tensors | step.tensors)
-    samples = inputs.samples(
-        model.name, signature, merged, inputs.names_of(_all_inputs(description))
-    )
-    return Call(signature.key, samples, _output_names(signature), step.repeat)
+    others = inputs.names_of(_all_inputs(description))
+    call = inputs.call(model.name, signature, merged, others, find_state=alone)
+    if call.stream and step.repeat > 1:
+        raise UsageError(
+            f"{model.name}: step {step.signature!r} has both `repeat` and a stream. Keep one."
+        )
+    return replace(call, repeat=step.repeat)
 
 
 def _output_names(signature: Signature) -> tuple[str, ...]:
@@ -141,6 +175,8 @@ def _digest(sequence: Sequence[Call], checkpoints: Sequence[File]) -> str:
     digest = hashlib.sha256(repr([(file.name, file.sha256) for file in checkpoints]).encode())
     for call in sequence:
         digest.update(repr((call.signature, call.repeat, len(call.samples))).encode())
+        if call.stream:
+            digest.update(repr((call.stream.feeds, call.stream.last_only)).encode())
         for tensor in (tensor for sample in call.samples for tensor in sample):
             digest.update(repr((tensor.name, tensor.dtype, tensor.data.shape)).encode())
             digest.update(tensor.to_bytes())

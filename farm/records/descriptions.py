@@ -21,6 +21,9 @@ class Domain:
     values: tuple[float, ...] = ()  # of a `fixed` input, such as a shape or an axis
     mean: tuple[float, ...] = ()  # from the metadata: an image becomes (pixel - mean) / std
     std: tuple[float, ...] = ()
+    sample_rate: int = 0  # from the metadata, in Hz; 0 if it gives none
+    filtered: bool = False  # the graph convolves or Fourier-transforms it, so it cannot be short
+    state_output: int | None = None  # the position of the output that is this input's next value
 
 
 @dataclass(frozen=True)

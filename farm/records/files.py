@@ -33,6 +33,11 @@ def user_path(text: str) -> Path:
     return Path(os.path.expanduser(text))  # noqa: PTH111
 
 
+def readable(name: str) -> str:
+    """A file's name as storable text, with each byte that is not UTF-8 written as in `\\xe9`."""
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
 def write_atomically(path: Path, chunks: Iterable[bytes]) -> None:
     """Readers of `path` see its old content or all of the new, never a part."""
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -62,7 +67,10 @@ class File:
         try:
             with path.open("rb") as stream:
                 digest = hashlib.file_digest(stream, "sha256").hexdigest()
-                return cls(path.name, digest, stream.tell(), path.absolute())
+                if (text := str(path.absolute())) == readable(text):
+                    return cls(path.name, digest, stream.tell(), path.absolute())
+            # Interpreters take only paths in UTF-8, so this file is used from the cache.
+            return cls.of(readable(path.name), path.read_bytes())
         except OSError as error:
             dangling = isinstance(error, FileNotFoundError) and path.is_symlink()
             link = f", a link to {path.readlink()}" if dangling else ""

@@ -1,7 +1,11 @@
 """A model as a suite lists it, and the workload made from that."""
 
-from dataclasses import dataclass, field
-from typing import Literal
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
 
 from farm.records.accuracy import OutputRule, Task
 from farm.records.files import File
@@ -15,13 +19,17 @@ Scalar = bool | int | float | str
 class Input(Setting):
     """How to fill one input tensor. Whatever is left out comes from the model."""
 
-    files: tuple[File, ...] = ()  # .npy, raw bytes or images; one per sample
+    files: tuple[File, ...] = ()  # arrays, pictures, sounds or raw bytes
     value: Scalar | tuple[Scalar, ...] | None = None  # for every element, or each in turn
     shape: tuple[Count, ...] | None = None
     range: tuple[float, float] | None = None  # of generated values, inclusive
     mean: float | tuple[float, ...] | None = None  # an image becomes (pixel - mean) / std
     std: float | tuple[float, ...] | None = None
     resize: Literal["stretch", "crop", "pad"] = "stretch"
+    sample_rate: Count | None = None  # in Hz; a sound file is resampled to it
+    features: Literal["waveform", "spectrum"] | None = None  # what is computed from a sound
+    hop: Count | None = None  # the samples of a sound from the start of one frame to the next
+    from_output: str | None = None  # in a stream, this output of each frame feeds the next one
 
 
 @dataclass(frozen=True)
@@ -29,10 +37,11 @@ class InputSet(Setting):
     """Several samples of a model's inputs. Those that are not given are generated."""
 
     name: Name = "default"
-    files: tuple[File, ...] = ()  # one per sample: an .npz, or any file for a lone input
+    files: tuple[File, ...] = ()  # each is an .npz, or any file if the model has one input
     tensors: dict[str, Input] = field(default_factory=dict)
     samples: Count = 3  # when all are generated
     seed: int = 0
+    frames: Count | None = None  # of each stream; 1 means that samples are not streams
 
 
 @dataclass(frozen=True)
@@ -62,6 +71,36 @@ class Model(Setting):
     max_memory_mb: float | None = None
 
 
+@dataclass(frozen=True)
+class Stream:
+    """Says that each sample of a call is a sequence of frames, with the state kept between them.
+
+    An input that an output feeds holds only its value for the first frame. Every other input has
+    an extra first axis that counts the frames, and so has every output that is not in `last_only`.
+    """
+
+    feeds: tuple[tuple[str, str], ...] = ()  # an input, and the output that it gets next
+    last_only: tuple[
+        str, ...
+    ] = ()  # outputs that are only state, and are kept after the last frame
+
+    def length(self, sample: Sample) -> int:
+        return next(len(tensor.data) for tensor in sample if tensor.name not in dict(self.feeds))
+
+    def frame(self, sample: Sample, index: int) -> Sample:
+        """The inputs of one frame, with the first frame's values for those that are fed."""
+        fed = dict(self.feeds)
+        return tuple(t if t.name in fed else replace(t, data=t.data[index, ...]) for t in sample)
+
+    def joined(self, name: str, frames: Sequence[NDArray[Any]]) -> NDArray[Any]:
+        """An output over the whole stream. One whose shape changes between frames is flattened."""
+        if name in self.last_only:
+            return frames[-1]
+        if len({frame.shape for frame in frames}) > 1:
+            return np.concatenate([frame.ravel() for frame in frames])
+        return np.stack(frames)
+
+
 @dataclass(frozen=True, eq=False)
 class Call:
     """A signature (None: the main subgraph) with its inputs, in the order that it lists them."""
@@ -70,6 +109,15 @@ class Call:
     samples: tuple[Sample, ...]
     output_names: tuple[str, ...]  # without a signature, in the main subgraph's order
     repeat: int = 1
+    stream: Stream | None = None
+    guessed_shapes: tuple[str, ...] = ()  # generated inputs whose open axes got a usual size
+
+    def first_frames(self) -> "Call":
+        """The call with each stream cut down to its first frame, as an ordinary sample."""
+        if self.stream is None:
+            return self
+        samples = tuple(self.stream.frame(sample, 0) for sample in self.samples)
+        return replace(self, samples=samples, stream=None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +127,7 @@ class Workload:
     For accuracy, each sample of `call` in turn: start from fresh state if `stateful`, make the
     `prelude` calls (with their first sample), make the call `repeat` times, keep the last outputs.
     For timing: the prelude once, then `call` with its first sample, over and over.
+    A sample that is a stream is called once for each frame; timing repeats its first frame.
     """
 
     model: File

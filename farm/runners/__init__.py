@@ -43,6 +43,7 @@ class Abilities:
     launches: tuple[LaunchKind, ...] = ("accuracy", "timed")
     runtimes: RuntimeFinder | None = None  # None if its runtime is built in
     explains: bool = False  # whether reports should suggest `farm explain` for its faults
+    streams: bool = False  # whether it can play a sample that is a sequence of frames
 
 
 class Adapter(Protocol):

@@ -8,7 +8,7 @@ from typing import Any
 from farm.models import bundles, formats
 from farm.records.delegates import BUILT_IN
 from farm.records.errors import UsageError, nearest
-from farm.records.files import user_path
+from farm.records.files import readable, user_path
 from farm.suite.spelling import as_list, keys, matches
 
 MODEL_SUFFIXES = (*formats.suffixes(), bundles.SUFFIX)
@@ -76,10 +76,10 @@ def _in_file(path: Path, table: dict[str, Any]) -> list[dict[str, Any]]:
     """The model in a file, or each of those in a bundle, named `bundle/member`."""
     bundled = bundles.models(path)
     if not bundled:
-        return [{"name": path.stem, **table, "path": str(path)}]
+        return [{"name": readable(path.stem), **table, "path": str(path)}]
     if "name" in table and not path.is_file():
         return [{**table, "path": file} for file in bundled.values()]
-    prefix = table.get("name", bundles.stem(path))
+    prefix = table.get("name", readable(bundles.stem(path)))
     return [{**table, "name": f"{prefix}/{name}", "path": file} for name, file in bundled.items()]
 
 

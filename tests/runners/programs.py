@@ -18,7 +18,7 @@ def launch(program, script, model, kind="timed", delegate="cpu", flags=(), **siz
     runner = Runner(program, File.of(program, f"#!/bin/sh\n{script}\n".encode()), flags)
     inputs = InputSet(samples=2)
     case = Case(CaseKey(model.name, "host", delegate.name), model, inputs, delegate, runner, None)
-    workload = workloads.workload(model, workloads.calls(model)[-1], inputs)
+    workload = workloads.first_frames(workloads.workload(model, workloads.calls(model)[-1], inputs))
     (host,) = devices.find(["host"])
     with HeldDevice(host, Suite("test", (model,), measure=Sizing(**sizing))) as bench:
         return case, workload, bench.launch(case, workload, kind).measurement

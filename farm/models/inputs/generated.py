@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import RandomState
 from numpy.typing import NDArray
 
-from farm.models.inputs import images, layouts, scenes
+from farm.models.inputs import images, layouts, scenes, sounds
 from farm.records.descriptions import Port
 from farm.records.models import Input
 
@@ -28,11 +28,18 @@ _WORDS = (
 Seed = tuple[int, ...]
 
 
+def sized(port: Port) -> Port:
+    """The port with its `default_shape`."""
+    return layouts.with_shape(port, default_shape(port))
+
+
 def default_shape(port: Port) -> tuple[int, ...]:
     """The declared shape, with a usual size for each open axis but the batch.
 
     Converters write 1 for an open axis, and nobody runs a model on one pixel.
     """
+    if one_second := sounds.default_shape(port):
+        return one_second
     layout = layouts.of(port.spec.shape, port.dynamic_axes)
     sides = (layout.height, layout.width) if layout else ()
     shape = list(port.spec.shape)
@@ -79,6 +86,34 @@ def values(port: Port, given: Input, seed: Seed, sample: int, length: int) -> ND
             scenes.signal(random, spec.shape), span or layouts.representable(spec), amplitude
         )
     return layouts.encode(np.asarray(data), spec)
+
+
+def stream(
+    port: Port, given: Input, seed: Seed, sample: int, length: int, frames: int
+) -> NDArray[Any]:
+    """The frames of one stream on a new first axis. Each follows on from the one before."""
+    spec, role = port.spec, "data" if given.range else port.domain.role
+    shape, count = (frames, *spec.shape), math.prod(spec.shape)
+    span = given.range or port.domain.range
+    width = spec.shape[-1] if spec.shape else 1
+    data: Any
+    if role == "position":
+        low, high = span or (0, math.inf)
+        steps = np.arange(frames * width).reshape(frames, 1, width)
+        steps = low + steps % ((high - low + 1) // width * width or width if span else math.inf)
+        data = np.broadcast_to(np.minimum(steps, high), (frames, count // width, width))
+    elif role == "data" and count and (spec.scale or spec.dtype.startswith("float")):
+        if layout := layouts.of(spec.shape):
+            pictures = _frames((*seed, sample), layout, shape)
+            each = count // math.prod(layout.size(spec.shape))
+            clips = (np.roll(pictures, -each * n, 0)[:each] for n in range(frames))
+            return np.stack([images.encode(clip, layout, port, given) for clip in clips])
+        signal = scenes.bursts(RandomState((*seed, sample)), shape)
+        amplitude = _AMPLITUDES[sample % len(_AMPLITUDES)]
+        data = _spread(signal, span or layouts.representable(spec), amplitude)
+    else:
+        return np.stack([values(port, given, (*seed, sample), n, length) for n in range(frames)])
+    return layouts.encode(np.asarray(data), spec).reshape(shape)
 
 
 def _sentence(random: RandomState) -> str:

@@ -1,11 +1,13 @@
 """How real values sit in a tensor: which axes are an image's, and how numbers are quantised."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from farm.records.descriptions import Port
 from farm.records.tensors import TensorSpec
 
 _MIN_SIDE = 16
@@ -27,13 +29,15 @@ class Layout:
         """Frames of [height, width, channels], repeated as needed, as a tensor of `shape`."""
         axes = [a for a in (self.height, self.width, self.channels) if a is not None]
         ordered = [n for a, n in enumerate(shape) if a not in axes] + [shape[a] for a in axes]
-        return np.moveaxis(np.resize(frames, ordered), range(-len(axes), 0), axes)
+        if frames.size != math.prod(ordered):
+            frames = np.resize(frames, ordered)
+        return np.moveaxis(frames.reshape(ordered), range(-len(axes), 0), axes)
 
 
 def of(
     shape: tuple[int, ...], dynamic_axes: tuple[int, ...] = (), given: bool = False
 ) -> Layout | None:
-    """The layout of a shape that looks like pictures'. If one is `given`, any size will do."""
+    """The layout of a shape that could hold pictures. If one is `given`, it may be small."""
     rank = len(shape)
     candidates = []
     if rank >= 3:
@@ -51,6 +55,11 @@ def of(
         if large and layout.size(shape)[2] in (1, 3, 4):
             return layout
     return None
+
+
+def with_shape(port: Port, shape: tuple[int, ...]) -> Port:
+    """The port with this shape, and no axis left open."""
+    return replace(port, spec=replace(port.spec, shape=shape), dynamic_axes=(), any_shape=False)
 
 
 def representable(spec: TensorSpec) -> tuple[float, float]:

@@ -117,4 +117,4 @@ def _count_causes(count: int, port: Port) -> Iterator[str]:
     elif shape[-1:] == (3,) and 3 * count == 4 * expected:
         yield "the pixels are RGBA, and the tensor takes RGB. Drop the alpha channel."
     elif expected and count > expected and count % expected == 0:
-        yield f"it holds {count // expected} samples or frames. Give one file for each."
+        yield f"it holds {count // expected} samples or frames. Stack them in an .npy file."

@@ -39,6 +39,12 @@ def signal(random: RandomState, shape: tuple[int, ...]) -> Floats:
     return np.pad(total, [(0, n - m) for n, m in zip(shape, fresh, strict=True)], "wrap")
 
 
+def bursts(random: RandomState, shape: tuple[int, ...]) -> Floats:
+    """A signal whose level swings widely along its first axis, as that of speech does."""
+    level = signal(random, shape[:1]).reshape(-1, *[1] * (len(shape) - 1))
+    return 2 * (signal(random, shape) + level)
+
+
 def picture(random: RandomState, height: int, width: int, portrait: bool = False) -> Floats:
     """RGB from 0 to 1 in 255 steps: shapes of all sizes that hide one another, as things do.
 

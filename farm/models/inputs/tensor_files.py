@@ -15,15 +15,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from farm.models import limits
-from farm.models.inputs import misfits
+from farm.models.inputs import file_formats, misfits
 from farm.records.descriptions import Port, size_bytes
 from farm.records.errors import UsageError, nearest
 from farm.records.tensors import Sample, Tensor, TensorSpec
 
 What = Literal["input", "output"]
+# What a file may hold: one tensor, several samples, or the frames of a stream.
+Holds = Literal["one", "samples", "frames"]
 
 _NPY, _ZIP = b"\x93NUMPY", b"PK\x03\x04"
 _HEADER_BYTES = 1 << 16
+_WIDEST_TYPE_BYTES = 8
 # What a model that declares no type may be given. float64 is more likely numpy's default.
 _OPEN_TYPES = ("float32", "float16", "int64", "int32", "int16", "int8", "uint8", "bool")
 _PICKLES = (".pkl", ".pickle", ".pt", ".pth")
@@ -75,32 +78,34 @@ def read_archive(
     path: Path, ports: Sequence[Port], what: What, label: str = "", others: Sequence[str] = ()
 ) -> dict[str, Tensor]:
     """The tensors in an .npz, by their ports' names. Keys in `others` are passed over."""
-    label = label or str(path)
-    with _reading(label), zipfile.ZipFile(path) as archive:
-        members = {info.filename.removesuffix(".npy"): info for info in archive.infolist()}
-        if any(name.endswith(".pkl") for name in members):
-            raise UsageError(f"{label} {_PICKLED}")
-        found = {}
-        for key, port in _bind(label, list(members), ports, what, others).items():
-            _check_size(label, members[key].file_size)
-            with archive.open(members[key]) as stream:
-                array = np.lib.format.read_array(stream, allow_pickle=False)
-            member = f"{label}[{key!r}]"
-            try:
-                found[port.name] = _fitted(member, array, port, what)
-            except UsageError:
-                # Converters reorder tensors, which is likelier than a misfit of just that form.
-                if owner := _exact_fit(array, ports):
-                    raise UsageError(misfits.of_order(member, array, port, owner, what)) from None
-                raise
-        return found
+    found = _read_archive(path, ports, what, label or str(path), others, "one")
+    return {name: tensor for name, (tensor,) in found.items()}
 
 
 def read_tensor(path: Path, port: Port, what: What, label: str = "") -> Tensor:
     """One tensor. `label` names the file in messages, if its path does not."""
+    return read_tensors(path, port, what, label, "one")[0]
+
+
+def read_array(path: Path, label: str) -> NDArray[Any]:
+    """The array in an .npy file, whatever its type and shape."""
+    with _reading(label), path.open("rb") as stream:
+        _check_size(label, path.stat().st_size)
+        return np.lib.format.read_array(stream, allow_pickle=False)
+
+
+def read_stacked_archive(
+    path: Path, ports: Sequence[Port], label: str, others: Sequence[str], holds: Holds
+) -> dict[str, list[Tensor]]:
+    """The inputs in an .npz in which each array may hold several samples or frames."""
+    return _read_archive(path, ports, "input", label, others, holds)
+
+
+def read_tensors(path: Path, port: Port, what: What, label: str, holds: Holds) -> list[Tensor]:
+    """The tensor in a file, or each of those that are stacked in it."""
     label = label or str(path)
     if is_archive(path):
-        if found := read_archive(path, [port], what, label):
+        if found := _read_archive(path, [port], what, label, (), holds):
             return found[port.name]
         raise UsageError(f"{label}: expected {what} {port.name!r}, found an empty archive.")
     suffix = PurePath(label).suffix.lower()
@@ -109,19 +114,52 @@ def read_tensor(path: Path, port: Port, what: What, label: str = "") -> Tensor:
         start = stream.read(len(_NPY))
         stream.seek(0)
         if start == _NPY:
-            return _fitted(label, np.lib.format.read_array(stream, allow_pickle=False), port, what)
+            array = np.lib.format.read_array(stream, allow_pickle=False)
+            return _unstacked(label, array, port, what, holds)
         if suffix in _PICKLES or (suffix in (".npy", ".npz") and start.startswith(b"\x80")):
             raise UsageError(f"{label} {_PICKLED}")
+        if known := file_formats.of(path, label, port):
+            raise UsageError(
+                f"{label} is in the format {known.name}, and {what} {port.name!r} is needed as "
+                f"the model holds it: {port.spec.dtype} {port.shape_text}. Save it with numpy.save."
+            )
         if suffix in (".npy", ".npz"):
             raise UsageError(
                 f"{label}: expected numpy's header, found none. If it holds raw bytes, name it "
                 ".bin; otherwise save it again with numpy.save."
             )
-        return _from_raw(label, stream.read(), port, what)
+        return _from_raw(label, stream.read(), port, what, holds)
+
+
+def _read_archive(
+    path: Path, ports: Sequence[Port], what: What, label: str, others: Sequence[str], holds: Holds
+) -> dict[str, list[Tensor]]:
+    with _reading(label), zipfile.ZipFile(path) as archive:
+        members = {info.filename.removesuffix(".npy"): info for info in archive.infolist()}
+        if any(name.endswith(".pkl") for name in members):
+            raise UsageError(f"{label} {_PICKLED}")
+        if members and not any(info.filename.endswith(".npy") for info in members.values()):
+            raise UsageError(
+                f"{label} is a zip archive without numpy arrays. Unzip it, and give the folder."
+            )
+        found = {}
+        for key, port in _bind(label, list(members), ports, what, others).items():
+            _check_size(label, members[key].file_size)
+            with archive.open(members[key]) as stream:
+                array = np.lib.format.read_array(stream, allow_pickle=False)
+            member = f"{label}[{key!r}]"
+            try:
+                found[port.name] = _unstacked(member, array, port, what, holds)
+            except UsageError:
+                # Converters reorder tensors. If the array fits another one, that is the cause.
+                if owner := _exact_fit(array, ports):
+                    raise UsageError(misfits.of_order(member, array, port, owner, what)) from None
+                raise
+        return found
 
 
 def write_archive(path: Path, sample: Sample) -> None:
-    """An .npz keyed by name. `numpy.savez` would take a tensor named `file` for its argument."""
+    """Writes an .npz keyed by name. `numpy.savez` would take a tensor named `file` for its path."""
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
         for tensor in sample:
             with archive.open(f"{tensor.name}.npy", "w", force_zip64=True) as stream:
@@ -130,7 +168,7 @@ def write_archive(path: Path, sample: Sample) -> None:
 
 
 def file_stem(name: str) -> str:
-    """A tensor's name as a file's."""
+    """A tensor's name, with `_` for each character that does not belong in a file name."""
     return re.sub(r"[^\w.-]", "_", name)
 
 
@@ -184,6 +222,39 @@ def _bind(
     return bound
 
 
+def _unstacked(
+    label: str, array: NDArray[Any], port: Port, what: What, holds: Holds
+) -> list[Tensor]:
+    if holds != "one" and shape_for(array.shape, port) is None:
+        shape = _stack_shape(array.shape, port) or _joined_shape(array.shape, port, holds)
+        if shape and array.size:
+            limits.check_count(label, shape[0], holds)
+            return [
+                _fitted(label, item, port, what) for item in map(np.asarray, array.reshape(shape))
+            ]
+    return [_fitted(label, array, port, what)]
+
+
+def _stack_shape(shape: tuple[int, ...], port: Port) -> tuple[int, ...] | None:
+    """The shape with the count first, if the array is tensors that are stacked on a new axis."""
+    while len(shape) > 1 and shape[0] == 1:
+        shape = shape[1:]
+    item = shape_for(shape[1:], port) if shape else None
+    # Flat values would fit an open axis by chance, as the rows of a transposed array do.
+    if item is None or (item != port.spec.shape and item[-len(shape) + 1 :] != shape[1:]):
+        return None
+    return (shape[0], *item)
+
+
+def _joined_shape(shape: tuple[int, ...], port: Port, holds: Holds) -> tuple[int, ...] | None:
+    """The same for frames that follow each other on the tensor's first long axis, which is time."""
+    found, declared = ([n for n in sizes if n != 1] for sizes in (shape, port.spec.shape))
+    if holds != "frames" or not (found and declared) or found[1:] != declared[1:]:
+        return None
+    count, rest = divmod(found[0], declared[0] or 1)
+    return None if rest else (count, *port.spec.shape)
+
+
 def _fitted(label: str, array: NDArray[Any], port: Port, what: What) -> Tensor:
     spec = port.spec
     if array.dtype.kind in "SU" and spec.dtype == "string":
@@ -191,7 +262,7 @@ def _fitted(label: str, array: NDArray[Any], port: Port, what: What) -> Tensor:
         array = np.array(texts, object).reshape(array.shape)
     elif array.dtype.name != spec.dtype and not (port.any_type and array.dtype.name in _OPEN_TYPES):
         raise UsageError(misfits.of_type(label, array, port, what))
-    if (shape := _shape_for(array.shape, port)) is None:
+    if (shape := shape_for(array.shape, port)) is None:
         raise UsageError(misfits.of_shape(label, array, port, what))
     data = np.asarray(array, array.dtype.newbyteorder("="), order="C").reshape(shape)
     return Tensor(port.name, data, spec.scale, spec.zero_point)
@@ -202,8 +273,11 @@ def _exact_fit(array: NDArray[Any], ports: Sequence[Port]) -> Port | None:
     return next((port for port in ports if (port.spec.dtype, port.spec.shape) == form), None)
 
 
-def _shape_for(shape: tuple[int, ...], port: Port) -> tuple[int, ...] | None:
-    """Axes of size 1 may be missing or extra, and the values may be flat: neither moves any."""
+def shape_for(shape: tuple[int, ...], port: Port) -> tuple[int, ...] | None:
+    """The shape in which the port takes an array of this shape, or None if it does not.
+
+    Axes of size 1 may be missing or extra, and the array may be flat, since neither moves a value.
+    """
     if port.accepts(shape):
         return shape
     if port.accepts((1, *shape)):
@@ -228,21 +302,27 @@ def _shape_of_count(count: int, port: Port) -> tuple[int, ...] | None:
     return None
 
 
-def _from_raw(label: str, content: bytes, port: Port, what: What) -> Tensor:
+def _from_raw(label: str, content: bytes, port: Port, what: What, holds: Holds) -> list[Tensor]:
     spec = port.spec
     if spec.dtype == "string":
-        return _fitted(label, np.array(_strings(content), "S"), port, what)
-    if size_bytes(spec) is None:
+        return [_fitted(label, np.array(_strings(content), "S"), port, what)]
+    if (size := size_bytes(spec)) is None:
         raise UsageError(f"{label}: {what} {port.name!r} is {spec.dtype}, which farm cannot read.")
-    count, rest = divmod(len(content), np.dtype(spec.dtype).itemsize)
-    if rest or (shape := _shape_of_count(count, port)) is None:
-        raise UsageError(misfits.of_size(label, content, port, what))
-    data = np.frombuffer(content, spec.dtype).reshape(shape)
-    return Tensor(port.name, data, spec.scale, spec.zero_point)
+    itemsize = np.dtype(spec.dtype).itemsize
+    count, rest = divmod(len(content), itemsize)
+    if not rest and (shape := _shape_of_count(count, port)) is not None:
+        data = np.frombuffer(content, spec.dtype).reshape(shape)
+        return [Tensor(port.name, data, spec.scale, spec.zero_point)]
+    frames, rest = divmod(len(content), size or 1)
+    # A file of the size that one frame has in a wider type is more likely just that.
+    if holds == "frames" and size and not rest and frames * itemsize > _WIDEST_TYPE_BYTES:
+        stack = np.frombuffer(content, spec.dtype).reshape(frames, *spec.shape)
+        return _unstacked(label, stack, port, what, holds)
+    raise UsageError(misfits.of_size(label, content, port, what))
 
 
 def _strings(content: bytes) -> list[bytes]:
-    """From TFLite's own layout, whose last offset is its size; or else one on each line."""
+    """The strings in TFLite's own layout, whose last offset is its size, or else the lines."""
     count = int.from_bytes(content[:4], "little")
     last_offset = content[4 * count + 4 : 4 * count + 8]
     if last_offset == len(content).to_bytes(4, "little"):

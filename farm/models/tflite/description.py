@@ -130,7 +130,8 @@ def _with_domain(flow: Dataflow, subgraph: int, tensor: int, port: Port) -> Port
         domain = domains.infer(flow, subgraph, tensor, port)
     if subgraph == 0:
         mean, std = metadata.normalisation(flow.model, port.position)
-        domain = replace(domain, mean=mean, std=std)
+        rate = metadata.sample_rate(flow.model, port.position)
+        domain = replace(domain, mean=mean, std=std, sample_rate=rate)
     return replace(port, domain=domain)
 
 

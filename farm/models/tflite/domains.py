@@ -8,7 +8,7 @@ from itertools import permutations
 import numpy as np
 
 from farm.models.inputs import layouts
-from farm.models.tflite import flatbuffer
+from farm.models.tflite import flatbuffer, recurrence
 from farm.models.tflite.dataflow import Dataflow, Use
 from farm.records.descriptions import Domain, Port, Role
 
@@ -25,6 +25,7 @@ _NEED_POSITIVE = {
     *(("DIV", 1), ("FLOOR_DIV", 1), ("FLOOR_MOD", 1)),
     *(("LOG", 0), ("SQRT", 0), ("RSQRT", 0)),
 }
+_FILTERS = {"CONV_2D", "DEPTHWISE_CONV_2D", "RFFT2D", "FlexRFFT", "FlexConv2D"}
 _USUAL_SIZE = 16
 _FILE_OPERATORS = ("FlexSave", "FlexRestore", "FlexReadFile", "FlexWriteFile", "FlexMergeV2")
 _MASK_NAME = re.compile(r"mask(?!ed)")
@@ -33,6 +34,11 @@ _LENGTH_NAME = re.compile(r"(^|_)(len|lens|lengths?)(_|$|:)")
 
 
 def infer(flow: Dataflow, subgraph: int, tensor: int, port: Port) -> Domain:
+    domain = _values(flow, subgraph, tensor, port)
+    return replace(domain, state_output=recurrence.state_output(flow, subgraph, tensor))
+
+
+def _values(flow: Dataflow, subgraph: int, tensor: int, port: Port) -> Domain:
     uses = flow.uses(subgraph, tensor)
     if port.spec.dtype == "string":
         names_file = any(use.type.startswith(_FILE_OPERATORS) for use in uses)
@@ -182,7 +188,9 @@ def _real(flow: Dataflow, uses: list[Use], port: Port) -> Domain:
                 return Domain(range=(low, high))
         if layouts.of(port.spec.shape, port.dynamic_axes):
             return Domain(range=_pixel_range(flow, uses))
-    return Domain()
+    operators = (op for graph in flow.model.subgraphs for op in graph.operators)
+    kinds = (flatbuffer.operator_type(flow.model, operator) for operator in operators)
+    return Domain(filtered=bool(port.dynamic_axes) and not _FILTERS.isdisjoint(kinds))
 
 
 def _pixel_range(flow: Dataflow, uses: list[Use]) -> tuple[float, float]:

@@ -18,6 +18,7 @@ ABILITIES = Abilities(
     launches=("accuracy", "timed", "profiled"),
     runtimes=runtimes,
     explains=True,
+    streams=True,
 )
 
 _PROGRAM, _PLAN, _RESULT, _OUTPUTS = "farm-runner", "farm-plan", "farm-result", "farm-outputs"

@@ -11,6 +11,7 @@ from farm.records.launches import LaunchKind, Sizing
 from farm.records.models import Call, Workload
 from farm.records.runtimes import Runtime
 from farm.records.tensors import Sample
+from farm.runners.native import streams
 from farm.runners.native.masks import masks
 
 VERSION = 1
@@ -89,7 +90,7 @@ class _Steps:
 
     def timing(self, kind: LaunchKind, sizing: Sizing) -> None:
         self._load()
-        self._call(self.workload.call, 0)
+        self._call(self.workload.call.first_frames(), 0)
         self.lines.append(("first",))
         warmup_ns, duration_ns = round(sizing.warmup_s * 1e9), round(sizing.launch_s * 1e9)
         iterations = sizing.iterations or 0
@@ -102,26 +103,31 @@ class _Steps:
     def _load(self) -> None:
         self.lines.append(("load",))
         for call in self.workload.prelude:
-            self._call(call, 0)
+            self._call(call, 0, keep_outputs=False)
             self.lines.append(("invoke", call.repeat))
+            if call.stream:
+                self.lines.append(("outputs",))
 
-    def _call(self, call: Call, sample: int) -> None:
+    def _call(self, call: Call, sample: int, keep_outputs: bool = True) -> None:
         signature = describe(self.workload.model).signature(call.signature)
         key = () if call.signature is None else (call.signature,)
         self.lines.append(("call", signature.subgraph, *key))
         tensors = call.samples[sample]
-        self._inputs(tensors, _positions(call, signature.inputs, [t.name for t in tensors]))
+        first = call.stream.frame(tensors, 0) if call.stream else tensors
+        self._inputs(tensors, first, _positions(call, signature.inputs, [t.name for t in tensors]))
         outputs = _positions(call, signature.outputs, call.output_names)
         self.lines += [("output", *port) for port in zip(call.output_names, outputs, strict=True)]
+        if call.stream:
+            self.lines.append(("stream", *streams.plan_fields(call, tensors, keep_outputs)))
 
-    def _inputs(self, tensors: Sample, positions: Sequence[int]) -> None:
-        """One file holds them all, since each file costs a push."""
+    def _inputs(self, tensors: Sample, first: Sample, positions: Sequence[int]) -> None:
+        """One file holds them all, since each file costs a push. `first` is the first frame."""
         contents = [tensor.to_bytes() for tensor in tensors]
         file = File.of("inputs", b"".join(contents))
         name, offset = f"farm-inputs-{file.sha256[:12]}", 0
         self.files[name] = file
-        for tensor, position, content in zip(tensors, positions, contents, strict=True):
-            place = (name, offset, len(content))
+        for tensor, position, content in zip(first, positions, contents, strict=True):
+            place = (name, offset, len(content) if tensor.dtype == "string" else tensor.data.nbytes)
             self.lines.append(("input", tensor.name, position, *place, *tensor.data.shape))
             offset += len(content)
 

@@ -7,6 +7,7 @@ from urllib.parse import unquote
 
 from farm.records.models import Call
 from farm.records.tensors import Sample, Tensor, TensorSpec
+from farm.runners.native import streams
 
 _HEADER = ("farm-result", "1")
 
@@ -79,6 +80,8 @@ class Result:
 
     def outputs(self, call: Call, content: bytes) -> tuple[Sample, ...]:
         """One sample for each of the call's."""
+        if call.stream:
+            return tuple(streams.outputs(call, self._tensors(content)))
         tensors, width = tuple(self._tensors(content)), len(call.output_names)
         if len(tensors) != width * len(call.samples):
             raise ValueError(f"it has {len(tensors)} outputs for {len(call.samples)} samples")

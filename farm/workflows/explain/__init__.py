@@ -7,11 +7,11 @@ from itertools import groupby
 from pathlib import Path
 
 from farm.devices import Cancelled
-from farm.measuring import planning
+from farm.measuring import planning, streams
 from farm.measuring.device_selection import choose_again, choose_devices
 from farm.measuring.held_device import HeldDevice
 from farm.measuring.progress import Progress
-from farm.models import formats
+from farm.models import formats, workloads
 from farm.models.description import describe
 from farm.records.cases import Case
 from farm.records.devices import DeviceInfo
@@ -43,9 +43,18 @@ def explain(held: HeldDevice, case: Case, out_dir: Path) -> Explanation:
     if case.problem:
         return Explanation(case.problem, ran=False)
     held.progress.doing(held.info, f"{case.key.title} on {case.key.delegate}")
-    whole = probes.run(held, case, planning.workload(case))
+    whole = probes.run(held, case, streams.workload(case))
     if whole.outcome not in _SYMPTOMS:
         return _nothing(whole)
+    if workloads.is_streamed(whole.workload):
+        first = probes.run(held, case, workloads.first_frames(whole.workload))
+        if first.outcome != whole.outcome:
+            message = (
+                f"{_symptom(whole)} The first frame alone does not show it, so it needs the state "
+                "of the frames before, and a stream cannot be cut into operators."
+            )
+            return Explanation(message, launches=2, finding=whole.outcome)
+        whole = first
     model = whole.workload.model
     signature = describe(model).signature(whole.workload.call.signature)
     cutter = None if case.source else formats.of(model).cutter(model, signature)
