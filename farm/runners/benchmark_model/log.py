@@ -3,17 +3,17 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import PureWindowsPath
 from typing import Literal
 
 from farm.records.launches import Measurement
-from farm.runners.benchmark_model import delegation, lines, profile, timings
+from farm.runners.benchmark_model import delegation, lines, option_summary, profile, timings
 from farm.runners.benchmark_model.lines import Line
 
 _LITERT = re.compile(r"benchmark_litert_model|BENCHMARK RESULTS|Creating LiteRT environment")
 _PARAMETER = re.compile(r"([#A-Za-z][^:\[]{1,70}?) ?: +\[(.*)\]")
-_GRAPH = re.compile(
-    r"Graph: \[(.+)\]|Load(?:ed model|ing model from:) (.+)|--graph=[\"']?([^\s\"']+)"
-)
+_LOADED_GRAPH = re.compile(r"Graph: \[(.+)\]|Load(?:ed model|ing model from:) (.+)")
+_TYPED_GRAPH = re.compile(r"""--graph=(?:"([^"\n]+)"|'([^'\n]+)'|([^\s"']+))""")
 _SIGNATURE = re.compile(r"(?:Signature name: +|Using signature: )(.+)")
 _FAILED = re.compile(
     r"Benchmarking failed|Failed to (apply \w+ delegate|allocate tensors|invoke|mmap|load model"
@@ -52,16 +52,22 @@ class Log:
     nodes: tuple[profile.Node, ...]
     error: str  # the reasons that it gives, if it says that it failed
     signal: str
+    option_runs: tuple[option_summary.OptionRun, ...] = ()  # if it is a summary of several runs
 
     @property
-    def shows_delegates(self) -> bool:
-        """False for an excerpt that leaves out the part where they are applied."""
-        loading = re.search(r"Load(ed|ing) model|Initialized session", self.text)
-        return bool(loading or self.delegates.applied or self.delegates.taking(0))
+    def names_a_delegate(self) -> bool:
+        """Whether it says anything of what a delegate took, or of why none did."""
+        found = self.delegates
+        return bool(found.applied or found.taking(0) or found.excuse)
+
+    @property
+    def shows_loading(self) -> bool:
+        """Whether it begins before the place where delegates would be named."""
+        return bool(re.search(r"STARTING!|Graph: \[|Load(ed|ing) model", self.text))
 
     @property
     def stage(self) -> str:
-        """The last one reached; none if the program never spoke."""
+        """The last stage reached, or "" if the program printed nothing."""
         if self.timings.warmup_count is not None or self.timings.timed.avg_us:
             return "timed"
         if self.timings.init_us is not None:
@@ -85,7 +91,7 @@ class Log:
 
     @property
     def failure(self) -> Measurement | None:
-        """What the words alone show: a saved log has no exit code, and a wrapper may lose it."""
+        """The failure that the text shows. A saved log has no exit code to go by."""
         if self.signal:
             message = f"Killed by {self.signal}{f' at stage {self.stage!r}' if self.stage else ''}."
             return Measurement(
@@ -95,29 +101,43 @@ class Log:
 
 
 def runs(log: str) -> list[Log]:
-    """At least one, which states nothing if `log` is not benchmark_model's."""
+    """The runs in a log. Text that is not benchmark_model's gives one run without figures."""
     return [_run(run) for run in lines.by_run(lines.split(log))]
 
 
 def _run(run: Sequence[Line]) -> Log:
     texts = [line.text for line in run]
     text = "\n".join(texts)
-    graph, signature, crash = (pattern.search(text) for pattern in (_GRAPH, _SIGNATURE, _CRASHED))
+    signature, crash = _SIGNATURE.search(text), _CRASHED.search(text)
+    loaded, typed = _graph(_LOADED_GRAPH, text), _graph(_TYPED_GRAPH, text)
+    # A command for another model is not the one that started this run.
+    is_stray = loaded and typed and "$" not in typed and _name(loaded) != _name(typed)
+    own = [line.text for line in run if not (is_stray and lines.is_command_line(line))]
     ignored = re.search(r"Unconsumed cmdline flags: (.*)", text)
     is_litert = _LITERT.search(text) or any(_LITERT.search(line.source) for line in run)
     return Log(
         text=text,
         program="litert" if is_litert else "classic",
-        graph=next(filter(None, graph.groups())) if graph else "",
+        graph=loaded or typed,
         signature=signature[1] if signature else "",
-        parameters=_parameters(texts),
+        parameters=_parameters(own),
         ignored_flags=tuple(re.split(r" (?=-)", ignored[1])) if ignored else (),
         timings=timings.read(text),
         delegates=delegation.read(texts),
         nodes=profile.read(texts),
         error=_error(run),
         signal=(crash[2] or _SIGNALS[crash[1]]) if crash else "",
+        option_runs=option_summary.read(texts),
     )
+
+
+def _graph(pattern: re.Pattern[str], text: str) -> str:
+    match = pattern.search(text)
+    return next(filter(None, match.groups())) if match else ""
+
+
+def _name(path: str) -> str:
+    return PureWindowsPath(path).name  # This class splits at either kind of slash.
 
 
 def _parameters(texts: Sequence[str]) -> dict[str, str]:

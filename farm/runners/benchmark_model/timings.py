@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from farm.runners.benchmark_model.lines import INTEGER, NUMBER
 
-# Each ends on what follows its last figure, so that a line cut off within one does not count.
+# Each pattern includes what follows its last figure, so that a figure that is cut off is not read.
 _PHASE = re.compile(
     rf"(?<!\(microseconds\): )(?<!\(bytes\): )(?<!\w)count=(?P<count>{INTEGER}) "
     rf"(?:curr=(?P<only>{INTEGER})(?=[ (\n])(?:\(all same\))?"
@@ -47,7 +47,7 @@ class Timings:
 
 
 def read(text: str) -> Timings:
-    """The lines in microseconds count before those in rounded milliseconds."""
+    """A run's figures. Those in microseconds are preferred to those in rounded milliseconds."""
     found = re.search(r"nference timings in us:.*", text)
     summary = found[0] if found else ""
     warmup, timed = _phases(text, summary)
@@ -65,8 +65,14 @@ def read(text: str) -> Timings:
     )
 
 
+def phase(line: str) -> Phase | None:
+    """The figures of a whole `count=` line, or None if it has no times."""
+    match = _PHASE.match(f"{line}\n")
+    return _phase(match) if match and match["count"] else None
+
+
 def _phases(text: str, summary: str) -> tuple[Phase, Phase]:
-    """An excerpt may hold either `count=` line or neither, so the summary says which is which."""
+    """The warm-up and the timed phase. In an excerpt, the summary tells their lines apart."""
     printed = [_phase(match) for match in _PHASE.finditer(text)]
     warmup, timed = _summarised(summary) if summary else _results_block(text)
     if len(printed) == 2:
@@ -110,12 +116,12 @@ def _summarised(summary: str) -> tuple[Phase, Phase]:
 
 
 def _results_block(text: str) -> tuple[Phase, Phase]:
-    def phase(label: str, **figures: float | None) -> Phase:
+    def stated(label: str, **figures: float | None) -> Phase:
         count = _figure(rf"{label} \(avg\): +[\d.]+ ms \(# runs", text)
         average = _milliseconds(rf"{label} \(avg\): +# ms", text)
         return Phase(average, None if count is None else int(count), **figures)
 
-    return phase("Warmup", first_us=_milliseconds(r"Warmup \(first\): +# ms", text)), phase(
+    return stated("Warmup", first_us=_milliseconds(r"Warmup \(first\): +# ms", text)), stated(
         "Inference",
         min_us=_milliseconds(r"Inference \(min\): +# ms", text),
         max_us=_milliseconds(r"Inference \(max\): +# ms", text),
@@ -130,6 +136,6 @@ def _figure(pattern: str, text: str) -> float | None:
 
 
 def _milliseconds(pattern: str, text: str) -> float | None:
-    """In microseconds, like all the other figures."""
+    """A figure that the log gives in milliseconds, converted to microseconds."""
     figure = _figure(pattern, text)
     return None if figure is None else round(figure * 1000, 3)
