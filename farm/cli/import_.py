@@ -13,6 +13,14 @@ if TYPE_CHECKING:
 _FIGURES = ("status", "latency_ms", "load_ms", "first_ms", "peak_memory_bytes", "notes", "message")
 
 
+def _pairs(
+    context: click.Context, option: click.Parameter, texts: tuple[str, ...]
+) -> list[tuple[str, str]]:
+    if wrong := next((text for text in texts if "=" not in text), None):
+        raise click.BadParameter(f"{wrong!r} has no =. Write it as {option.metavar}.")
+    return [(left.strip(), right.strip()) for left, _, right in (t.partition("=") for t in texts)]
+
+
 @click.command("import")
 @click.argument("paths", nargs=-1, required=True, metavar="FILE...", type=Path)
 @click.option(
@@ -25,6 +33,22 @@ _FIGURES = ("status", "latency_ms", "load_ms", "first_ms", "peak_memory_bytes", 
     type=click.Choice(["point", "comma"], case_sensitive=False),
     help="The decimal mark of a number such as 1,234, where the file cannot tell.",
 )
+@click.option(
+    "--column",
+    "columns",
+    multiple=True,
+    metavar="OURS=THEIRS",
+    callback=_pairs,
+    help="Which of a CSV file's columns is which, as in date=timestamp or latency_us=p50_us.",
+)
+@click.option(
+    "--status",
+    "statuses",
+    multiple=True,
+    metavar="THEIRS=OURS",
+    callback=_pairs,
+    help="What a status in a CSV file means, as in err=crashed.",
+)
 @click.option("--model", metavar="NAME", help="For a log, or a CSV file without that column.")
 @click.option("--device", metavar="SERIAL", help="Likewise. A log's default: unknown.")
 @click.option("--delegate", metavar="NAME", help="Likewise.")
@@ -36,6 +60,8 @@ def command(
     paths: tuple[Path, ...],
     date_order: str | None,
     decimal: str | None,
+    columns: list[tuple[str, str]],
+    statuses: list[tuple[str, str]],
     db: str | None,
     as_json: bool,
     **given: str | None,
@@ -48,12 +74,16 @@ def command(
     import json
 
     from farm.reports import units
-    from farm.workflows.data.importing import import_files
-    from farm.workflows.data.importing.csv_files import Spelling
+    from farm.workflows.data.importing import csv_files, headers, import_files
 
-    mark = decimal and {"point": ".", "comma": ","}[decimal]
-    spelling = Spelling(date_order, mark, {name: text for name, text in given.items() if text})
-    done = import_files(db, paths, spelling)
+    chosen = headers.ImportOptions(
+        date_order,
+        decimal and {"point": ".", "comma": ","}[decimal],
+        {name: text for name, text in given.items() if text},
+        headers.checked_columns(columns),
+        csv_files.checked_statuses(statuses),
+    )
+    done = import_files(db, paths, chosen)
     if as_json:
         counts = {name: getattr(done, name) for name in ("added", "present", "series", "notes")}
         print(json.dumps({**counts, "results": [_row(result) for result in done.logged]}, indent=2))

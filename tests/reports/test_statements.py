@@ -12,7 +12,7 @@ from farm.records.runtimes import Runner
 from farm.reports import html, markdown, summary
 from farm.store import incidents, results, runs
 from farm.workflows.data.importing import import_files
-from farm.workflows.data.importing.csv_files import Spelling
+from farm.workflows.data.importing.headers import ImportOptions
 from tests.reports import scenes
 from tests.reports.scenes import record, result
 
@@ -74,7 +74,7 @@ def test_an_imported_night_is_compared_with_its_phone(store, database_url, tmp_p
     record(store, [result()])
     sheet = tmp_path / "old.csv"
     sheet.write_text("date,model,device,delegate,latency_ms\n2026-01-01,net,A,cpu,8\n")
-    import_files(database_url, [sheet], Spelling())
+    import_files(database_url, [sheet], ImportOptions())
     compared = html.write_comparison(store, (2, 1), tmp_path).read_text()
     assert "+25.0%" in compared and "Too few launches to tell" in compared
     assert "only in run" not in compared

@@ -9,7 +9,7 @@ import pytest
 from farm.store import histories, runs
 from farm.store.histories import Histories, Setup
 from farm.workflows.data.importing import import_files
-from farm.workflows.data.importing.csv_files import Spelling
+from farm.workflows.data.importing.headers import ImportOptions
 from tests.reports import scenes
 from tests.reports.scenes import record, result
 
@@ -79,7 +79,7 @@ def test_imported_results_come_before_those_of_their_phone(store, database_url, 
         f"{day}T01:00Z,other,A,cpu,1\n{day}T01:10Z,net,A,cpu,7\n{day}T03:00Z,net,A,cpu,8\n"
     )
     heads = record(store, [result()])
-    import_files(database_url, [sheet], Spelling())
+    import_files(database_url, [sheet], ImportOptions())
     (history,) = read(store, heads)
     assert (latencies(history), history.late_s.tolist()) == ([7, 8, 10], [600, 0, 0])
     assert latencies(*read(store, heads, length=2)) == [8, 10]

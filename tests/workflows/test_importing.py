@@ -13,9 +13,9 @@ from farm.records.errors import UsageError
 from farm.store import Store, devices, series
 from farm.workflows.data import exporting
 from farm.workflows.data.importing import cells as importing_cells
-from farm.workflows.data.importing import import_files
+from farm.workflows.data.importing import headers, import_files
 from farm.workflows.data.importing.cells import BadCell
-from farm.workflows.data.importing.csv_files import Spelling
+from farm.workflows.data.importing.headers import ImportOptions
 from tests.histories import Nights
 
 HEADER = "date,model,device,delegate,latency_ms\n"
@@ -28,7 +28,7 @@ def load(tmp_path):
         paths = [tmp_path / f"{number}.csv" for number in range(len(contents))]
         for path, content in zip(paths, contents, strict=True):
             path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return import_files(db, paths, Spelling(**spelling))
+        return import_files(db, paths, ImportOptions(**spelling))
 
     return run
 
@@ -214,6 +214,68 @@ def test_an_export_holds_no_formula_and_imports_as_it_was(load, store, database_
     both = [json.loads(exported(db))["results"] for db in (database_url, copy)]
     ours, theirs = ([(*tuple(row.values())[:5], row["status"]) for row in rows] for rows in both)
     assert ours == theirs
+
+
+def test_an_export_imports_whole_with_odd_names_unmeasured_cases_and_shared_seconds(
+    load, store, database_url, tmp_path
+):
+    models = [" net ", "net", "'=x", "=x", " =y", "e\u0301"]
+    nights = Nights(store, models=models)
+    nights.run()
+    lines = exported(database_url, exporting.as_csv).splitlines(keepends=True)
+    head, *rows = csv.reader(lines)
+
+    def changed(**cells):
+        stream = io.StringIO()
+        row = dict(zip(head, rows[0], strict=True)) | cells
+        csv.writer(stream, quoting=csv.QUOTE_ALL).writerow(row.values())
+        return stream.getvalue()
+
+    never = changed(date="", latency_ms="", status="not-run", result="97")
+    text = "".join([*lines, never, changed(result="98"), changed(result="99", latency_ms="11")])
+    copy = str(tmp_path / "copy.db")
+    assert [load(text, text, db=copy).added, load(text, db=copy).added] == [8, 0]
+    assert {row["model"] for row in json.loads(exported(copy))["results"]} == set(models)
+    assert load("".join(lines), db=database_url).added == 0
+    assert load(lines[0] + never, db=copy).added == 0
+
+
+def test_a_name_joins_the_series_that_spells_it_another_way(load, store, database_url):
+    Nights(store, models=[" net ", "e\u0301"]).run()
+    names = ("net", "é", "ü", "u\u0308")
+    rows = "".join(f"2020-01-0{day},{name},A,gpu,1\n" for day, name in enumerate(names, 1))
+    load(HEADER + rows, db=database_url)
+    lengths = {key.model: len(one.latency_ms) for key, one in series.read(store).items()}
+    assert lengths == {" net ": 2, "e\u0301": 2, "ü": 2}
+
+
+THEIRS = """\
+Nightly results
+timestamp,model_name,Phone,backend,p50_us,state,model
+2026-01-13,net,R5,gpu,12500,good,Galaxy
+2026-01-14,net,R5,gpu,n/a,ERR,Galaxy
+,net,R5,gpu,,todo,Galaxy
+"""
+COLUMNS = {"date": "Timestamp", "model": "model_name", "device": "phone", "delegate": "backend"}
+
+
+def test_a_files_own_columns_and_statuses_are_listed_and_can_be_mapped(farm, load, tmp_path):
+    listed = "columns are timestamp, model_name, Phone, .* --column date=timestamp"
+    with pytest.raises(UsageError, match=listed):
+        load(THEIRS)
+    with pytest.raises(UsageError, match="Write --column latency_us=p50_us"):
+        load(THEIRS, columns=COLUMNS | {"latency_ms": "p50_us"})
+    columns = COLUMNS | {"latency_us": "p50_us", "status": "state"}
+    with pytest.raises(UsageError, match=r"line 3: status is 'good'.* --status good="):
+        load(THEIRS, columns=columns)
+    with pytest.raises(UsageError, match="Write --column date=timestamp"):
+        headers.checked_columns([("timestamp", "date")])
+    flags = [f"--column={ours}={theirs}" for ours, theirs in columns.items()]
+    flags += [f"--status={pair}" for pair in ("good=ok", "err=crashed", "todo=not-run")]
+    assert farm("import", "0.csv", "--db", "farm.db", *flags).code == 0
+    rows = json.loads(exported(tmp_path / "farm.db"))["results"]
+    found = [(row["model"], row["latency_ms"], row["status"]) for row in rows]
+    assert found == [("net", 12.5, "ok"), ("net", None, "crashed")]
 
 
 def test_the_commands(farm, tmp_path):

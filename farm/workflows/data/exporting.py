@@ -69,5 +69,6 @@ def _plain(value: object) -> object:
 
 
 def _harmless(value: object) -> object:
-    risky = isinstance(value, str) and value.lstrip().startswith(_FORMULA_STARTS)
+    """Text that starts like a formula gets a ' in front, also if it already has one."""
+    risky = isinstance(value, str) and value.lstrip("'").lstrip().startswith(_FORMULA_STARTS)
     return f"'{value}" if risky else value

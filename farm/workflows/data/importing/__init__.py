@@ -14,10 +14,12 @@ from farm.records.cases import CaseKey
 from farm.records.errors import UsageError
 from farm.records.results import Result
 from farm.reports import units
-from farm.store import Store, imports
-from farm.workflows.data.importing import cells, csv_files, logs
+from farm.store import Store, devices, imports, series
+from farm.workflows.data.importing import cells, csv_files, headers, logs
 from farm.workflows.data.importing.cells import BadCell
-from farm.workflows.data.importing.csv_files import Sheet, Spelling
+from farm.workflows.data.importing.csv_files import Sheet
+from farm.workflows.data.importing.headers import ImportOptions
+from farm.workflows.data.importing.names import Spellings
 
 MAX_BYTES = 1 << 30
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # all that spreadsheets and consoles save as
@@ -34,16 +36,21 @@ class Imported:
     notes: Sequence[str] = ()
 
 
-def import_files(db: str | None, paths: Sequence[Path], spelling: Spelling) -> Imported:
-    """All files or none. Raises UsageError, with the file and line, before anything is stored."""
+def import_files(db: str | None, paths: Sequence[Path], options: ImportOptions) -> Imported:
+    """Imports all the files or none. Raises UsageError, which names the file and the line."""
     details: list[Result] = []
-    sheets = [_read(path, spelling, details) for path in paths]
-    keys, given = _joined(sheets)
-    rows = _without_repeats(given, paths)
-    with Store.open(db) as store, imports.importing(store, keys) as target:
-        rows = _new(rows, target.present(rows.time_s.min(), rows.time_s.max()), paths)
+    sheets = [_read(path, options, details) for path in paths]
+    # A first pass finds the faults of the files themselves before a database is made.
+    _without_repeats(_joined(sheets, Spellings())[1], paths)
+    with Store.open(db) as store:
+        serials = [info.serial for info in devices.known(store).values()]
+        keys, given = _joined(sheets, Spellings(series.keys(store), serials))
+        rows = _without_repeats(given, paths)
         if len(rows):
-            target.add(rows, details)
+            with imports.importing(store, keys) as target:
+                rows = _new(rows, target.present(rows.time_s.min(), rows.time_s.max()), paths)
+                if len(rows):
+                    target.add(rows, details)
     notes = list(_notes(keys, sum(sheet.left_out for sheet in sheets)))
     return Imported(len(rows), len(given) - len(rows), given.case.nunique(), details, notes)
 
@@ -59,22 +66,22 @@ def _notes(keys: Sequence[CaseKey], left_out: int) -> Iterator[str]:
             yield f"The {noun}s {first!r} and {second!r} differ only in letter case, and are two."
 
 
-def _read(path: Path, spelling: Spelling, details: list[Result]) -> Sheet:
+def _read(path: Path, options: ImportOptions, details: list[Result]) -> Sheet:
     text = _text(path)
     try:
-        head = csv_files.header(text)
-        if head is None and logs.is_log(text[: logs.MAX_BYTES]):
-            return _log(text, path, spelling, details)
-        if head is None:
+        header = headers.find(text, options, least_known=2)
+        if header is None and logs.is_log(text[: logs.MAX_BYTES]):
+            return _log(text, path, options, details)
+        if (header := header or headers.find(text, options, least_known=0)) is None:
             raise UsageError(
                 f"{path} is neither a benchmark_model log nor a CSV file whose header has "
-                f"{', '.join(csv_files.REQUIRED)}. Save it as CSV with those columns."
+                f"{', '.join(headers.REQUIRED)}. Save it as CSV with those columns."
             )
-        sheet = csv_files.read(text, head, spelling)
+        sheet = csv_files.read(text, header, options)
     except BadCell as error:
         raise UsageError(f"{path}, {error} Nothing was imported.") from None
-    if sheet.rows.empty:
-        raise UsageError(f"{path} has a header, but no result of a series below it.")
+    if sheet.rows.empty and not sheet.left_out:
+        raise UsageError(f"{path} has a header, but no result below it.")
     return replace(sheet, rows=sheet.rows.assign(detail=-1))
 
 
@@ -92,8 +99,8 @@ def _text(path: Path) -> str:
     return str(match)
 
 
-def _log(text: str, path: Path, spelling: Spelling, details: list[Result]) -> Sheet:
-    given = spelling.given
+def _log(text: str, path: Path, options: ImportOptions, details: list[Result]) -> Sheet:
+    given = options.given
     found = logs.results(
         text,
         path,
@@ -103,7 +110,7 @@ def _log(text: str, path: Path, spelling: Spelling, details: list[Result]) -> Sh
     )
     time_s = int(path.stat().st_mtime)
     if "date" in given:
-        time_s = int(cells.dates([(given["date"], 1)], spelling.date_order)[0].timestamp())
+        time_s = int(cells.dates([(given["date"], 1)], options.date_order)[0].timestamp())
     rows = {
         "line": 0,
         "case": range(len(found)),
@@ -111,41 +118,54 @@ def _log(text: str, path: Path, spelling: Spelling, details: list[Result]) -> Sh
         "commit": pd.Series([given.get("commit", "")] * len(found), dtype=object),
         "status": [result.status for result in found],
         "latency_ms": np.array([result.latency_ms for result in found], float),
+        "source": range(len(found)),
         "detail": range(len(details), len(details) + len(found)),
     }
     details += found
     return Sheet([result.key for result in found], pd.DataFrame(rows))
 
 
-def _joined(sheets: Sequence[Sheet]) -> tuple[list[CaseKey], pd.DataFrame]:
-    """With one index for each key, and the index of each row's file."""
+def _joined(sheets: Sequence[Sheet], spellings: Spellings) -> tuple[list[CaseKey], pd.DataFrame]:
+    """The keys and the rows of all the sheets. A row gains the index of its file."""
     places: dict[CaseKey, int] = {}
     parts = []
     for number, sheet in enumerate(sheets):
-        own = np.array([places.setdefault(key, len(places)) for key in sheet.keys])
+        keys = map(spellings.usual, sheet.keys)
+        own = np.array([places.setdefault(key, len(places)) for key in keys], int)
         parts.append(sheet.rows.assign(case=own[sheet.rows.case], file=number))
     return list(places), pd.concat(parts, ignore_index=True)
 
 
 def _without_repeats(rows: pd.DataFrame, paths: Sequence[Path]) -> pd.DataFrame:
-    rows = rows.drop_duplicates([*_IDENTITY, "status", "latency_ms"])
-    # Logs are dated by their files, so two may well share a moment.
-    tabled = rows[rows.detail < 0]
-    for _, second in tabled[tabled.duplicated(_IDENTITY)].head(1).iterrows():
-        first = tabled[(tabled[_IDENTITY] == second[_IDENTITY]).all(axis=1)].iloc[0]
+    """The rows that are distinct results. `twin` counts those before with the very same figures.
+
+    Results in an export or a log are told apart by their `source`, and so may share a moment.
+    """
+    rows = rows.assign(twin=0)
+    if len(alike := rows[rows.duplicated(_IDENTITY, keep=False)]) == 0:
+        return rows
+    figures = [*_IDENTITY, "status", "latency_ms"]
+    distinct = alike.drop_duplicates([*figures, "file", "source"])
+    twins = distinct.groupby([*_IDENTITY, "latency_ms", "file"], dropna=False).cumcount()
+    distinct = distinct.assign(twin=twins).drop_duplicates([*figures, "twin"])
+    unnumbered = distinct[distinct.source < 0]
+    for _, second in unnumbered[unnumbered.duplicated(_IDENTITY)].head(1).iterrows():
+        first = unnumbered[(unnumbered[_IDENTITY] == second[_IDENTITY]).all(axis=1)].iloc[0]
         raise _ambiguous(second, paths, f"{paths[first.file]}, line {first.line}", first.latency_ms)
-    return rows
+    return pd.concat([rows.drop(alike.index), distinct]).sort_index()
 
 
 def _new(rows: pd.DataFrame, present: pd.DataFrame, paths: Sequence[Path]) -> pd.DataFrame:
+    """The rows that the database does not have yet."""
     if present.empty:
         return rows
     both = rows.reset_index().merge(present, on=_IDENTITY, suffixes=("", "_stored"))
     same = np.isclose(both.latency_ms, both.latency_ms_stored, rtol=1e-6, atol=0, equal_nan=True)
-    known = both["index"][same]
-    for _, row in both[~both["index"].isin(known) & (both.detail < 0)].head(1).iterrows():
+    stored = both["index"][same].value_counts().reindex(rows.index, fill_value=0)
+    rows = rows[stored <= rows.twin]
+    for _, row in both[both["index"].isin(rows.index) & (both.source < 0)].head(1).iterrows():
         raise _ambiguous(row, paths, "the database", row.latency_ms_stored)
-    return rows[~rows.index.isin(known)]
+    return rows
 
 
 def _ambiguous(row: "pd.Series[Any]", paths: Sequence[Path], other: str, ms: float) -> UsageError:

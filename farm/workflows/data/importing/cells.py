@@ -38,7 +38,7 @@ class BadCell(Exception):
 
 
 def dates(cells: Cells, order: str | None = None) -> list[datetime]:
-    """In UTC, which is also the zone of a time that names none."""
+    """The cells as moments in UTC, which is also the zone of a time that names none."""
     lines = dict(reversed(cells))
     readings = {text: _date_readings(_plain(text)) for text, _ in cells}
     viable, narrowed = {order} if order else set(DATE_ORDERS), ""
@@ -70,7 +70,7 @@ def dates(cells: Cells, order: str | None = None) -> list[datetime]:
 
 
 def _plain(text: str) -> str:
-    """Without a weekday, and with the time after the date."""
+    """The text without a weekday, and with the time after the date."""
     text = _WEEKDAY.sub("", " ".join(text.split())).strip()
     # dateutil takes GMT+2 for two hours west, as POSIX does and nobody else.
     text = re.sub(r"(?:GMT|UTC) ?([+-]\d[\d:]*)(?: \(.*\))?$", r"\1", text)
@@ -78,7 +78,7 @@ def _plain(text: str) -> str:
 
 
 def _date_readings(text: str) -> dict[str, datetime]:
-    """By the order of day, month and year."""
+    """The moment that the text means under each order of day, month and year that fits it."""
     if match := _NUMERIC_DATE.fullmatch(text):
         a, _, b, c, clock = match.groups()
         parts = {"dmy": (c, b, a), "mdy": (c, a, b)} | ({"ymd": (a, b, c)} if len(c) == 2 else {})
@@ -114,7 +114,7 @@ def _counted(text: str) -> datetime | None:
 
 
 def _spelled(text: str) -> datetime | None:
-    """None also if a part is left out, or the time zone is one that dateutil only guesses at."""
+    """A date in words, or None if a part is left out or dateutil would guess at its zone."""
     if not re.search(r"[^\W\d]{3}|\d{4}", text) or re.fullmatch(r"\d{1,7}", text):
         return None
     try:
@@ -132,8 +132,10 @@ def _in_range(moment: datetime) -> datetime | None:
     return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
-def numbers(cells: Cells, separator: str, decimal: str | None = None) -> list[float]:
-    """Milliseconds above zero; NaN for an empty cell."""
+def numbers(
+    cells: Cells, separator: str, decimal: str | None = None, unit_ms: float = 1
+) -> list[float]:
+    """Times above zero in milliseconds, from cells that count `unit_ms`. Empty ones are NaN."""
     values: list[float] = []
     doubtful: dict[int, dict[str, float]] = {}
     marks: set[str] = set()  # that some cell uses as its decimal mark beyond doubt
@@ -146,7 +148,7 @@ def numbers(cells: Cells, separator: str, decimal: str | None = None) -> list[fl
         if decimal and decimal in found:
             found = {decimal: found[decimal]}
         value = next(iter(found.values()), 0)
-        if not 0 < value < _LONGEST_MS:
+        if not 0 < value * unit_ms < _LONGEST_MS or (unit_ms != 1 and "ms" in text.lower()):
             raise BadCell(
                 line, f"latency_ms is {text!r}. Give a number of milliseconds above 0, below 1e9."
             )
@@ -168,13 +170,13 @@ def numbers(cells: Cells, separator: str, decimal: str | None = None) -> list[fl
                 f"{max(found.values()):g}. Add --decimal point or --decimal comma.",
             )
         values[at] = found[mark]
-    return values
+    return values if unit_ms == 1 else [float(f"{value * unit_ms:.15g}") for value in values]
 
 
 def _decimal_mark(
     own: str, separator: str, marks: set[str], grouped: bool, whole: bool
 ) -> str | None:
-    """For a number whose `own` mark stands before exactly three digits, by its column's habits."""
+    """The column's decimal mark, for a number whose `own` mark is before exactly three digits."""
     if marks:
         return min(marks) if marks == {own} or (grouped and len(marks) == 1) else None
     if own == ".":
@@ -184,7 +186,7 @@ def _decimal_mark(
 
 
 def _number_readings(text: str) -> dict[str, float]:
-    """By decimal mark."""
+    """The number that the text means under each decimal mark that fits it."""
     bare = " ".join(text.lower().removesuffix("ms").split())
     return {
         mark: float(re.sub(rf"[^\de+{mark}-]", "", bare).replace(",", "."))
