@@ -20,6 +20,11 @@ def test_a_log_names_its_own_case():
     assert "median 2.001 ms" in result.summary
 
 
+def test_a_log_that_was_copied_from_a_web_page_reads_the_same():
+    text = logs.classic("Use gpu: [1]", logs.applied("GPU"))
+    assert imported(text.replace(" ", "\N{NO-BREAK SPACE}")) == imported(text)
+
+
 def test_cpu_timings_never_count_as_the_delegates():
     (result,) = imported(logs.classic("Use NNAPI: [1]", logs.unused("NNAPI")))
     assert (result.key.delegate, result.status) == ("nnapi", "fallback")

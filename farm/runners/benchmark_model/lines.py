@@ -34,7 +34,8 @@ class Line(NamedTuple):
 
 def split(log: str) -> list[Line]:
     """The log's lines. If the last one was finished, an empty one follows it."""
-    raws = re.split(r"\r*\n|\r", _CONTINUATION.sub(" ", _COLOUR.sub("", log)))
+    plain = _COLOUR.sub("", log).replace("\N{NO-BREAK SPACE}", " ")
+    raws = re.split(r"\r*\n|\r", _CONTINUATION.sub(" ", plain))
     return [_line(raw[:_MOST_CHARACTERS]) for raw in raws]
 
 
