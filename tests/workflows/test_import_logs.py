@@ -80,7 +80,7 @@ INFO:             nnapi(qti-dsp):  failed!
 
 
 def test_a_summary_of_options_gives_a_result_for_each():
-    alone = [("xnnpack-4-threads", "ok", 1.0005), ("cpu", "ok", 4)]
+    alone = [("xnnpack-4t", "ok", 1.0005), ("cpu", "ok", 4)]
     failed = ("nnapi-qti-dsp", "unsupported", None)
     assert summed_up(OPTIONS) == [*alone, ("gpu-fp16-unconfirmed", "ok", 2.01225), failed]
     for line, status in ((logs.applied("GPU"), "ok"), (logs.unused("GPU"), "fallback")):

@@ -12,7 +12,7 @@ _NNAPI_ACCELERATOR = re.compile(r"nnapi\((?!w/o)(.+)\)")
 
 @dataclass(frozen=True)
 class OptionRun:
-    name: str  # as a case's delegate, such as `gpu-fp16` or `xnnpack-4-threads`
+    name: str  # as a case's delegate, such as `gpu-fp16` or `xnnpack-4t`
     kind: str
     timed: timings.Phase | None  # None if the program says that it failed
 
@@ -30,7 +30,7 @@ def read(texts: Sequence[str]) -> tuple[OptionRun, ...]:
 def _name_and_kind(option: str) -> tuple[str, str]:
     if match := _THREADS.fullmatch(option):
         name = match[2] or "cpu"
-        return name if match[1] == "1" else f"{name}-{match[1]}-threads", name.partition("-")[0]
+        return name if match[1] == "1" else f"{name}-{match[1]}t", name.partition("-")[0]
     if option.startswith("gpu"):
         return "gpu-fp16" if "fp16" in option else "gpu", "gpu"
     if match := _NNAPI_ACCELERATOR.fullmatch(option):
