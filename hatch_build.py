@@ -73,7 +73,13 @@ def build_android(target: str, folder: Path) -> None:
     sources = [*portable_sources(), SOURCES / "android" / "start.c"]
     zig(folder, *clang, *options, *FLAGS, *sources)
     objects = [f"{source.stem}.o" for source in sources]
-    executable = ("-pie", "--dynamic-linker", "/system/bin/linker64", "--no-undefined")
+    executable: tuple[str, ...] = (
+        "-pie",
+        "--dynamic-linker",
+        "/system/bin/linker64",
+        "--no-undefined",
+    )
+    executable += ("--export-dynamic-symbol=strtod_l",)
     zig(folder, *link, *executable, *objects, "libc.so", "libdl.so", "-o", PROGRAM)
 
 

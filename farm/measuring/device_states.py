@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from farm.devices import cores, health
 from farm.records.cases import Case, CaseKey
-from farm.records.devices import Command, Completed, Steady
+from farm.records.devices import Command, Completed, DeviceInfo, Steady
 from farm.records.launches import Launch
+from farm.runners.runtimes import old_android
 
 # When so many of a case's launches in a row change the device's state, repeating them is no use.
 _CHANGES_IN_A_ROW = 3
@@ -16,8 +17,8 @@ _CHANGES_IN_A_ROW = 3
 class StateJudge:
     """Adds the state of one device to each of its launches, and leaves out the disturbed ones."""
 
-    def __init__(self, steady: Steady, is_host: bool) -> None:
-        self._steady, self._is_host = steady, is_host
+    def __init__(self, steady: Steady, device: DeviceInfo) -> None:
+        self._steady, self._device = steady, device
         # The two sides of a pair have one key, so they are held to the same rule.
         self._changes: Counter[CaseKey] = Counter()
 
@@ -40,6 +41,7 @@ class StateJudge:
         if reason := self._why_left_out(launch, case.key):
             return replace(launch, discarded=reason)
         notes = (*launch.measurement.notes, *self._notes(launch, command.cpus))
+        notes += old_android.warnings(case.runtime, self._device)
         return replace(launch, measurement=replace(found, notes=notes))
 
     def _why_left_out(self, launch: Launch, key: CaseKey) -> str:
@@ -64,7 +66,7 @@ class StateJudge:
             )
         if launch.state_changed:
             notes.append("The device changes its clock limits or heats up while it runs this case.")
-        if not cpus and pin != "none" and not self._is_host:
+        if not cpus and pin != "none" and not self._device.is_host:
             notes.append("The launches were not pinned: the device does not grant those cores.")
         elif cpus and isinstance(pin, tuple) and set(cpus) != set(pin):
             notes.append(f"Of the cores in `pin`, the device grants only {cores.spell(cpus)}.")

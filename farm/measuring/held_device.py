@@ -48,7 +48,7 @@ class HeldDevice:
         self.gone: DeviceGone | None = None
         self._hold = ExitStack()
         self._commands: WeakKeyDictionary[Workload, _Commands] = WeakKeyDictionary()
-        self._states = StateJudge(suite.steady, device.info.is_host)
+        self._states = StateJudge(suite.steady, device.info)
         self.waited_in_vain = False  # for the device to be steady, the last time
 
     @property

@@ -1,12 +1,19 @@
 // What the NDK's crtbegin_dynamic.o would provide: the entry point, and the note that marks an
 // executable as Android's.
-#include "../libc.h"
+#include "../device/posix.h"
 
 int main(int, char **);
 
 __attribute__((used)) static _Noreturn void enter(void *stack) {
   static const void *no_constructors[8];
   __libc_init(stack, NULL, main, no_constructors);
+}
+
+// Many of Google's runtimes call this function, which Android has only from 8 on. There too it
+// ignores the locale.
+double strtod_l(const char *text, char **end, void *locale) {
+  (void)locale;
+  return strtod(text, end);
 }
 
 #if defined(__aarch64__)

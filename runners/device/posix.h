@@ -46,6 +46,7 @@ extern int statvfs(const char *, struct statvfs *);
 extern int utimes(const char *, const void *);
 extern int flock(int, int);
 extern long write(int, const void *, size_t);
+extern double strtod(const char *, char **);
 extern int kill(int, int);
 extern int usleep(unsigned);
 extern int sched_setaffinity(int, size_t, const cpu_set_t *);

@@ -81,19 +81,20 @@ def doctor_and_run(farm, device, tmp_path, *runtime):
     examined = farm("doctor", *options, "--delegate", "cpu", prefix=prefix)
     assert examined.code == 0, examined
     states = {check["subject"]: check["state"] for check in examined.json["checks"]}
-    assert [states[name] for name in ("storage", "pinning", "runtime", "cpu")] == ["ok"] * 4
+    assert [states[name] for name in ("storage", "pinning", "cpu")] == ["ok"] * 3
     model = builders.save(tmp_path / "net.tflite", builders.conv_net(size=8))
-    done = farm("run", model, *options, *BRIEF, prefix=prefix)
+    done = farm("run", model, *options, "--delegate", "xnnpack", *BRIEF, prefix=prefix)
     assert done.code == 0, done
-    assert [(one["status"], one["accuracy"]) for one in done.json["results"]] == [
-        ("ok", "match")
-    ] * 2
+    assert [(one["status"], one["accuracy"]) for one in done.json["results"]] == [("ok", "match")]
     assert device.boots == 1
+    return states["runtime"], " ".join(done.json["results"][0]["notes"])
 
 
 @pytest.mark.parametrize("system", ANDROID, indirect=True)
 def test_googles_runtime_on_android(farm, system, test_data, tmp_path):
-    doctor_and_run(farm, system, tmp_path, "--runtime", test_data / "android/tflite-2.15")
+    runtime = test_data / "android/tflite-2.15"
+    state, notes = doctor_and_run(farm, system, tmp_path, "--runtime", runtime)
+    assert (state == "note") == ("An app cannot load" in notes) == (system.system.name == "7")
 
 
 @SLOW

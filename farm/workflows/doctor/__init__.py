@@ -21,6 +21,7 @@ from farm.records.errors import DeviceBusy, FarmError, UsageError
 from farm.records.files import write_atomically
 from farm.records.runtimes import RuntimeChoice
 from farm.records.suites import Suite
+from farm.runners.runtimes import old_android
 from farm.store import Store
 from farm.store import devices as stored_devices
 from farm.workflows.doctor import delegate_test
@@ -206,7 +207,8 @@ def _runtimes(device: Device, suite: Suite) -> Iterator[Check]:
             yield Check(serial, f"runtime{label}", "problem", "It cannot be used.", str(error))
             continue
         assert runtime, "our runner always has one"
-        yield Check(serial, f"runtime{label}", "ok", runtime.name)
+        warning = " ".join(old_android.warnings(runtime, info))
+        yield Check(serial, f"runtime{label}", "note" if warning else "ok", warning or runtime.name)
         for name in suite.delegates or dict.fromkeys([*BUILT_IN, *suite.variants]):
             try:
                 outcome, message = delegate_test.attempt(
