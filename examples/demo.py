@@ -1,10 +1,11 @@
-"""Builds the demonstration report: `python -m examples.demo`, from a checkout.
+"""Builds a report that has every part: `python -m examples.demo`, from a checkout.
 
 Everything on `host` is real: two nights and a PR check, between which one model grows and another
-meets a planted fault in the tests' external delegate. The phones are simulated, and labelled so.
+overflows in half precision. The phones are simulated, and labelled so.
 """
 
 import argparse
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -12,12 +13,10 @@ from pathlib import Path
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
-from examples import demo_phones, make_models
-from examples.make_models import Net
+from examples import demo_phones
 from farm import suite
 from farm.store import Store, runs
-from tests import plugin
-from tests.reports.browser import launch_chromium
+from farm.workflows.demo.networks import Net, classifier, segmenter
 
 SUITE = """\
 name = "demo"
@@ -25,10 +24,9 @@ models = ["{folder}/*.tflite"]
 delegates = ["cpu", "xnnpack", "gpu", "vendor"]
 explain = true
 
+# On the host, XNNPACK stands in for a vendor's half-precision accelerator.
 [variants.vendor]
-kind = "external"
-plugin = "{plugin}"
-options = {{ fault = "wrong", tensor = "decoder/refine", gain = "0.6", offset = "0.4" }}
+kind = "xnnpack-fp16"
 
 [measure]
 launch_s = 0.1
@@ -40,26 +38,16 @@ max_launches = 40
 """
 
 
-def segmenter(refined: bool) -> bytes:
-    """The refined one has the layer that the vendor's delegate gets wrong."""
-    net = Net(seed=3)
-    features = net.conv(net.conv(net.image(96), 8, kernel=3), 8, kernel=3)
-    if refined:
-        net.tensors[features].name = "decoder/refine"
-    net.output("mask", net.sigmoid(net.conv(features, 1, relu=False)))
-    return make_models.build(net)
-
-
 def write_suite(folder: Path, name: str, retrained: bool) -> str:
     models = {
-        "classifier": make_models.classifier(Net(), width=24 if retrained else 16),
-        "classifier_int8": make_models.classifier(Net(int8=True)),
-        "segmenter": segmenter(refined=retrained),
+        "classifier": classifier(Net(), width=24 if retrained else 16),
+        "classifier_int8": classifier(Net(int8=True)),
+        "segmenter": segmenter(gain=100 if retrained else 1, size=96),
     }
     (folder / name).mkdir()
     for model, content in models.items():
         (folder / name / f"{model}.tflite").write_bytes(content)
-    (folder / f"{name}.toml").write_text(SUITE.format(folder=name, plugin=plugin.library()))
+    (folder / f"{name}.toml").write_text(SUITE.format(folder=name))
     return f"{name}.toml"
 
 
@@ -88,7 +76,8 @@ def build(folder: Path) -> Path:
 
 def photograph(report: Path, picture: Path) -> None:
     with sync_playwright() as playwright:
-        page = launch_chromium(playwright).new_page(viewport={"width": 1280, "height": 1560})
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 1280, "height": 1560})
         page.goto(report.as_uri())
         page.screenshot(path=picture)
     Image.open(picture).convert("RGB").quantize(256, kmeans=1).save(picture, optimize=True)

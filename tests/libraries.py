@@ -1,5 +1,6 @@
 """Real runtime libraries for the tests, each fetched once through its registry's own client."""
 
+import ctypes
 import json
 import platform
 import shutil
@@ -13,7 +14,7 @@ from pathlib import Path
 
 from farm.records.files import File
 from farm.records.runtimes import Runtime
-from tests.support import provisioned, unavailable
+from tests.support import provisioned, require, unavailable
 
 # Its exports of the classic API look incidental, so a later version may not have them.
 CLASSIC_WHEEL = "litert-lm-api==0.18.1"
@@ -72,6 +73,7 @@ def old_host():
     name = "libtensorflowlite_c.so"
 
     def make(folder):
+        require("npm")
         packed = _fetch(OLD_PACKAGE, "npm", "pack", "--json", OLD_PACKAGE, cwd=folder)
         archive = folder / json.loads(packed)[0]["filename"]
         with tarfile.open(archive) as package:
@@ -87,6 +89,10 @@ def software_vulkan():
     driver = Path("/usr/lib/chromium/vk_swiftshader_icd.json")
     if not driver.exists():
         unavailable("no software Vulkan: install Debian's chromium-common and libvulkan1")
+    try:
+        ctypes.CDLL("libvulkan.so.1")
+    except OSError:
+        unavailable("no Vulkan loader: install Debian's libvulkan1")
     return {"VK_ICD_FILENAMES": str(driver)}
 
 

@@ -16,7 +16,7 @@ class Server:
     def __init__(self):
         found = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb")) or [shutil.which("initdb")]
         if not found[-1]:
-            unavailable("PostgreSQL is not installed")
+            unavailable("there is no PostgreSQL server: install postgresql")
         self.programs = Path(found[-1]).parent
         # Not under pytest's folder: a socket's path must be short, and the server cannot be root.
         self.folder = Path(tempfile.mkdtemp(prefix="farm-pg-"))

@@ -31,10 +31,20 @@ def provisioned(name, make):
 
 
 def unavailable(reason):
-    """Skip a test that this machine cannot run. CI has everything, so there it is a failure."""
-    if os.environ.get("CI"):
+    """Skip a test that this machine cannot run. `reason` says what to install.
+
+    `.ci/run` installs everything and sets FARM_TEST_COMPLETE, so there it is a failure.
+    """
+    if os.environ.get("FARM_TEST_COMPLETE"):
         pytest.fail(reason)
     pytest.skip(reason)
+
+
+def require(program, package=None):
+    """The program's path. Without it the test is skipped, naming the Debian package that has it."""
+    return shutil.which(program) or unavailable(
+        f"{program} is missing: install {package or program}"
+    )
 
 
 def eventually(condition, timeout_s=120):

@@ -1,8 +1,7 @@
-"""The README's example, from an installation outside the checkout."""
+"""`farm demo`, from an installation outside the checkout."""
 
 import os
 import re
-import shutil
 import subprocess
 import sys
 import zipfile
@@ -10,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import ROOT, unavailable
+from tests.support import ROOT, require, unavailable
 
 PLATFORMS = ("android-arm64", "android-x86_64", "linux-x86_64", "linux-aarch64", "macos-arm64")
 
@@ -23,9 +22,9 @@ def call(*command, **options):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_readme_example_runs_from_an_installation(source, tmp_path):
-    if not (ROOT / ".git").exists():
-        unavailable("this is not a git checkout")
+def test_the_demo_runs_from_an_installation(source, tmp_path):
+    if source == "git" and not (require("git") and (ROOT / ".git").exists()):
+        unavailable("this is not a git checkout: clone the repository")
     uv, venv = (sys.executable, "-m", "uv"), tmp_path / "venv"
     package = f"git+{ROOT.as_uri()}"
     if source == "wheel":
@@ -37,13 +36,30 @@ def test_the_readme_example_runs_from_an_installation(source, tmp_path):
     call(*uv, "venv", "--python", sys.executable, venv)
     call(*uv, "pip", "install", "--python", venv, package)
 
-    shutil.copytree(
-        ROOT / "examples", tmp_path / "examples", ignore=shutil.ignore_patterns("models")
-    )
-    (example,) = re.findall(
-        r"^python examples/.*farm run.*$", (ROOT / "README.md").read_text(), re.M
-    )
-    env = {**os.environ, "PATH": f"{venv / 'bin'}{os.pathsep}{os.defpath}"}
-    printed = call("sh", "-c", f"{example} --launches 1 --iterations 2", cwd=tmp_path, env=env)
-    assert printed.count(" match ") >= 6
+    folder = tmp_path / "any folder"
+    folder.mkdir()
+    env = {"PATH": os.defpath, "HOME": str(tmp_path), "FARM_CACHE": os.environ["FARM_CACHE"]}
+
+    def farm(*arguments):
+        return call(venv / "bin" / "farm", *arguments, cwd=folder, env=env)
+
+    printed = farm("demo")
+    assert "slower" in printed
     assert Path(printed.splitlines()[-1].removeprefix("Report: ")).is_file()
+    assert "farm-check.yml" in farm("init", "farm-demo/v1", "--ci", "github")
+    assert "timed launches" in farm("schema")
+
+
+def test_the_readme_starts_with_two_commands():
+    first_screen = (ROOT / "README.md").read_text().partition("![")[0]
+    blocks = re.findall(r"^```sh\n(.*?)\n```", first_screen, re.M | re.S)
+    assert [block.split(" && ")[-1] for block in blocks] == [
+        ".venv/bin/farm demo",
+        ".venv/bin/pytest -n auto",
+    ]
+    assert all(block.startswith("python3 -m venv") and "\n" not in block for block in blocks)
+
+
+def test_the_examples_import_nothing_from_the_tests():
+    for path in ROOT.glob("examples/**/*.py"):
+        assert not re.search(r"^\s*(from|import) tests\b", path.read_text(), re.M), path.name

@@ -1,5 +1,4 @@
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -7,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from farm.records.errors import nearest
-from tests.support import unavailable
+from tests.support import require
 
 # Completion changes the commands' types, so it is tried only in processes of its own.
 SCRIPT = """
@@ -30,10 +29,8 @@ OFFERS = {
 
 
 def test_bash_completes_commands_options_delegates_and_files():
-    if not shutil.which("bash"):
-        unavailable("there is no bash: install it")
     env = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    command = ["bash", "-c", SCRIPT, "bash", *OFFERS]
+    command = [require("bash"), "-c", SCRIPT, "bash", *OFFERS]
     done = subprocess.run(command, env=env, capture_output=True, text=True)
     assert (done.stdout.splitlines(), done.stderr) == (list(OFFERS.values()), "")
 

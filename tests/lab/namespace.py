@@ -21,8 +21,9 @@ class LabUnavailable(Exception):
 def check_machine():
     if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
         raise LabUnavailable("The lab needs Linux on x86_64.")
-    if missing := [tool for tool in ("bwrap", "unshare", "nsenter") if not shutil.which(tool)]:
-        raise LabUnavailable(f"The lab needs {missing[0]}: install bubblewrap and util-linux.")
+    for tool in ("bwrap", "unshare", "nsenter", "mount"):
+        if not shutil.which(tool):
+            raise LabUnavailable(f"The lab needs {tool}: install bubblewrap, util-linux and mount.")
 
 
 def _network_of(process):

@@ -4,6 +4,8 @@ import shutil
 import subprocess
 import tarfile
 
+from playwright.sync_api import Error as PlaywrightError
+
 from tests.support import provisioned, unavailable
 
 AXE = "axe-core@4.14.1"
@@ -13,14 +15,18 @@ def launch_chromium(playwright):
     path = shutil.which("chromium") or shutil.which("chromium-browser")
     if not path:
         unavailable("the reports' tests need Chromium: apt-get install chromium")
-    return playwright.chromium.launch(executable_path=path)
+    try:
+        return playwright.chromium.launch(executable_path=path)
+    except PlaywrightError as error:
+        unavailable(f"{path} does not start: install Debian's chromium. {error.message[:200]}")
 
 
 def axe_source():
     def make(folder):
         if not shutil.which("npm"):
             unavailable("axe-core comes from its npm package: apt-get install npm")
-        subprocess.run(["npm", "pack", "--silent", AXE], cwd=folder, check=True)
+        if subprocess.run(["npm", "pack", "--silent", AXE], cwd=folder).returncode:
+            unavailable(f"npm cannot fetch {AXE}: check its registry")
         with tarfile.open(next(folder.glob("*.tgz"))) as package:
             (folder / "axe.js").write_bytes(package.extractfile("package/axe.min.js").read())
 

@@ -1,7 +1,7 @@
 """The shipped binaries, and the same source under an ordinary compiler and its sanitizers."""
 
+import os
 import random
-import shutil
 import subprocess
 from dataclasses import replace
 from typing import get_args
@@ -15,7 +15,7 @@ from farm.records.files import File
 from farm.runners import native
 from tests import builders, libraries, plugin
 from tests.runners.launching import QUICK, case_of, execute, workload_of
-from tests.support import unavailable
+from tests.support import require, unavailable
 
 ARM64, X86_64 = b"\xb7\0", b"\x3e\0"
 SANITIZED_EXIT = 99
@@ -47,8 +47,9 @@ def test_a_processor_without_a_runner_is_refused():
 
 @pytest.fixture(scope="module")
 def sanitized(tmp_path_factory):
-    if not shutil.which("cc"):
-        unavailable("no C compiler: install gcc and libc6-dev")
+    probe = [require("cc", "gcc"), "-fsanitize=address,undefined", "-xc", "-", "-o", os.devnull]
+    if subprocess.run(probe, input=b"#include <stdio.h>\nint main(void) {}").returncode:
+        unavailable("cc cannot build with the sanitizers: install gcc and libc6-dev")
     program = tmp_path_factory.mktemp("sanitized") / "farm-runner"
     warnings = ("-std=c11", "-Wall", "-Wextra", "-Wshadow", "-Werror")
     sanitizers = ("-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from farm.workflows.bisect.search import search
+from tests.support import require
 from tests.workflows.planted import Planted, model
 
 
@@ -69,7 +70,7 @@ def test_a_first_build_that_is_not_good_gives_no_verdict(planted):
 
 
 def git(*arguments):
-    command = ["git", "-c", "user.name=t", "-c", "user.email=t@example.org", *arguments]
+    command = [require("git"), "-c", "user.name=t", "-c", "user.email=t@example.org", *arguments]
     return subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip()
 
 
