@@ -106,7 +106,7 @@ def _steps(model: Model) -> dict[str, Step]:
 
 
 def _saving_first(model: Model, description: Description, key: str, given: InputSet) -> list[Step]:
-    """A signature that restores a checkpoint, and is given none, restores the model's own."""
+    """The step that saves a checkpoint, if this signature restores one and is given none."""
 
     def uses(signature: Signature, operator: str) -> bool:
         takes_path = any(port.domain.role == "path" for port in signature.inputs)

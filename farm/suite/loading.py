@@ -13,7 +13,7 @@ from farm.records.delegates import BUILT_IN, Delegate
 from farm.records.errors import UsageError, nearest
 from farm.records.runtimes import RunnerKind
 from farm.records.suites import Suite
-from farm.suite import shorthand, spelling
+from farm.suite import bundle_inputs, shorthand, spelling
 from farm.suite.overrides import Overrides
 
 MAX_SUITE_BYTES = 4 << 20
@@ -39,6 +39,7 @@ def load(
             suite = _build(document, files[0].absolute().parent, overrides)
         except UsageError as error:
             raise UsageError(f"{files[0]}: {error}") from None
+    suite = replace(suite, models=bundle_inputs.assigned(suite.models))
     if not suite.models and not allow_empty:
         raise UsageError(
             f"There is no model in {', '.join(map(str, given))}. A folder needs files that end in "

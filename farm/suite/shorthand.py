@@ -26,7 +26,7 @@ def plural(document: dict[str, Any]) -> dict[str, Any]:
 
 
 def expand(document: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """Paths count from `folder`. What has an unknown form is left for validation to refuse."""
+    """The document in full, with paths from `folder`. Unknown forms are left to validation."""
     full = dict(document)
     entries = as_list(document.get("models", []))
     full["models"] = [model for entry in entries for model in _models(entry, folder)]
@@ -88,7 +88,7 @@ def model_files(path: Path) -> list[Path]:
 
 
 def _below(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
-    """Links are followed, except back to a folder `above`."""
+    """The model files under a folder. Links are followed, except back to a folder `above`."""
     if (real := folder.resolve()) in above:
         return
     for path in folder.glob("[!.]*"):
@@ -99,7 +99,7 @@ def _below(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
 
 
 def _variant(name: str, value: Any) -> dict[str, Any]:
-    """`kind` may be any built-in delegate. A variant with a built-in one's name replaces it."""
+    """A variant's table in full. Its `kind`, or else its name, may be any built-in delegate."""
     table = _table(value, "kind")
     kind = str(table.get("kind", "external" if "plugin" in table else name)).lower()
     if kind == "external":

@@ -67,6 +67,15 @@ def test_positions_and_raw_files_follow_the_subgraphs_order(here):
     assert "are swapped" in judged(("a", "b"), ("total", "difference")).message
 
 
+def test_stacked_arrays_are_as_many_inferences(here):
+    builders.save(Path("neg.tflite"), builders.chain("NEG", shape=(1, 4)))
+    inputs = np.random.RandomState(0).standard_normal((5, 1, 4)).astype(np.float32)
+    np.save("in.npy", inputs)
+    np.save("out.npy", -inputs[:, 0])
+    found = diff.judge(diff.Dump(Path("neg.tflite"), (Path("in.npy"),), (Path("out.npy"),)))
+    assert (len(found.outputs), found.judgement.accuracy.verdict) == (5, "match")
+
+
 def test_fp16_needs_its_delegate_and_says_so(here):
     a = A + np.float32(0.123)
     np.savez("in.npz", a=a, b=B)

@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from farm.models.inputs.tensor_files import read_sample, read_tensor, write_archive
+from farm.models.inputs.tensor_files import read_samples, read_tensor, write_archive
 from farm.records.descriptions import Port
 from farm.records.errors import UsageError
 from farm.records.tensors import Tensor, TensorSpec
@@ -14,6 +14,11 @@ Y = Port(TensorSpec("y", "int8", (2,), 0.5, -3), "serving_default_y:0", position
 TEXT = Port(TensorSpec("file", "string", (2,)))
 VALUES = np.arange(6, dtype=np.float32).reshape(1, 2, 3)
 STEPS = np.int8([1, -1])
+
+
+def read_sample(*arguments):
+    (sample,) = read_samples(*arguments)
+    return sample
 
 
 @pytest.fixture

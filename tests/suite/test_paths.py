@@ -73,3 +73,16 @@ def test_a_bundle_is_the_models_in_it(folder):
 def test_the_members_of_two_bundles_pair_up_in_a_check(folder):
     base, head = sides.load(folder / "v1.task", folder / "v2.task", Overrides(), sides.Sides())
     assert [m.name for m in base.models] == [m.name for m in head.models]
+
+
+def test_photos_go_to_the_members_of_a_bundle_that_take_pictures(folder):
+    members = {
+        "find__tflite": builders.conv_net(),
+        "shapes__tflite": builders.chain("ABS", shape=(1, 146, 2)),
+    }
+    builders.save(folder / "face.task", bundle(**members))
+    models = load(["face.task"], Overrides(inputs=("photos",))).models
+    assert [(m.inputs[0].name, len(m.inputs[0].files)) for m in models] == [
+        ("default", 2),
+        ("generated", 0),
+    ]

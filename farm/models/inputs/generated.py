@@ -128,7 +128,7 @@ def _positions(shape: tuple[int, ...], sample: int, last: float) -> NDArray[Any]
 
 
 def _mask(shape: tuple[int, ...], sample: int) -> NDArray[np.bool_]:
-    """True and then padding, and causal if square. Every row keeps its first element."""
+    """A mask that ends in padding, and is causal if square. Every row keeps its first element."""
     if len(shape) > 1 and shape[-1] == 1:
         return _mask(shape[:-1], sample)[..., None]
     count = shape[-1] if shape else 1
@@ -139,7 +139,7 @@ def _mask(shape: tuple[int, ...], sample: int) -> NDArray[np.bool_]:
 
 
 def _flags(random: RandomState, shape: tuple[int, ...], sample: int) -> NDArray[np.bool_]:
-    """Every row has both values, so that a mask hides no whole row whichever way it is meant."""
+    """Booleans with both values in every row, so that as a mask they never hide a whole row."""
     if not shape or shape[-1] == 1:
         return np.resize([sample % 2 == 0, sample % 2 == 1], shape)
     field = scenes.signal(random, shape)
@@ -157,7 +157,7 @@ def _indices(seed: Seed, shape: tuple[int, ...], span: tuple[float, float]) -> N
 
 
 def _spread(signal: NDArray[Any], span: tuple[float, float], amplitude: float) -> NDArray[Any]:
-    """Stretches a signal over a range: about zero if that is inside it, as real data is."""
+    """Stretches a signal over a range. It is centred on zero if the range has both signs."""
     low, high = span
     if math.isinf(low):
         return np.asarray(signal * amplitude)

@@ -139,7 +139,7 @@ def normalisation(port: Port, given: Input) -> tuple[Any, Any]:
 
 
 def _metadata_fits(port: Port) -> bool:
-    """Some quantised models give the mean and std of their raw bytes, not of real values."""
+    """Whether the metadata is for real values. Some quantised models give that of raw bytes."""
     mean, std = port.domain.mean, port.domain.std
     layout = layouts.of(port.spec.shape, port.dynamic_axes, given=True)
     if not mean or not layout or not {len(mean), len(std)} <= {1, layout.size(port.spec.shape)[2]}:

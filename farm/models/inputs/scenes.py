@@ -48,7 +48,7 @@ def bursts(random: RandomState, shape: tuple[int, ...]) -> Floats:
 def picture(random: RandomState, height: int, width: int, portrait: bool = False) -> Floats:
     """RGB from 0 to 1 in 255 steps: shapes of all sizes that hide one another, as things do.
 
-    A portrait has a head and shoulders in front, which wakes face and person models.
+    A portrait has a head and shoulders in front, to which face and person models respond.
     """
     canvas = _Canvas(height, width, random.uniform(0.2, 0.8, 3))
     tint = random.uniform(0.25, 0.75, 3)

@@ -67,8 +67,8 @@ class _Reader:
     ) -> Clip:
         """`free` are the ports that nothing else fills."""
         if tensor_files.is_archive(file.path):
-            stacks = tensor_files.read_stacked_archive(
-                file.path, ports, file.name, others, self.holds
+            stacks = tensor_files.read_archive(
+                file.path, ports, "input", file.name, others, self.holds
             )
             kept = {name: one for name, one in stacks.items() if self.given[name].value is None}
             return self._clip(file, kept)

@@ -40,22 +40,23 @@ _DAMAGE = (
 )
 
 
-def read_sample(paths: Sequence[Path], ports: Sequence[Port], what: What) -> Sample:
-    """A tensor for every port, in the ports' order.
+def read_samples(paths: Sequence[Path], ports: Sequence[Port], what: What) -> list[Sample]:
+    """A tensor for every port, in the ports' order, for each sample that the files hold.
 
     `paths` is an .npz, a folder of files named after the tensors, or a file for each port in the
     subgraph's order. Raises UsageError with what was expected, what was found and why.
     """
+    holds: Holds = "samples"
     where = ", ".join(map(str, paths))
     if len(paths) == 1 and paths[0].is_dir():
         files = {p.stem: p for p in sorted(paths[0].iterdir()) if not p.name.startswith(".")}
-        bound = _bind(where, list(files), ports, what)
-        found = {port.name: read_tensor(files[key], port, what) for key, port in bound.items()}
+        bound = _bind(where, list(files), ports, what).items()
+        found = {port.name: read_tensors(files[key], port, what, "", holds) for key, port in bound}
     elif len(paths) == 1 and is_archive(paths[0]):
-        found = read_archive(paths[0], ports, what)
+        found = read_archive(paths[0], ports, what, where, (), holds)
     elif len(paths) == len(ports):
         pairs = zip(paths, sorted(ports, key=lambda port: port.position), strict=True)
-        found = {port.name: read_tensor(path, port, what) for path, port in pairs}
+        found = {port.name: read_tensors(path, port, what, "", holds) for path, port in pairs}
     else:
         raise UsageError(
             f"{where}: expected the model's {len(ports)} {what}s ({_listed(ports)}), found "
@@ -66,20 +67,18 @@ def read_sample(paths: Sequence[Path], ports: Sequence[Port], what: What) -> Sam
             f"{where}: expected {len(ports)} {what}s, found {len(found)}. "
             f"It lacks {_listed(missing)}."
         )
-    return tuple(found[port.name] for port in ports)
+    if len(set(map(len, found.values()))) > 1:
+        listed = ", ".join(f"{len(stack)} for {name!r}" for name, stack in found.items())
+        raise UsageError(
+            f"{where}: the {what}s have different numbers of samples ({listed}). "
+            "Save as many of each."
+        )
+    return list(zip(*(found[port.name] for port in ports), strict=True)) or [()]
 
 
 def is_archive(path: Path) -> bool:
     with _reading(str(path)), path.open("rb") as stream:
         return stream.read(len(_ZIP)) == _ZIP
-
-
-def read_archive(
-    path: Path, ports: Sequence[Port], what: What, label: str = "", others: Sequence[str] = ()
-) -> dict[str, Tensor]:
-    """The tensors in an .npz, by their ports' names. Keys in `others` are passed over."""
-    found = _read_archive(path, ports, what, label or str(path), others, "one")
-    return {name: tensor for name, (tensor,) in found.items()}
 
 
 def read_tensor(path: Path, port: Port, what: What, label: str = "") -> Tensor:
@@ -94,18 +93,11 @@ def read_array(path: Path, label: str) -> NDArray[Any]:
         return np.lib.format.read_array(stream, allow_pickle=False)
 
 
-def read_stacked_archive(
-    path: Path, ports: Sequence[Port], label: str, others: Sequence[str], holds: Holds
-) -> dict[str, list[Tensor]]:
-    """The inputs in an .npz in which each array may hold several samples or frames."""
-    return _read_archive(path, ports, "input", label, others, holds)
-
-
 def read_tensors(path: Path, port: Port, what: What, label: str, holds: Holds) -> list[Tensor]:
     """The tensor in a file, or each of those that are stacked in it."""
     label = label or str(path)
     if is_archive(path):
-        if found := _read_archive(path, [port], what, label, (), holds):
+        if found := read_archive(path, [port], what, label, (), holds):
             return found[port.name]
         raise UsageError(f"{label}: expected {what} {port.name!r}, found an empty archive.")
     suffix = PurePath(label).suffix.lower()
@@ -131,9 +123,10 @@ def read_tensors(path: Path, port: Port, what: What, label: str, holds: Holds) -
         return _from_raw(label, stream.read(), port, what, holds)
 
 
-def _read_archive(
+def read_archive(
     path: Path, ports: Sequence[Port], what: What, label: str, others: Sequence[str], holds: Holds
 ) -> dict[str, list[Tensor]]:
+    """The tensors in an .npz, by their ports' names. Keys in `others` are passed over."""
     with _reading(label), zipfile.ZipFile(path) as archive:
         members = {info.filename.removesuffix(".npy"): info for info in archive.infolist()}
         if any(name.endswith(".pkl") for name in members):

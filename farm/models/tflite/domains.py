@@ -74,7 +74,7 @@ def _indexing(flow: Dataflow, uses: list[Use], port: Port) -> Domain | None:
 
 
 def _is_added(uses: list[Use], port: Port) -> bool:
-    """Whether a float mask goes straight onto attention scores, where 0 means "attend"."""
+    """Whether a float mask is added to attention scores, so that 0 means "attend"."""
     adders = ("ADD", "STABLEHLO_COMPOSITE", "odml.scaled_dot_product_attention")
     return port.spec.dtype.startswith("float") and any(
         use.type in adders and (use.scale, use.offset) == (1, 0) for use in uses

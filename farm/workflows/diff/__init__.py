@@ -114,9 +114,8 @@ def _read_inputs(file: File, dump: Dump) -> tuple[Signature, tuple[Sample, ...]]
     for signature in [description.signature(dump.signature)] if dump.signature else candidates:
         try:
             ports = with_shapes(file.name, signature.inputs, dump.shapes)
-            samples = [
-                tensor_files.read_sample(g, ports, "input") for g in _groups(dump.inputs, ports)
-            ]
+            groups = _groups(dump.inputs, ports)
+            samples = [s for g in groups for s in tensor_files.read_samples(g, ports, "input")]
         except UsageError as error:
             errors.append(error)
             continue
@@ -135,15 +134,15 @@ def _read_outputs(dump: Dump, signature: Signature, workload: Workload) -> tuple
     reference = next(calibration.references(workload, calibration.kernel_sets(workload)), None)
     expected = reference.outputs if reference else (None,) * count
     ports = [_as_invoked(signature, sample) for sample in expected]
-    groups = _groups(dump.outputs, ports[0])
-    pairs = zip(groups, ports, strict=False)
-    samples = tuple(tensor_files.read_sample(group, wanted, "output") for group, wanted in pairs)
-    if len(groups) != count:
+    samples: list[Sample] = []
+    for group in _groups(dump.outputs, ports[0]):
+        samples += tensor_files.read_samples(group, ports[min(len(samples), count - 1)], "output")
+    if len(samples) != count:
         raise UsageError(
-            f"There are inputs for {count} and outputs for {len(groups)} inferences. "
+            f"There are inputs for {count} and outputs for {len(samples)} inferences. "
             "Give one --outputs for each --inputs, in the same order."
         )
-    return samples
+    return tuple(samples)
 
 
 def _groups(paths: Sequence[Path], ports: Sequence[Port]) -> list[Sequence[Path]]:
