@@ -1,18 +1,21 @@
 """What a native library or program says about itself, without being loaded."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import wraps
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from elftools.common.exceptions import ELFError
-from elftools.elf.dynamic import DynamicSegment
-from elftools.elf.elffile import ELFFile
-from elftools.elf.hash import ELFHashTable, GNUHashTable
-from elftools.elf.segments import NoteSegment
-
+from farm.models.cache import remembered
 from farm.records.devices import Platform
 from farm.records.errors import UsageError
+
+if TYPE_CHECKING:
+    from elftools.elf.dynamic import DynamicSegment
+    from elftools.elf.elffile import ELFFile
+
+Question = TypeVar("Question", bound=Callable[..., Any])
 
 _ELF, _MACH_O, _UNIVERSAL = b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe"
 _ELF_MACHINES = {
@@ -34,6 +37,23 @@ _ENTRY_POINTS = ("TfLiteInterpreterCreate", "LiteRtCreateCompiledModel")
 _LIBRARY_NAME = re.compile(rb"lib[\w+.-]{1,100}\.(?:so(?:\.\d+)*|dylib)(?=\0)")
 
 
+def _once_for_each_file(question: Question) -> Question:
+    """Keeps the answer until the file or this module changes, since the ELF parser is slow."""
+
+    @wraps(question)
+    def answer(path: Path, *arguments: str) -> Any:
+        try:
+            found = [path.stat(), Path(__file__).stat()]
+        except OSError:
+            return question(path, *arguments)
+        stamps = [(one.st_dev, one.st_ino, one.st_size, one.st_ctime_ns) for one in found]
+        key = (question.__name__, str(path), stamps, arguments)
+        return remembered(key, lambda: question(path, *arguments))
+
+    return cast(Question, answer)
+
+
+@_once_for_each_file
 def target(path: Path) -> str | None:
     """The processor that a file was compiled for, or None if it is not machine code."""
     head = _read(path, 8)
@@ -53,8 +73,11 @@ def misfit(path: Path, platform: Platform) -> str:
     return "Android" if built_for and platform.startswith("linux") and _is_android(path) else ""
 
 
+@_once_for_each_file
 def exports(path: Path, *functions: str) -> bool:
     """Whether the library defines any of these functions for `dlsym`."""
+    from elftools.elf.hash import ELFHashTable, GNUHashTable
+
     if not _is_elf(path):
         # Mach-O has no parser here. Its symbol table spells a C function with an underscore.
         content = _read(path) if target(path) else b""
@@ -99,6 +122,7 @@ def check_runtime(path: Path, platform: Platform, subject: str = "") -> None:
         )
 
 
+@_once_for_each_file
 def mentioned_libraries(path: Path) -> set[str]:
     """The names of the libraries that a file links to, and of those that it may open later."""
     if not _is_elf(path):
@@ -114,12 +138,16 @@ def _library_names(content: bytes) -> set[str]:
     return {name.decode() for name in _LIBRARY_NAME.findall(content)}
 
 
+@_once_for_each_file
 def _is_android(path: Path) -> bool:
+    from elftools.elf.segments import NoteSegment
+
     with _elf(path) as elf:
         segments = (one for one in elf.iter_segments("PT_NOTE") if isinstance(one, NoteSegment))
         return any(note["n_name"] == "Android" for one in segments for note in one.iter_notes())
 
 
+@_once_for_each_file
 def _is_cut_off(path: Path) -> bool:
     """The loader maps such a file and dies on a missing page, which would pass for a crash."""
     if not _is_elf(path):
@@ -129,7 +157,9 @@ def _is_cut_off(path: Path) -> bool:
         return bool(max(ends, default=0) > path.stat().st_size)
 
 
-def _dynamic_segments(elf: ELFFile) -> Iterator[DynamicSegment]:
+def _dynamic_segments(elf: "ELFFile") -> "Iterator[DynamicSegment]":
+    from elftools.elf.dynamic import DynamicSegment
+
     return (one for one in elf.iter_segments("PT_DYNAMIC") if isinstance(one, DynamicSegment))
 
 
@@ -138,7 +168,10 @@ def _is_elf(path: Path) -> bool:
 
 
 @contextmanager
-def _elf(path: Path) -> Iterator[ELFFile]:
+def _elf(path: Path) -> "Iterator[ELFFile]":
+    from elftools.common.exceptions import ELFError
+    from elftools.elf.elffile import ELFFile
+
     try:
         with path.open("rb") as stream:
             yield ELFFile(stream)
