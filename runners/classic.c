@@ -42,7 +42,7 @@ static const Settings *settings;
 static void *model, *interpreter;
 static void *signature;  // NULL: the interpreter's own functions, which run the main subgraph
 static int subgraph;
-static Delegate delegate, flex;
+static Delegate delegate, flex, leftovers;
 
 static void attach(void *library, const Settings *wanted) {
   runtime = library;
@@ -52,21 +52,39 @@ static void attach(void *library, const Settings *wanted) {
   report_text("version", TfLiteVersion());
 }
 
-static void load(void) {
-  model = TfLiteModelCreateFromFile(settings->model);
-  if (!model) fail(REFUSED, "the runtime cannot read the model");
+static void create_interpreter(bool use_xnnpack) {
   flex = delegate_create_flex(settings);
   delegate = delegate_create(runtime, settings);
+  if (use_xnnpack) leftovers = delegate_create_for_leftovers(runtime, settings);
   void *options = TfLiteInterpreterOptionsCreate();
   TfLiteInterpreterOptionsSetNumThreads(options, settings->threads);
   TfLiteInterpreterOptionsAddDelegate(options, graph_observer(delegate.handle));
   if (flex.handle) TfLiteInterpreterOptionsAddDelegate(options, flex.handle);
   if (delegate.handle) TfLiteInterpreterOptionsAddDelegate(options, delegate.handle);
+  if (leftovers.handle) TfLiteInterpreterOptionsAddDelegate(options, leftovers.handle);
   if (settings->profile && TfLiteInterpreterOptionsSetTelemetryProfiler)
     TfLiteInterpreterOptionsSetTelemetryProfiler(options, telemetry_profiler());
   interpreter = TfLiteInterpreterCreate(model, options);
   TfLiteInterpreterOptionsDelete(options);
+}
+
+static void destroy_delegates(void) {
+  delegate_destroy(&leftovers);
+  delegate_destroy(&delegate);
+  delegate_destroy(&flex);
+}
+
+static void load(void) {
+  model = TfLiteModelCreateFromFile(settings->model);
+  if (!model) fail(REFUSED, "the runtime cannot read the model");
+  create_interpreter(settings->use_xnnpack);
+  // An app goes on without XNNPACK if that refuses the graph, but this API gives up on any refusal.
+  if (!interpreter && leftovers.handle) {
+    destroy_delegates();
+    create_interpreter(false);
+  }
   if (!interpreter) fail(REFUSED, "the interpreter could not be created");
+  if (settings->use_xnnpack && !leftovers.handle) report_text("not-applied", "use_xnnpack");
 }
 
 static void release_signature(void) {
@@ -155,11 +173,12 @@ static void report_outputs(const Call *call) {
   }
 }
 
+static void report_graph(const Call *call) { graph_report(call->subgraph); }
+
 static void unload(void) {
   release_signature();
   TfLiteInterpreterDelete(interpreter);
-  delegate_destroy(&delegate);
-  delegate_destroy(&flex);
+  destroy_delegates();
   TfLiteModelDelete(model);
 }
 
@@ -173,5 +192,6 @@ const Engine classic_engine = {
     .invoke = invoke,
     .report_outputs = report_outputs,
     .invoke_profiled = invoke_profiled,
+    .report_graph = report_graph,
     .unload = unload,
 };

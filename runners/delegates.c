@@ -67,13 +67,14 @@ static XnnpackOptions xnnpack_defaults(void) {
   return TfLiteXNNPackDelegateOptionsDefault();
 }
 
-static Delegate create_xnnpack(void *library, const Settings *settings) {
+static Delegate create_xnnpack(void *library, int threads, bool fp16) {
   XNNPACK_FUNCTIONS(REQUIRE_FOR_DELEGATE)
   XnnpackOptions options = xnnpack_defaults();
-  options.num_threads = settings->threads;
-  // LiteRT 1.3 moved the flags on by a word, to where a null pointer was. By default some are set.
+  options.num_threads = threads;
+  // LiteRT 1.3 moved the flags to the next word, which is zero in older releases. Some flags are
+  // set by default, so the word that is not zero holds them.
   uint32_t *flags = options.words[1] ? &options.words[1] : &options.words[0];
-  if (settings->fp16) *flags |= XNNPACK_FORCE_FP16;
+  if (fp16) *flags |= XNNPACK_FORCE_FP16;
   return (Delegate){TfLiteXNNPackDelegateCreate(&options), TfLiteXNNPackDelegateDelete};
 }
 
@@ -128,7 +129,7 @@ Delegate delegate_create(void *runtime, const Settings *settings) {
   Delegate delegate = {0};
   switch (settings->delegate) {
     case CPU: return delegate;
-    case XNNPACK: delegate = create_xnnpack(runtime, settings); break;
+    case XNNPACK: delegate = create_xnnpack(runtime, settings->threads, settings->fp16); break;
     case GPU: delegate = create_gpu(runtime, settings); break;
     case NNAPI: delegate = create_nnapi(runtime, settings); break;
     case EXTERNAL: delegate = create_external(settings); break;
@@ -136,6 +137,11 @@ Delegate delegate_create(void *runtime, const Settings *settings) {
   }
   if (!delegate.handle) fail(REFUSED, "the delegate could not be created");
   return delegate;
+}
+
+Delegate delegate_create_for_leftovers(void *runtime, const Settings *settings) {
+  if (!dlsym(runtime, "TfLiteXNNPackDelegateCreate")) return (Delegate){0};
+  return create_xnnpack(runtime, settings->threads, false);
 }
 
 // The desktop's library returns a C++ unique_ptr. Like any large struct, it comes back in memory.

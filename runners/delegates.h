@@ -9,8 +9,12 @@ typedef struct {
   void (*destroy)(TfLiteDelegate *);
 } Delegate;
 
-// The one that the settings ask for. `runtime` is the library with the classic API, if any.
+// Makes the delegate that the settings ask for. `runtime` is the library with the classic API, if
+// any.
 Delegate delegate_create(void *runtime, const Settings *settings);
+// Makes the XNNPACK delegate that an app gets by default for the operators that others leave. It
+// has no handle if the runtime was built without XNNPACK.
+Delegate delegate_create_for_leftovers(void *runtime, const Settings *settings);
 Delegate delegate_create_flex(const Settings *settings);
 void delegate_destroy(Delegate *delegate);
 

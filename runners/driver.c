@@ -11,6 +11,9 @@ enum { GL_RENDERER = 0x1F01, GL_VERSION = 0x1F02 };
   F(int, clGetDeviceInfo, void *, uint32_t, size_t, void *, size_t *)
 #define OPENGL_FUNCTIONS(F) F(const char *, glGetString, uint32_t)
 
+#define LOOK_UP_OPENCL(result, name, ...) \
+  *(void **)&name = load_pointer ? load_pointer(#name) : dlsym(library, #name);
+
 OPENCL_FUNCTIONS(DECLARE)
 OPENGL_FUNCTIONS(DECLARE)
 
@@ -23,7 +26,10 @@ static void report(const char *backend, const char *gpu, const char *version) {
 }
 
 static void ask_opencl(void *library) {
-  OPENCL_FUNCTIONS(LOOK_UP)
+  // The libraries of older Pixels and of cars give their functions out through this one.
+  void *(*load_pointer)(const char *);
+  *(void **)&load_pointer = dlsym(library, "loadOpenCLPointer");
+  OPENCL_FUNCTIONS(LOOK_UP_OPENCL)
   void *platform, *device;
   char gpu[256] = "", version[512] = "";
   if (!clGetPlatformIDs || !clGetDeviceIDs || !clGetDeviceInfo) return;
@@ -48,6 +54,8 @@ static void ask_if_loaded(const char *name, void (*ask)(void *)) {
 
 void driver_report(void) {
   ask_if_loaded("libOpenCL.so", ask_opencl);
+  ask_if_loaded("libOpenCL-pixel.so", ask_opencl);
+  ask_if_loaded("libOpenCL-car.so", ask_opencl);
   ask_if_loaded("libGLESv2.so", ask_opengl);
   ask_if_loaded("libGLESv3.so", ask_opengl);
 }

@@ -13,11 +13,14 @@ typedef struct {
   // Chooses the signature, gives the inputs their shapes, and allocates.
   void (*prepare)(const Call *call);
   void (*fill)(const Call *call);
-  // Returns when the outputs can be read, however asynchronous the delegate.
+  // Makes one inference, and returns when the outputs can be read, even if the delegate works
+  // asynchronously. Timed, paced and sustained launches call nothing else in their loop.
   void (*invoke)(void);
   void (*report_outputs)(const Call *call);
   // Invokes once, adding the operators' times to the profile.
   void (*invoke_profiled)(void);
+  // Reports what ran each operator of the call, after it has been invoked.
+  void (*report_graph)(const Call *call);
   void (*unload)(void);
 } Engine;
 

@@ -13,5 +13,9 @@ TfLiteContext *graph_subgraph(int index);
 // Whether a tensor gets its shape only during the inference: it is dynamic, or comes after one.
 bool graph_may_grow(int subgraph, int tensor);
 
+// Gives every tensor the shape [its subgraph, its index], until the shapes are restored.
+void graph_label_tensors(void);
+void graph_restore_shapes(void);
+
 // Reports each operator of a subgraph, and of those that its loops and branches run.
 void graph_report(int subgraph);

@@ -17,6 +17,7 @@
 #if __STDC_HOSTED__
 #include <dlfcn.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -29,6 +30,7 @@
 #define RTLD_NOLOAD 4
 #define SEEK_SET 0
 #define SEEK_END 2
+#define SIGTERM 15
 
 typedef struct FILE FILE;
 struct timespec {
@@ -47,6 +49,9 @@ extern char *dlerror(void);
 extern _Noreturn void __libc_init(void *, void (*)(void), int (*)(int, char **), const void *);
 extern _Noreturn void _exit(int);
 extern int clock_gettime(int, struct timespec *);
+extern int nanosleep(const struct timespec *, struct timespec *);
+typedef void (*SignalHandler)(int);
+extern SignalHandler signal(int, SignalHandler);
 
 extern void *calloc(size_t, size_t);
 extern void *realloc(void *, size_t);

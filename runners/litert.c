@@ -1,5 +1,6 @@
 // The LiteRT API: calls to a compiled model.
 #include "engine.h"
+#include "graph.h"
 #include "litert_growth.h"
 #include "profile.h"
 #include "system.h"
@@ -43,9 +44,9 @@ static void prepare(const Call *call) {
   buffers_destroy(&prepared);
   // Whoever asks for this API by name gets its limits too, as an app would.
   prepared = buffers_create(&session, call, same(settings->api, "auto"));
-  if (!prepared.placeholder) return;
-  CHECK(LiteRtSetCompiledModelCancellationFunction, session.compiled, &prepared, growth_reveal);
-  report_text("beyond-api", "growing-outputs");
+  if (prepared.may_grow) report_text("beyond-api", "growing-outputs");
+  if (prepared.placeholder)
+    CHECK(LiteRtSetCompiledModelCancellationFunction, session.compiled, &prepared, growth_reveal);
 }
 
 static void fill(const Call *call) {
@@ -83,6 +84,11 @@ static void report_outputs(const Call *call) {
   for (size_t i = 0; i < call->output_count; i++) buffers_report(&prepared, &call->outputs[i]);
 }
 
+static void report_graph(const Call *call) {
+  (void)call;
+  graph_report(prepared.subgraph);
+}
+
 static void unload(void) {
   buffers_destroy(&prepared);
   litert_close(&session);
@@ -98,5 +104,6 @@ const Engine litert_engine = {
     .invoke = invoke,
     .report_outputs = report_outputs,
     .invoke_profiled = invoke_profiled,
+    .report_graph = report_graph,
     .unload = unload,
 };

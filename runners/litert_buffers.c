@@ -29,6 +29,7 @@ typedef struct {
   F(int, LiteRtGetTensorIndex, void *, uint32_t *)                                            \
   F(int, LiteRtCompiledModelResizeInputTensorNonStrict, void *, size_t, size_t, const int *,  \
     size_t)                                                                                   \
+  F(int, LiteRtGetCompiledModelInputTensorLayout, void *, size_t, size_t, Layout *)           \
   F(int, LiteRtGetCompiledModelOutputTensorLayouts, void *, size_t, size_t, Layout *, bool)   \
   F(int, LiteRtGetCompiledModelInputBufferRequirements, void *, size_t, size_t, void **)      \
   F(int, LiteRtGetCompiledModelOutputBufferRequirements, void *, size_t, size_t, void **)     \
@@ -47,7 +48,10 @@ void buffers_attach(void *library){FUNCTIONS(REQUIRE)}
 
 TfLiteTensor *buffers_tensor(const LiteRtCall *call, const Bindings *bindings, size_t position) {
   if (position >= bindings->count) fail(BAD_PLAN, "the model has no tensor number %zu", position);
-  return &graph_subgraph(call->subgraph)->tensors[bindings->tensors[position]];
+  const TfLiteContext *subgraph = graph_subgraph(call->subgraph);
+  size_t index = (size_t)bindings->tensors[position];
+  if (index >= subgraph->tensors_size) fail(REFUSED, "the interpreter has no tensor %zu", index);
+  return &subgraph->tensors[index];
 }
 
 // The runtime makes up one signature for a model that has none.
@@ -78,6 +82,35 @@ static Bindings list_tensors(void *signature, int (*count)(void *, size_t *),
     bindings.tensors[i] = (int)index;
   }
   return bindings;
+}
+
+// After a compiler plug-in has run, or its result has come from the cache, the interpreter has a
+// rewritten model in which tensors and subgraphs have other numbers. The API does not give those
+// numbers, but it does give the shapes of the interpreter's inputs and outputs. So each tensor's
+// shape is briefly replaced by its own numbers.
+static void locate_inputs(void *compiled, LiteRtCall *call) {
+  graph_label_tensors();
+  for (size_t i = 0; i < call->inputs.count; i++) {
+    Layout label;
+    CHECK(LiteRtGetCompiledModelInputTensorLayout, compiled, call->signature_index, i, &label);
+    call->subgraph = label.dimensions[0];
+    call->inputs.tensors[i] = label.dimensions[1];
+  }
+  graph_restore_shapes();
+}
+
+// The tensors must be allocated already, or the runtime would allocate them by their labels.
+static void locate_outputs(void *compiled, LiteRtCall *call) {
+  Layout *labels = allocate(call->outputs.count, sizeof *labels);
+  graph_label_tensors();
+  CHECK(LiteRtGetCompiledModelOutputTensorLayouts, compiled, call->signature_index,
+        call->outputs.count, labels, false);
+  graph_restore_shapes();
+  for (size_t i = 0; i < call->outputs.count; i++) {
+    call->subgraph = labels[i].dimensions[0];
+    call->outputs.tensors[i] = labels[i].dimensions[1];
+  }
+  free(labels);
 }
 
 static void allocate_tensors(void *compiled, const LiteRtCall *call, const Call *wanted) {
@@ -153,8 +186,10 @@ static void *output_buffer(const LiteRtSession *session, LiteRtCall *call, size_
   if (shared) return share(shared);
   const TfLiteTensor *tensor = buffers_tensor(call, &call->outputs, position);
   if (tensor->type == TFLITE_STRING) return host_buffer(session, type_of(tensor), UNKNOWN_SIZE);
-  if (call->allow_growth && graph_may_grow(call->subgraph, index))
-    return placeholder(session, call);
+  if (graph_may_grow(call->subgraph, index)) {
+    call->may_grow = true;
+    if (call->allow_growth) return placeholder(session, call);
+  }
   void *requirements;
   CHECK(LiteRtGetCompiledModelOutputBufferRequirements, session->compiled, call->signature_index,
         position, &requirements);
@@ -174,7 +209,9 @@ LiteRtCall buffers_create(const LiteRtSession *session, const Call *wanted, bool
       list_tensors(signature, LiteRtGetNumSignatureInputs, LiteRtGetSignatureInputTensorByIndex);
   call.outputs =
       list_tensors(signature, LiteRtGetNumSignatureOutputs, LiteRtGetSignatureOutputTensorByIndex);
+  if (session->may_be_rewritten) locate_inputs(session->compiled, &call);
   allocate_tensors(session->compiled, &call, wanted);
+  if (session->may_be_rewritten) locate_outputs(session->compiled, &call);
   for (size_t i = 0; i < wanted->input_count; i++) {
     const Input *input = &wanted->inputs[i];
     call.inputs.buffers[input->port.position] = input_buffer(session, &call, input);

@@ -12,6 +12,7 @@ typedef struct {
   size_t signature_index;
   int subgraph;
   bool allow_growth;
+  bool may_grow;  // some output gets its shape only during the inference
   Bindings inputs, outputs;
   void *placeholder;  // the buffer of every output that may grow, if there are any
   bool remote;        // some outputs are in an accelerator's memory

@@ -64,7 +64,7 @@ void litert_check(int status, const char *failure) {
 }
 
 void litert_attach(void *library) {
-  // 2.1.6 changed the arguments of functions and kept their names, so a newer name must tell.
+  // 2.1.6 changed the arguments of some functions but not their names. It also added this function.
   if (!dlsym(library, "LiteRtCreateModelFromFd"))
     fail(NO_RUNTIME, "the library is older than LiteRT 2.1.6, whose API is the first supported");
   FUNCTIONS(REQUIRE)
@@ -163,8 +163,9 @@ static void add_options(void *options, const char *identifier, const char *toml)
 }
 
 static void add_cpu_options(void *options, const Settings *settings) {
-  // As in an app, XNNPACK takes what a GPU or an NPU leaves. A plug-in must see the whole graph.
-  bool plain = settings->delegate == CPU || settings->delegate == EXTERNAL;
+  // This API would apply XNNPACK before a plug-in, which must see the whole graph.
+  bool plain =
+      settings->delegate == EXTERNAL || !(settings->delegate == XNNPACK || settings->use_xnnpack);
   char toml[TOML_SIZE] = "";
   append(toml, "num_threads = %d\n", settings->threads);
   append(toml, "kernel_mode = \"%s\"\n", plain ? "builtin" : "xnnpack");
@@ -194,13 +195,16 @@ static void *create_options(const Settings *settings) {
   CHECK(LiteRtSetOptionsHardwareAccelerators, options, hardware(settings));
   add_cpu_options(options, settings);
   if (settings->delegate == GPU) add_gpu_options(options, settings);
+  // An NPU's options are the identifier of a vendor and the TOML for its libraries.
+  for (size_t i = 0; settings->delegate == NPU && i < settings->option_count; i++)
+    add_options(options, settings->option_keys[i], settings->option_values[i]);
   if (settings->profile)
     add_options(options, "runtime_options_string", "enable_profiling = true\n");
   return options;
 }
 
-// The loader refuses things, such as variable tensors, that the interpreter behind it can run. It
-// does not copy the bytes, so the interpreter sees them as they are afterwards.
+// The loader refuses features, such as variable tensors, that the interpreter behind it can run.
+// They are hidden while it reads. It does not copy the bytes, so the interpreter sees them again.
 static int read_masked_model(LiteRtSession *session, const Settings *settings) {
   size_t size;
   char *content = session->content = file_read(settings->model, &size);
@@ -217,7 +221,8 @@ LiteRtSession litert_open(const Settings *settings) {
   if (settings->delegate == NNAPI || settings->delegate == EXTERNAL)
     external = delegate_create(NULL, settings);
   flex = delegate_create_flex(settings);
-  LiteRtSession session = {.environment = create_environment(settings)};
+  LiteRtSession session = {.environment = create_environment(settings),
+                           .may_be_rewritten = settings->delegate == NPU};
   added_count = 0;
   add_delegate(session.environment, flex.handle);
   add_delegate(session.environment, external.handle);

@@ -4,7 +4,8 @@
 
 typedef struct {
   void *environment, *model, *options, *compiled;
-  char *content;  // of the model's file, if it is not mapped
+  char *content;          // of the model's file, if it is not mapped
+  bool may_be_rewritten;  // a compiler plug-in may have given the interpreter another model
 } LiteRtSession;
 
 // Finds the functions, refuses a release that is too old, and reports the version.

@@ -3,7 +3,6 @@
 #include "device/tools.h"
 #include "driver.h"
 #include "engine.h"
-#include "graph.h"
 #include "profile.h"
 #include "stream.h"
 #include "system.h"
@@ -18,7 +17,7 @@ typedef struct {
   int64_t first_ns;
 } Launch;
 
-// Unless the plan names one: the first API that the library has and that reaches the delegate.
+// Chooses the API that the plan names, or else the first in the library that reaches the delegate.
 static const Engine *choose_engine(void *library, const Settings *settings) {
   bool classic = !same(settings->api, "litert") && dlsym(library, classic_engine.telltale);
   bool litert = !same(settings->api, "classic") && dlsym(library, litert_engine.telltale);
@@ -67,10 +66,9 @@ static void time_with(const Launch *launch, void (*invoke)(void), const Budget *
 }
 
 static void report_graph(const Launch *launch) {
-  report_process();  // before the questions to the driver add to it
+  report_process();  // This comes first, since querying the driver raises the peak memory.
   report_stage("graph");
-  report_number("graph", launch->call->subgraph);
-  graph_report(launch->call->subgraph);
+  if (launch->engine->report_graph) launch->engine->report_graph(launch->call);
   if (launch->settings->delegate == GPU) driver_report();
 }
 
@@ -82,6 +80,10 @@ static void take(Launch *launch, const Step *step) {
     case FIRST: invoke_first(launch); break;
     case GRAPH: report_graph(launch); break;
     case TIME: time_with(launch, engine->invoke, &step->budget); break;
+    case SUSTAIN:
+      report_stage("timing");
+      sustain(engine->invoke, &step->budget);
+      break;
     case INVOKE:
       report_stage("invoke");
       for (int64_t i = 0; i < step->count; i++) engine->invoke();

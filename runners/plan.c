@@ -66,6 +66,7 @@ static bool read_setting(Settings *settings, const char *key, char **line) {
   else if (same(key, "delegate")) settings->delegate = index_of(text(line), kinds, COUNT(kinds));
   else if (same(key, "threads")) settings->threads = (int)number(line);
   else if (same(key, "fp16")) settings->fp16 = number(line) != 0;
+  else if (same(key, "use-xnnpack")) settings->use_xnnpack = number(line) != 0;
   else if (same(key, "backend")) settings->backend = text(line);
   else if (same(key, "preference")) settings->preference = text(line);
   else if (same(key, "accelerator")) settings->accelerator = text(line);
@@ -121,19 +122,27 @@ static void check_order(const Plan *plan, Action next) {
     fail(BAD_PLAN, "the plan's steps are out of order");
 }
 
+static Budget read_budget(char **line) {
+  Budget budget;
+  budget.warmup_ns = number(line);
+  budget.duration_ns = number(line);
+  budget.iterations = number(line);
+  budget.max_iterations = number(line);
+  budget.max_recorded = number(line);
+  budget.period_ns = number(line);
+  return budget;
+}
+
 static void read_step(Plan *plan, const char *key, char **line) {
-  static const char *const actions[] = {"load",    "call",  "first", "invoke",
-                                        "outputs", "graph", "time",  "profile"};
+  static const char *const actions[] = {"load",  "call", "first",   "invoke", "outputs",
+                                        "graph", "time", "profile", "sustain"};
   Step step = {.action = index_of(key, actions, COUNT(actions))};
   check_order(plan, step.action);
   if (step.action == CALL) step.call.subgraph = (int)number(line);
   if (step.action == CALL && *line) step.call.signature = text(line);
   if (step.action == INVOKE) step.count = number(line);
-  if (step.action == TIME || step.action == PROFILE) {
-    step.budget.warmup_ns = number(line);
-    step.budget.duration_ns = number(line);
-    step.budget.iterations = (size_t)number(line);
-  }
+  if (step.action == TIME || step.action == PROFILE || step.action == SUSTAIN)
+    step.budget = read_budget(line);
   plan->settings.profile |= step.action == PROFILE;
   plan->steps = resize(plan->steps, plan->step_count + 1, sizeof step);
   plan->steps[plan->step_count++] = step;

@@ -19,6 +19,7 @@ typedef struct {
   DelegateKind delegate;
   int threads;
   bool fp16;
+  bool use_xnnpack;  // for the operators that the delegate leaves
   const char *backend, *preference, *accelerator;
   const char *cache_folder, *cache_token;
   const char **option_keys, **option_values;
@@ -52,16 +53,19 @@ typedef struct {
 
 typedef struct {
   int64_t warmup_ns, duration_ns;
-  size_t iterations;  // 0: as many as fit in the duration
+  int64_t iterations;      // exactly so many; with 0, as many as fit in the duration
+  int64_t max_iterations;  // ends the duration early, unless it is 0
+  int64_t max_recorded;    // beyond about so many, only some inferences' times are recorded
+  int64_t period_ns;       // between the ticks that start inferences; with 0 they run back to back
 } Budget;
 
-typedef enum { LOAD, CALL, FIRST, INVOKE, OUTPUTS, GRAPH, TIME, PROFILE } Action;
+typedef enum { LOAD, CALL, FIRST, INVOKE, OUTPUTS, GRAPH, TIME, PROFILE, SUSTAIN } Action;
 
 typedef struct {
   Action action;
   Call call;      // CALL
   int64_t count;  // INVOKE
-  Budget budget;  // TIME, PROFILE
+  Budget budget;  // TIME, PROFILE, SUSTAIN
 } Step;
 
 typedef struct {

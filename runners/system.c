@@ -13,6 +13,11 @@ int64_t now_ns(void) {
   return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
 }
 
+void sleep_until(int64_t time_ns) {
+  int64_t left_ns = time_ns - now_ns();
+  if (left_ns > 0) nanosleep(&(struct timespec){left_ns / 1000000000, left_ns % 1000000000}, NULL);
+}
+
 #ifdef __APPLE__
 void report_process(void) {
   mach_task_basic_info_data_t info;

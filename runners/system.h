@@ -3,6 +3,8 @@
 #include "result.h"
 
 int64_t now_ns(void);
+// Returns at that time on the same clock, or sooner if a signal comes.
+void sleep_until(int64_t time_ns);
 
 // Reports the process's peak memory, and the CPUs that it may run on.
 void report_process(void);

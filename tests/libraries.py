@@ -56,6 +56,11 @@ def litert_arm64():
     return _from_wheel(wheel, "libLiteRt.so", "aarch64-manylinux_2_35")
 
 
+def litert_with_npu_interface():
+    """LiteRT 2.2.0, whose interfaces for NPUs the tests' own implements. Later ones differ."""
+    return _from_wheel("ai-edge-litert==2.2.0", "libLiteRt.so")
+
+
 def classic_host():
     """Both APIs, without the classic GPU and NNAPI delegates."""
     return _from_wheel(CLASSIC_WHEEL, "liblitert-lm.so")

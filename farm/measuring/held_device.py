@@ -18,7 +18,7 @@ from farm.records.errors import DeviceError, DeviceFroze, DeviceLost, FarmError,
 from farm.records.launches import Launch, LaunchKind, Measurement
 from farm.records.models import Workload
 from farm.records.suites import Suite
-from farm.runners import adapter
+from farm.runners import adapter, ignored
 
 T = TypeVar("T")
 _Commands = dict[LaunchKind, tuple[Case, Command | Measurement]]
@@ -99,6 +99,7 @@ class HeldDevice:
                 raise
             launch = replace(launch, duration_s=time.monotonic() - start)
             found = adapter(case.runner.kind).read(case, workload, kind, completed)
+            found = replace(found, notes=found.notes + ignored.notes(case, self.suite, found))
             return self._states.judge(replace(launch, measurement=found), case, ready, completed)
 
         launch = self._persist(attempt)

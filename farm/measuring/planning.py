@@ -188,9 +188,9 @@ class _Planner:
         assert device.platform
         description = describe(model.path)
         needs = (description.format, any(one.flex for one in description.signatures))
-        key = (choice, device.platform, delegate.kind, needs)
+        key = (choice, device.platform, device.chip, delegate.kind, delegate.libraries, needs)
         if key not in self.runtimes:
-            self.runtimes[key] = finder.find(choice, device.platform, delegate, description)
+            self.runtimes[key] = finder.find(choice, device, delegate, description)
         return self.runtimes[key]
 
 

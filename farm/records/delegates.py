@@ -18,15 +18,20 @@ class Delegate(Setting):
     threads: Count = 1
     fp16: bool = False
     backend: Literal["auto", "opencl", "opengl"] = "auto"  # gpu
-    preference: Literal["fast", "sustained", "low-power"] | None = None  # gpu, nnapi
-    kernel_cache: bool = False  # gpu
+    preference: Literal["fast", "sustained", "low-power"] | None = None  # gpu, nnapi, npu
+    kernel_cache: bool = False  # gpu, nnapi, npu
     accelerator: str | None = None  # nnapi
     plugin: File | None = None  # external
-    options: dict[str, str] = field(default_factory=dict)  # external
+    options: dict[str, str] = field(default_factory=dict)  # external, npu
     libraries: tuple[File, ...] = ()
     env: dict[str, str] = field(default_factory=dict)
     flags: tuple[str, ...] = ()  # for runners other than ours
     models: dict[str, dict[str, File]] = field(default_factory=dict)  # model -> chip -> file
+    use_xnnpack: bool | None = None  # for the operators that it leaves; None is yes, as in an app
+
+    @property
+    def leaves_to_xnnpack(self) -> bool:
+        return self.kind not in ("cpu", "xnnpack") and self.use_xnnpack is not False
 
 
 BUILT_IN = {

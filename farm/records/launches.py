@@ -12,6 +12,10 @@ from farm.records.tensors import Sample
 
 LaunchKind = Literal["timed", "accuracy", "profiled"]
 
+# A launch that is given neither a duration nor a count ends at the first of these two.
+DEFAULT_LAUNCH_S = 0.3
+DEFAULT_MAX_ITERATIONS = 2000
+
 
 @dataclass(frozen=True)
 class Sizing(Setting):
@@ -19,10 +23,18 @@ class Sizing(Setting):
 
     launches: Count = 5
     iterations: Count | None = None  # exactly so many; without it, as many as fit in `launch_s`
-    launch_s: Positive = 0.3
+    launch_s: Positive | None = None
     warmup_s: Positive = 1.0  # at most: warm-up ends as soon as times are steady
-    timeout_s: Positive = 300.0  # of one launch
+    timeout_s: Positive = 300.0  # how long a launch may take beyond the time that it was given
     profile: bool = True
+
+    @property
+    def duration_s(self) -> float:
+        return self.launch_s or DEFAULT_LAUNCH_S
+
+    def time_limit_s(self, kind: LaunchKind) -> float:
+        """When a launch is stopped. The time that it was asked to run for is no sign of a hang."""
+        return self.timeout_s + (self.warmup_s + self.duration_s if kind == "timed" else 0)
 
 
 @dataclass(frozen=True)
@@ -50,7 +62,7 @@ class Measurement:
     load_ns: int | None = None
     first_ns: int | None = None
     warmup_ns: tuple[int, ...] = ()
-    samples_ns: tuple[int, ...] = ()
+    samples_ns: tuple[int, ...] = ()  # every timed inference, unless a note says otherwise
     mean_only: bool = False  # the runner gives no iterations, and `samples_ns` holds their mean
     peak_memory_bytes: int | None = None
     cpus: tuple[int, ...] = ()  # where the process was allowed to run when it ended

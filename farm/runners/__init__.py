@@ -30,7 +30,7 @@ class RuntimeFinder(Protocol):
         """False only if the choice is a runtime for other formats, so that `find` tells faults."""
 
     def find(
-        self, choice: RuntimeChoice, platform: Platform, delegate: Delegate, model: Description
+        self, choice: RuntimeChoice, device: DeviceInfo, delegate: Delegate, model: Description
     ) -> Runtime:
         """The libraries that this model and delegate need, and no more. Raises UsageError."""
 
@@ -66,6 +66,9 @@ class Adapter(Protocol):
         self, case: Case, workload: Workload, kind: LaunchKind, completed: Completed
     ) -> Measurement:
         """What the launch measured. It never raises, whatever the process left behind."""
+
+    def heeded(self, case: Case, measurement: Measurement) -> set[str]:
+        """The keys of the variant and of `[measure]` that it applied in that launch."""
 
 
 def adapter(kind: RunnerKind) -> Adapter:

@@ -30,6 +30,10 @@ _WARNING = re.compile(
     r"^(?:WARNING: ?(?! ?Logging before| ?linker:)|Warning: |(?=nnapi error)|W\d{4} .*?\] )(.*)",
     re.MULTILINE,
 )
+_ABOUT_DELEGATES = re.compile(
+    r"(?i)delegate|accelerator|adapter|dispatch|plugin|xnnpack|nnapi|opencl|opengl|vulkan"
+    r"|\b(gpu|npu)\b"
+)
 _SOURCE_LOCATION = re.compile(r"(?:ERROR: )?\[[\w./-]+:\d+\] ?|└")
 
 
@@ -51,9 +55,13 @@ def trimmed_log(completed: Completed) -> str:
 
 
 def logged_reason(log: str) -> str:
-    """A TFLite runtime's own words for a failure: its errors or, without any, its warnings."""
-    for pattern in (_ERROR, _WARNING):
-        said = (_SOURCE_LOCATION.sub("", line).strip() for line in pattern.findall(log))
+    """A TFLite runtime's own words for a failure: its errors, or else its warnings on delegates.
+
+    It also warns of much that it survives, such as unaligned weights, which is no reason.
+    """
+    warnings = filter(_ABOUT_DELEGATES.search, _WARNING.findall(log))
+    for found in (_ERROR.findall(log), warnings):
+        said = (_SOURCE_LOCATION.sub("", line).strip() for line in found)
         if lines := [line for line in dict.fromkeys(said) if line]:
             sentences = (line if line.endswith(".") else f"{line}." for line in lines)
             return " ".join(list(sentences)[:_REASON_LINES])[:_REASON_CHARACTERS]

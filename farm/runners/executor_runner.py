@@ -53,13 +53,15 @@ def command(
     if kind != "accuracy":
         executions = programs.WARMUPS + (sizing.iterations or programs.ITERATIONS)
         flags |= {"inputs": ",".join(inputs[0]), "num_executions": executions}
-        return programs.command(case, device, sizing, flags, files)
+        return programs.command(case, device, sizing.time_limit_s(kind), flags, files)
     repeat = {"num_executions": workload.call.repeat}
     processes = [
         programs.Process({"inputs": ",".join(one), "output_file": f"output-{number}", **repeat})
         for number, one in enumerate(inputs)
     ]
-    return programs.command(case, device, sizing, flags, files, processes, ["output-*.bin"])
+    return programs.command(
+        case, device, sizing.time_limit_s(kind), flags, files, processes, ["output-*.bin"]
+    )
 
 
 def read(case: Case, workload: Workload, kind: LaunchKind, completed: Completed) -> Measurement:
@@ -73,6 +75,10 @@ def read(case: Case, workload: Workload, kind: LaunchKind, completed: Completed)
         )
         measurement = replace(measurement, delegation=_delegation(case, method))
     return replace(measurement, log=endings.trimmed_log(completed))
+
+
+def heeded(case: Case, measurement: Measurement) -> set[str]:
+    return {"threads", "flags"}
 
 
 def _unfit(method: pte.Method, workload: Workload) -> Measurement | None:

@@ -9,9 +9,10 @@ from farm.records.cases import Case
 from farm.records.devices import Command, DeviceInfo
 from farm.records.errors import UsageError
 from farm.records.files import File
-from farm.records.launches import Measurement, Sizing
+from farm.records.launches import Measurement
 from farm.records.models import Workload
 from farm.records.references import Reference
+from farm.runners import npu
 from farm.runners.runtimes import binaries
 
 # For programs that take a count of iterations and no time budget.
@@ -67,7 +68,7 @@ def flag_names(flags: Iterable[str]) -> set[str]:
 def command(
     case: Case,
     device: DeviceInfo,
-    sizing: Sizing,
+    timeout_s: float,
     flags: Mapping[str, object],
     files: Mapping[str, File],
     processes: Sequence[Process] = (),
@@ -91,9 +92,9 @@ def command(
     return Command(
         argv=(f"./{_SCRIPT if processes else program}", *arguments),
         files=staged,
-        timeout_s=sizing.timeout_s,
+        timeout_s=timeout_s,
         collect=tuple(collect),
-        env=case.delegate.env,
+        env=npu.environment(case.delegate),
     )
 
 

@@ -33,6 +33,7 @@ from sqlalchemy import (
 )
 
 from farm.records.cases import MAIN_SIGNATURE, CaseKey
+from farm.records.launches import DEFAULT_LAUNCH_S
 from farm.records.results import Result
 from farm.records.series import STATES, Point, Series
 from farm.store import cases, tables
@@ -263,7 +264,8 @@ def _launch_sizes(connection: Connection, run_ids: set[int]) -> dict[int, str]:
     sizes = {}
     for run_id, settings in connection.execute(query):
         sizing = json.loads(settings)["measure"] if settings else {}
-        sizes[run_id] = str([sizing.get(name) for name in ("iterations", "launch_s", "warmup_s")])
+        launch_s = sizing.get("launch_s") or DEFAULT_LAUNCH_S
+        sizes[run_id] = str([sizing.get("iterations"), launch_s, sizing.get("warmup_s")])
     return sizes
 
 

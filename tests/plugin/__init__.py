@@ -10,6 +10,8 @@ tensor    Chooses the operator by the name of its output, which survives cutting
 gain, offset  `wrong` turns x into x * gain + offset (-0.5 and 0.5).
 skip      Builtin codes, with commas, of the operators to leave on the CPU; or `all`.
 delay_us  Sleeps for so long in each partition, and each time `delay_factor` times as long.
+later_us, after_s  From `after_s` seconds after its first inference on, it sleeps for `later_us`
+          instead, as a phone that throttles would.
 """
 
 import hashlib
@@ -44,6 +46,13 @@ def library(target="native"):
 def android_stand_in():
     """A library with the functions of Android's GPU and Flex libraries. See android.c."""
     return File.at(_build("android.c", "libstand_in.so", "native"))
+
+
+def npu():
+    """An NPU that compiles on the device, and leaves the builtin code in $NPU_SKIP to the CPU."""
+    content = _build("npu.c", "libnpu.so", "native").read_bytes()
+    names = ("libLiteRtCompilerPlugin_Tests.so", "libLiteRtDispatch_Tests.so")
+    return Delegate("npu", "npu", libraries=tuple(File.of(name, content) for name in names))
 
 
 def delegate(name="faulty", **options):

@@ -1,5 +1,6 @@
 // Stands in for two of Android's libraries that no package has: the classic GPU delegate, as the
 // faulty plug-in that logs its options, and Flex, with FlexIdentity as its only operator.
+// $GPU_SKIP is the plug-in's `skip`, and $GPU_LOG replaces the line that names the back end.
 #include "plugin.c"
 
 typedef struct {
@@ -17,8 +18,11 @@ TfLiteDelegate *TfLiteGpuDelegateV2Create(const GpuOptions *gpu) {
   dprintf(2, "loss=%d preference=%d priority=%d flags=%d partitions=%d cache=%s\n",
           gpu->precision_loss, gpu->preference, gpu->priorities[0], (int)gpu->flags,
           gpu->max_partitions, gpu->cache_folder ? gpu->cache_folder : "none");
-  dprintf(2, "INFO: Initialized %s-based API.\n", gpu->flags & 4 ? "OpenGL" : "OpenCL");
-  return tflite_plugin_create_delegate(NULL, NULL, 0, NULL);
+  const char *log = getenv("GPU_LOG");
+  if (log) dprintf(2, "%s\n", log);
+  else dprintf(2, "INFO: Initialized %s-based API.\n", gpu->flags & 4 ? "OpenGL" : "OpenCL");
+  char *skip = getenv("GPU_SKIP");
+  return tflite_plugin_create_delegate((char *[]){"skip"}, &skip, skip ? 1 : 0, NULL);
 }
 
 void TfLiteGpuDelegateV2Delete(TfLiteDelegate *delegate) { free(delegate); }

@@ -9,7 +9,7 @@ enum { OP_CALL_ONCE = 129, MAX_TENSORS = 4, NAME_SIZE = 4096 };
 static struct {
   char fault[32], skip[256], tensors[MAX_TENSORS][NAME_SIZE];
   int tensor_count;
-  double gain, offset, delay_us, delay_factor;
+  double gain, offset, delay_us, delay_factor, later_us, after_s;
 } options;
 
 typedef struct {
@@ -115,6 +115,15 @@ static int misbehave(TfLiteContext *context, TfLiteTensor *tensor) {
   return fault_is("error");
 }
 
+static double seconds_since_first_call(void) {
+  static double first_s;
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  double now_s = (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+  if (!first_s) first_s = now_s;
+  return now_s - first_s;
+}
+
 static int invoke(TfLiteContext *context, TfLiteNode *node) {
   Partition *partition = node->user_data;
   for (Operator *op = partition->operators; op < partition->operators + partition->count; op++) {
@@ -124,6 +133,8 @@ static int invoke(TfLiteContext *context, TfLiteNode *node) {
       if (is_chosen(output) && misbehave(context, output)) return 1;
     }
   }
+  if (options.after_s && seconds_since_first_call() >= options.after_s)
+    options.delay_us = options.later_us;
   if (options.delay_us >= 1) usleep((useconds_t)options.delay_us);
   options.delay_us *= options.delay_factor;
   return TFLITE_OK;
@@ -164,6 +175,8 @@ static bool set_option(const char *key, const char *value) {
   else if (same(key, "offset")) options.offset = strtod(value, NULL);
   else if (same(key, "delay_us")) options.delay_us = strtod(value, NULL);
   else if (same(key, "delay_factor")) options.delay_factor = strtod(value, NULL);
+  else if (same(key, "later_us")) options.later_us = strtod(value, NULL);
+  else if (same(key, "after_s")) options.after_s = strtod(value, NULL);
   else if (strncmp(key, "tensor", 6) == 0 && options.tensor_count < MAX_TENSORS)
     snprintf(options.tensors[options.tensor_count++], NAME_SIZE, "%s", value);
   else return false;

@@ -48,7 +48,7 @@ def workload_of(content, signature="", inputs=InputSet(), **settings):
 
 def assert_same_outputs(measurement, workload, tolerance=1e-5):
     """Names, types, shapes, quantisation and values, against the Python interpreter's."""
-    assert measurement.status == "ok", measurement.message
+    assert measurement.status == "ok", f"{measurement.message}\n{measurement.log}"
     desktop = reference.run(workload, "builtin")
     assert len(measurement.outputs) == len(desktop.outputs) > 0, desktop.failure
     for got, wanted in zip(chain(*measurement.outputs), chain(*desktop.outputs), strict=True):

@@ -56,6 +56,7 @@ def test_without_errors_the_reason_is_the_runtimes_own_warnings():
     log = (
         "WARNING: linker: libfoo.so: unused DT entry\n"
         "WARNING: Logging before InitGoogle() is written to STDERR\n"
-        "WARNING: Only static-sized tensors\n"
+        "WARNING: Read-only tensor #3 (input) has an unaligned buffer\n"
+        "WARNING: This delegate only supports static-sized tensors\n"
     )
-    assert endings.logged_reason(log) == "Only static-sized tensors."
+    assert endings.logged_reason(log) == "This delegate only supports static-sized tensors."

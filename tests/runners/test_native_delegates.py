@@ -133,6 +133,38 @@ def test_the_classic_gpu_library_gets_the_variants_options(mixed, settings, opti
     assert counts(measurement) == ("gpu", 4, 4, 1, ())
 
 
+@pytest.mark.parametrize(("use_xnnpack", "on_plain_kernels"), [(None, []), (False, ["TANH"])])
+def test_xnnpack_runs_what_the_classic_gpu_leaves_unless_turned_off(
+    mixed, use_xnnpack, on_plain_kernels
+):
+    runtime = replace(libraries.runtime(libraries.classic_host()), gpu=plugin.android_stand_in())
+    gpu = replace(BUILT_IN["gpu-fp16"], env={"GPU_SKIP": str(TANH)}, use_xnnpack=use_xnnpack)
+    measurement = launch(mixed, runtime, gpu)
+    assert counts(measurement) == ("gpu", 3, 4, 1, ("TANH",))
+    assert_same_outputs(measurement, mixed)  # XNNPACK stays in full precision.
+    profile = launch(mixed, runtime, gpu, "profiled").profile
+    assert [op.type for op in profile if not op.delegated] == on_plain_kernels
+
+
+def test_the_litert_api_leaves_xnnpack_out_when_asked(litert, mixed):
+    plain = launch(mixed, litert, replace(BUILT_IN["npu"], use_xnnpack=False))
+    assert plain.delegation.delegate == "cpu"
+
+
+@pytest.mark.parametrize(
+    ("log", "backend"),
+    [
+        ("Initializing OpenCL-based API from graph.\nInitializing OpenGL-based API", "OpenGL"),
+        ("Loaded OpenCL library with dlopen.", ""),
+    ],
+)
+def test_opengl_is_not_said_to_be_ignored_when_opencl_was_only_tried(mixed, log, backend):
+    runtime = replace(libraries.runtime(libraries.classic_host()), gpu=plugin.android_stand_in())
+    gpu = replace(BUILT_IN["gpu"], backend="opengl", env={"GPU_LOG": log})
+    measurement = launch(mixed, runtime, gpu)
+    assert (measurement.delegation.backend, measurement.notes) == (backend, ())
+
+
 def test_flex_runs_its_operators_and_counts_as_the_cpu(runtime):
     workload = workload_of(builders.chain("FlexIdentity", "TANH"))
     measurement = launch(workload, replace(runtime, flex=plugin.android_stand_in()), "xnnpack")

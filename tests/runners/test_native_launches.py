@@ -50,10 +50,27 @@ def test_the_allowed_cpus_are_reported(litert, workload):
     assert native.read(case, workload, "timed", completed).cpus == cpus
 
 
-def test_a_fast_model_is_bounded_in_samples(litert, workload):
-    measurement = launch(workload, litert, kind="timed", sizing=Sizing(launch_s=60, warmup_s=0.2))
+def test_by_default_a_fast_model_is_bounded_in_samples(litert, workload):
+    measurement = launch(workload, litert, kind="timed", sizing=Sizing(warmup_s=0.2))
     assert len(measurement.samples_ns) == 2000
     assert 1 <= len(measurement.warmup_ns) <= 40
+
+
+def test_a_duration_that_is_given_is_used_in_full_and_is_no_timeout(litert, workload):
+    sizing = Sizing(launch_s=0.1, warmup_s=0.01)
+    measurement = launch(workload, litert, kind="timed", sizing=sizing)
+    assert sum(measurement.samples_ns) >= 0.1e9
+    assert measurement.notes == ()
+    long = Sizing(launch_s=400)
+    host = devices.find(["host"])[0].info
+    assert native.command(case_of(workload, litert), workload, "timed", long, host).timeout_s > 700
+
+
+def test_a_launch_too_long_to_record_is_sampled_and_says_so(litert, workload, monkeypatch):
+    monkeypatch.setattr(native.plan, "MAX_RECORDED", 1000)
+    measurement = launch(workload, litert, kind="timed", sizing=replace(QUICK, iterations=30_000))
+    assert len(measurement.samples_ns) == pytest.approx(2048 + 1000, abs=2)
+    assert "even sample" in measurement.notes[0]
 
 
 def test_a_launch_ends_when_its_time_is_used(litert, workload):

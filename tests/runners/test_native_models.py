@@ -42,6 +42,19 @@ def fixed_and_growing():
     return builders.build(graph)
 
 
+def computed_reshape():
+    """It ends as Keras exports an open batch, and its output is larger than declared."""
+    graph = builders.Graph()
+    x = graph.input("x", (1, 64, 32))
+    shape = graph.op("SHAPE", [x], (3,), "int32", "Shape", outType=2)
+    operands = [shape, *(graph.constant([bound], "int32") for bound in (0, 1, 1))]
+    batch = graph.op("STRIDED_SLICE", operands, (), "int32", "StridedSlice", shrinkAxisMask=1)
+    sizes = [batch, graph.constant(2048, "int32")]
+    packed = graph.op("PACK", sizes, (2,), "int32", "Pack", valuesCount=2)
+    graph.output("y", graph.op("TANH", [graph.op("RESHAPE", [x, packed], (1, 1))], (1, 1)))
+    return builders.build(graph)
+
+
 def casts():
     graph = builders.Graph()
     x = graph.op("MUL", [graph.input("x", (2, 3)), graph.constant([9])], (2, 3), options="Mul")
@@ -62,6 +75,7 @@ def casts():
         builders.recurrent,
         builders.data_dependent,
         fixed_and_growing,
+        computed_reshape,
         repeated_outputs,
         casts,
     ],
@@ -158,11 +172,33 @@ def test_a_refusal_while_invoking_is_unsupported(runtime):
     assert "bounds" in measurement.message
 
 
-@pytest.mark.parametrize("build", [builders.recurrent, builders.data_dependent])
+@pytest.mark.parametrize("build", [builders.recurrent, builders.data_dependent, computed_reshape])
 def test_the_litert_api_keeps_its_limits_when_asked_for_by_name(build):
     workload, library = workload_of(build()), libraries.litert_host()
     assert "Interpreter API" in launch(workload, libraries.runtime(library)).notes[0]
-    assert launch(workload, libraries.runtime(library, "litert")).status == "unsupported"
+    refused = launch(workload, libraries.runtime(library, "litert"))
+    assert refused.status == "unsupported"
+    assert refused.message.startswith("LiteRT's CompiledModel API does not support")
+    assert "litert:1.4.1" in refused.message
+
+
+@pytest.mark.parametrize("name", ["basic_pitch", "ocr_dr", "micro_speech_lstm"])
+def test_models_of_real_apps_run_beyond_the_litert_api(test_data, name):
+    model = Model(name, File.at(test_data / "field" / "models" / f"{name}.tflite"))
+    workload = workloads.workload(model, workloads.calls(model)[0], InputSet(samples=2))
+    library = libraries.litert_host()
+    assert_same_outputs(launch(workload, libraries.runtime(library)), workload, 1e-3)
+    assert launch(workload, libraries.runtime(library), "xnnpack", "timed").status == "ok"
+    refused = launch(workload, libraries.runtime(library, "litert"), "xnnpack")
+    assert (refused.status, "litert:1.4.1" in refused.message) == ("unsupported", True)
+
+
+def test_a_fallback_is_not_put_down_to_an_unrelated_warning(test_data):
+    model = Model("seanet", File.at(test_data / "field" / "models" / "seanet_tconv_int16.tflite"))
+    workload = workloads.workload(model, "", InputSet())
+    measurement = launch(workload, libraries.runtime(libraries.litert_host()), "xnnpack")
+    assert "unaligned" in measurement.log
+    assert "none of the model's operators (TRANSPOSE_CONV)" in measurement.delegation.reason
 
 
 def test_the_old_runtime_runs_only_the_main_signature():

@@ -50,9 +50,9 @@ def aar(members, abi="arm64-v8a"):
     return stream.getvalue()
 
 
-def resolved(source, *delegates, flex=False, platform=PHONE, **settings):
+def resolved(source, *delegates, flex=False, platform=PHONE, chip="", **settings):
     choice = RuntimeChoice(source=source and str(source), **settings)
-    return resolve(choice, platform, [BUILT_IN[name] for name in delegates], flex)
+    return resolve(choice, platform, [BUILT_IN[name] for name in delegates], flex, chip)
 
 
 def fill(folder, files):
@@ -131,6 +131,53 @@ def test_litert_2_brings_its_own_accelerator(repository, real, companion):
     repository.publish(LITERT.replace("1.4.1", "2.2.0"), aar(members))
     assert [file.name for file in resolved("litert:2.2.0", "gpu").extras] == [*members][1:]
     assert resolved("litert:2.2.0", "cpu").extras == ()
+
+
+def test_litert_2_3_has_its_accelerator_and_each_npu_in_an_archive(repository, real, companion):
+    members = {
+        "litert": "libLiteRt.so",
+        "litert-gpu": "libLiteRtClGlAccelerator.so",
+        "litert-npu-runtime-qualcomm": "libLiteRtDispatch_Qualcomm.so",
+        "litert-npu-runtime-google-tensor": "libLiteRtDispatch_GoogleTensor.so",
+    }
+    for name, library in members.items():
+        content = aar({library: real if name == "litert" else companion})
+        repository.publish(f"/com/google/ai/edge/litert/{name}/2.3.0/{name}-2.3.0.aar", content)
+
+    def extras(delegate, chip):
+        return [file.name for file in resolved("litert:2.3.0", delegate, chip=chip).extras]
+
+    assert extras("gpu", "SM8650") == ["libLiteRtClGlAccelerator.so"]
+    assert extras("npu", "SM8650") == ["libLiteRtDispatch_Qualcomm.so"]
+    assert extras("npu", "Tensor G5") == ["libLiteRtDispatch_GoogleTensor.so"]
+    assert extras("npu", "s5e9945") == []
+
+
+def test_tflite_2_17_is_the_release_that_it_points_to(repository, real, companion):
+    repository.publish(LITERT.replace("1.4.1", "1.0.1"), aar({JNI: real}))
+    repository.publish(LITERT_GPU.replace("1.4.1", "1.0.1"), aar({GPU_JNI: companion}))
+    runtime = resolved("tflite:2.17.0", "gpu", flex=True)
+    assert (runtime.library.name, runtime.gpu.name, runtime.flex.name) == (JNI, GPU_JNI, FLEX_JNI)
+
+
+def test_nobody_is_told_to_fetch_a_file_that_does_not_exist(repository):
+    with pytest.raises(UsageError, match="no such version") as caught:
+        resolved("tflite:2.18.0")
+    assert "Fetch" not in str(caught.value)
+
+
+def test_an_apps_libs_folder_gives_each_chip_its_own_npu(tmp_path, real, companion):
+    archives = {
+        "litert-2.3.0.aar": aar({"libLiteRt.so": real}),
+        "litert-api-2.3.0.aar": aar({}),
+        "litert-npu-runtime-mediatek-2.3.0.aar": aar({"libLiteRtDispatch_MediaTek.so": companion}),
+        "litert-npu-runtime-qualcomm-2.3.0.aar": aar({"libLiteRtDispatch_Qualcomm.so": companion}),
+        "qnn-runtime-2.50.0.aar": aar({"libQnnHtp.so": companion}),
+        "scanner.aar": aar({"libscanner.so": companion}, "armeabi-v7a"),
+    }
+    for source in (fill(tmp_path, archives), tmp_path / "litert-2.3.0.aar"):
+        extras = resolved(source, "npu", chip="SM8750").extras
+        assert [file.name for file in extras] == ["libLiteRtDispatch_Qualcomm.so", "libQnnHtp.so"]
 
 
 def test_a_suites_mirror_wins_over_the_environments(repository, offline, real):

@@ -50,11 +50,13 @@ def command(
             for number, (fed, _) in enumerate(feeds)
         ]
         collect = (_OUTPUT.format("*"), *workload.collect)
-        made = programs.command(case, device, sizing, common, files, processes, collect)
+        made = programs.command(
+            case, device, sizing.time_limit_s(kind), common, files, processes, collect
+        )
     else:
         common |= feeds[0][0] | flags.of_sizing(sizing)
         common |= flags.PROFILING if kind == "profiled" else {}
-        made = programs.command(case, device, sizing, common, files)
+        made = programs.command(case, device, sizing.time_limit_s(kind), common, files)
     return replace(made, copies={file.name: file for file in workload.checkpoints})
 
 
@@ -69,6 +71,10 @@ def read(case: Case, workload: Workload, kind: LaunchKind, completed: Completed)
         if kind == "accuracy":
             measurement = _with_outputs(measurement, case, workload, run, completed)
     return replace(measurement, log=endings.trimmed_log(completed), notes=notes, api=run.program)
+
+
+def heeded(case: Case, measurement: Measurement) -> set[str]:
+    return flags.heeded(case.delegate, measurement.api)
 
 
 def _signature(workload: Workload) -> Signature:

@@ -23,6 +23,13 @@ _NNAPI_PREFERENCES = {
     "sustained": "sustained_speed",
     "low-power": "low_power",
 }
+_KEYS = {
+    "xnnpack": ("fp16",),
+    "gpu": ("fp16", "backend", "preference", "kernel_cache"),
+    "nnapi": ("fp16", "accelerator", "preference", "kernel_cache"),
+    "npu": ("kernel_cache",),
+    "external": ("plugin", "options"),
+}
 # Those of ours that each program may ignore, since another flag does the job there or it has no
 # such job. The flag for precision was renamed within LiteRT 2.
 _NOT_MEANT_FOR = {
@@ -38,12 +45,16 @@ _NOT_MEANT_FOR = {
 
 def of_sizing(sizing: Sizing) -> Flags:
     """Counts are minimums, so an exact one needs its time budget zeroed."""
+    # The program cannot end its warm-up early, so the default of a second would cost every launch.
+    by_default = sizing.warmup_s == Sizing().warmup_s
     return {
         "num_runs": sizing.iterations or _LEAST_RUNS,
-        "min_secs": 0 if sizing.iterations else sizing.launch_s,
-        "max_secs": sizing.timeout_s,
+        "min_secs": 0 if sizing.iterations else sizing.duration_s,
+        "max_secs": sizing.time_limit_s("timed"),
         "warmup_runs": 1,
-        "warmup_min_secs": min(sizing.warmup_s, sizing.launch_s / 2),
+        "warmup_min_secs": min(sizing.warmup_s, sizing.duration_s / 2)
+        if by_default
+        else sizing.warmup_s,
     }
 
 
@@ -53,24 +64,41 @@ def of_fresh_call(repeat: int) -> Flags:
 
 
 def of_delegate(delegate: Delegate, model_sha256: str) -> Flags:
-    # Left out, use_xnnpack would be on.
-    flags: Flags = {"num_threads": delegate.threads, "use_xnnpack": delegate.kind == "xnnpack"}
+    flags: Flags = {"num_threads": delegate.threads}
+    # Without this flag XNNPACK takes what other delegates leave. If true, it competes with them.
+    if not delegate.leaves_to_xnnpack:
+        flags["use_xnnpack"] = delegate.kind == "xnnpack"
     match delegate.kind:
         case "xnnpack" if delegate.fp16:
             flags["xnnpack_force_fp16"] = True
         case "gpu":
             flags |= _gpu(delegate, model_sha256)
         case "nnapi":
-            flags |= _nnapi(delegate)
+            flags |= _nnapi(delegate, model_sha256)
         case "npu":
             flags |= {"use_npu": True, "dispatch_library_path": "."}
             flags["compiler_plugin_library_path"] = "."
+            if delegate.kernel_cache:
+                flags["compiler_cache_path"] = "kept"
         case "external" if delegate.plugin:
             flags["external_delegate_path"] = f"./{delegate.plugin.name}"
             if delegate.options:
                 pairs = (f"{key}:{value}" for key, value in delegate.options.items())
                 flags["external_delegate_options"] = ";".join(pairs)
     return flags
+
+
+def heeded(delegate: Delegate, program: str) -> set[str]:
+    """The keys that became flags. The log tells of any flag that the program did not know."""
+    keys = {"threads", "flags", "launch_s", "warmup_s", *_KEYS.get(delegate.kind, ())}
+    if delegate.kind not in ("cpu", "xnnpack") and (delegate.use_xnnpack or program == "classic"):
+        keys.add("use_xnnpack")
+    # A GPU has no mode for low power, and LiteRT 2's program always asks an NPU for its fastest.
+    if (delegate.kind, delegate.preference) == ("gpu", "low-power"):
+        keys.remove("preference")
+    if (delegate.kind, delegate.preference) == ("npu", "fast"):
+        keys.add("preference")
+    return keys
 
 
 def ignored(log: Log, users_flags: Collection[str]) -> list[str]:
@@ -104,10 +132,13 @@ def _gpu(delegate: Delegate, model_sha256: str) -> Flags:
     return flags
 
 
-def _nnapi(delegate: Delegate) -> Flags:
+def _nnapi(delegate: Delegate, model_sha256: str) -> Flags:
     flags: Flags = {"use_nnapi": True, "disable_nnapi_cpu": True, "nnapi_allow_fp16": delegate.fp16}
     if delegate.accelerator:
         flags["nnapi_accelerator_name"] = delegate.accelerator
     if delegate.preference:
         flags["nnapi_execution_preference"] = _NNAPI_PREFERENCES[delegate.preference]
+    if delegate.kernel_cache:
+        token = f"{model_sha256[:32]}-{'fp16' if delegate.fp16 else 'fp32'}"
+        flags |= {"delegate_serialize_dir": "kept", "delegate_serialize_token": token}
     return flags

@@ -8,9 +8,8 @@ from farm.records.errors import UsageError
 from farm.records.files import File
 from farm.records.launches import LaunchKind, Measurement, Sizing
 from farm.records.models import Workload
-from farm.runners import Abilities, endings, runtimes
-from farm.runners.native import delegation, plan
-from farm.runners.native.masks import masks
+from farm.runners import Abilities, endings, npu, runtimes
+from farm.runners.native import api_limits, delegation, plan
 from farm.runners.native.result import Result
 
 ABILITIES = Abilities(
@@ -24,6 +23,14 @@ ABILITIES = Abilities(
 _PROGRAM, _PLAN, _RESULT, _OUTPUTS = "farm-runner", "farm-plan", "farm-result", "farm-outputs"
 _EXIT_CANNOT_WRITE = 3
 _BEFORE_THE_MODEL = ("", "plan", "runtime")
+# The keys of a variant that each kind of delegate takes, through either API.
+_KEYS = {
+    "xnnpack": ("fp16",),
+    "gpu": ("fp16", "backend", "kernel_cache", "use_xnnpack"),
+    "nnapi": ("fp16", "accelerator", "preference", "kernel_cache", "use_xnnpack"),
+    "npu": ("preference", "kernel_cache", "use_xnnpack"),
+    "external": ("plugin", "options"),
+}
 
 
 def binary(case: Case, device: DeviceInfo) -> File:
@@ -45,19 +52,20 @@ def command(
     return Command(
         argv=(f"./{_PROGRAM}", _PLAN, _RESULT, _OUTPUTS),
         files={**files, _PROGRAM: binary(case, device), _PLAN: File.of(_PLAN, text.encode())},
-        timeout_s=sizing.timeout_s,
+        timeout_s=sizing.time_limit_s(kind),
         collect=(_RESULT, _OUTPUTS, *workload.collect) if kind == "accuracy" else (_RESULT,),
         copies={checkpoint.name: checkpoint for checkpoint in workload.checkpoints},
-        env=case.delegate.env,
+        env=npu.environment(case.delegate),
     )
 
 
 def read(case: Case, workload: Workload, kind: LaunchKind, completed: Completed) -> Measurement:
     result = Result.parse(completed.files.get(_RESULT, b""))
     try:
-        measurement = _failure(case, workload, result, completed) or _success(
-            case, workload, kind, result, completed
-        )
+        if failure := _failure(case, workload, result, completed):
+            measurement = api_limits.explained(failure, case, workload, result)
+        else:
+            measurement = _success(case, workload, kind, result, completed)
     except (ValueError, LookupError, ArithmeticError) as error:
         measurement = Measurement("not-run", f"The runner's result cannot be read: {error}.")
     return replace(
@@ -67,6 +75,18 @@ def read(case: Case, workload: Workload, kind: LaunchKind, completed: Completed)
         runtime_version=result.text("version"),
         api=result.text("api"),
     )
+
+
+def heeded(case: Case, measurement: Measurement) -> set[str]:
+    delegate, classic = case.delegate, measurement.api == "classic"
+    keys = {"threads", "launch_s", "warmup_s", *_KEYS.get(delegate.kind, ())}
+    if delegate.kind == "gpu" and classic and delegate.preference != "low-power":
+        keys.add("preference")
+    if delegate.kind == "external" and (classic or not delegate.use_xnnpack):
+        keys.add("use_xnnpack")
+    if delegate.kind == "npu" and all("." in key for key in delegate.options):
+        keys.add("options")
+    return keys
 
 
 def _failure(
@@ -119,15 +139,19 @@ def _success(
         peak_memory_bytes=next(iter(result.numbers("peak-memory")), None),
         cpus=result.cpus(),
     )
-    ran = delegation.read(case.delegate, result, completed.log)
+    ran = delegation.read(case.delegate, workload, result, completed.log)
     if kind == "timed":
         if not (samples := result.numbers("samples")):
             raise ValueError("it has no times")
         # The accuracy launch has the details. Here it matters only if a driver gave up since.
         fallback = None if ran.took_any else ran
         warmup = result.numbers("warmup")
+        measured = replace(measured, notes=_thinned(result, len(samples)))
         return replace(measured, warmup_ns=warmup, samples_ns=samples, delegation=fallback)
-    notes = (*_workarounds(case, workload, result), *delegation.surprises(case.delegate, ran))
+    notes = (
+        *api_limits.notes(case, workload, result),
+        *delegation.surprises(case.delegate, ran, result),
+    )
     measured = replace(measured, delegation=ran, notes=notes)
     if kind == "profiled":
         return replace(measured, profile=delegation.profile(case.delegate, result))
@@ -142,14 +166,10 @@ def _success(
     return replace(measured, outputs=outputs, collected=collected)
 
 
-def _workarounds(case: Case, workload: Workload, result: Result) -> tuple[str, ...]:
-    if case.runtime is None or result.text("api") != "litert":
+def _thinned(result: Result, recorded: int) -> tuple[str, ...]:
+    if recorded >= max(result.numbers("inferences"), default=0):
         return ()
-    limits = dict.fromkeys(mask.hides for mask in masks(case.runtime, workload))
-    if result.all("beyond-api"):
-        limits["shapes that depend on the data"] = None
-    return tuple(
-        f"LiteRT's CompiledModel API does not support {limit}, so the runner worked around it. "
-        "An app may need the Interpreter API for this model."
-        for limit in limits
+    return (
+        f"A launch records about {plan.MAX_RECORDED:,} inferences at most. This one ran its full "
+        "length, and its times are an even sample of all its inferences.",
     )

@@ -9,6 +9,7 @@ from itertools import zip_longest
 
 from farm.records.delegates import Delegate, Delegation
 from farm.records.launches import OperatorTime
+from farm.records.models import Workload
 from farm.runners import endings
 from farm.runners.native.result import Result
 
@@ -19,13 +20,14 @@ _UNASKED = {
     "YNNPackDelegate": "xnnpack",
     "TfLiteFlexDelegate": "cpu",
 }
-_NO_OPERATOR = "It supports none of the model's operators with these types."
 _USUAL_CAUSES = {
     "nnapi": "The phone has no NNAPI driver, or none that supports the model's operators.",
     "gpu": "The runtime has no GPU accelerator, or it supports none of the model's operators.",
     "npu": "The model is not compiled for this NPU, and no compiler plug-in took it.",
 }
-_BACKEND = re.compile(r"Initialized (OpenCL|OpenGL)-based API")
+_BACKEND = re.compile(r"Initializ(?:ed|ing) (\w+)-based API")
+_PARTITION_BACKENDS = {"LITERT_CL": "OpenCL", "LITERT_OPENGL": "OpenGL"}
+_NPU_PARTITION = "DISPATCH_OP"
 _WEBGPU_ADAPTER = re.compile(r"Selected adapter: (.*)")
 
 
@@ -38,33 +40,36 @@ class _Operator:
     kind: str
 
 
-def read(delegate: Delegate, result: Result, log: str) -> Delegation:
+def read(delegate: Delegate, workload: Workload, result: Result, log: str) -> Delegation:
     operators = _operators(delegate, result)
-    counts = Counter(operator.kind for operator in operators)
+    compiled = _compiled_away(workload, operators, result)
+    counts = Counter(operator.kind for operator in operators) + Counter(npu=compiled)
     busiest = max(counts, key=lambda kind: (counts[kind], kind == delegate.kind), default="cpu")
     if delegate.kind == "cpu":
         return Delegation(busiest, True, total=len(operators))
     taken = [operator for operator in operators if operator.kind == delegate.kind]
-    backend, driver = _gpu(result, log) if taken and delegate.kind == "gpu" else ("", "")
+    backend, driver = _gpu(taken[0], result, log) if taken and delegate.kind == "gpu" else ("", "")
     return Delegation(
         delegate=busiest,
         took_any=bool(taken),
-        delegated=len(taken),
-        total=len(operators),
+        delegated=counts[delegate.kind],
+        total=counts.total(),
         partitions=len({(operator.subgraph, operator.node) for operator in taken}),
         cpu_operators=tuple(op.type for op in operators if op.kind != delegate.kind),
         backend=backend,
         driver=driver,
-        reason="" if taken else _why_nothing(delegate, log),
+        reason="" if taken else _why_nothing(delegate, operators, log),
     )
 
 
-def surprises(delegate: Delegate, delegation: Delegation) -> Iterator[str]:
+def surprises(delegate: Delegate, delegation: Delegation, result: Result) -> Iterator[str]:
     """Where what ran is not quite what was asked for, though it is no fallback."""
     if delegate.kind == "cpu" and delegation.delegate != "cpu":
         yield f"This runtime applies {delegation.delegate} by itself: `cpu` is not plain kernels."
     if delegation.backend and delegate.backend not in ("auto", delegation.backend.lower()):
         yield f"The runtime ignored the back end {delegate.backend} and used {delegation.backend}."
+    if result.all("not-applied") and delegation.cpu_operators:
+        yield "XNNPACK is missing or refused the model, so plain kernels ran the rest."
 
 
 def profile(delegate: Delegate, result: Result) -> tuple[OperatorTime, ...]:
@@ -95,6 +100,14 @@ def _operators(delegate: Delegate, result: Result) -> list[_Operator]:
     ]
 
 
+def _compiled_away(workload: Workload, operators: list[_Operator], result: Result) -> int:
+    """How many more of the model's operators an NPU runs than its compiler left partitions."""
+    own = [operator for operator in operators if (operator.subgraph,) == result.numbers("graph")]
+    if not any(operator.type == _NPU_PARTITION and operator.kind == "npu" for operator in own):
+        return 0
+    return max(0, len(workload.operators) - len(own))
+
+
 def _kind(delegate: Delegate, owner: str, partition: str) -> str:
     if owner == "cpu" or delegate.accelerator == "nnapi-reference":
         return "cpu"
@@ -109,16 +122,21 @@ def _builtin_names() -> dict[int, str]:
     return {code: name for name, code in vars(BuiltinOperator).items() if name.isupper()}
 
 
-def _gpu(result: Result, log: str) -> tuple[str, str]:
-    """The back end and the driver."""
+def _gpu(operator: _Operator, result: Result, log: str) -> tuple[str, str]:
+    """The back end and its driver. A loaded driver proves nothing: OpenCL is loaded for both."""
     if adapter := _WEBGPU_ADAPTER.search(log):
         return "WebGPU", adapter[1].strip()
     drivers = {backend: f"{gpu}, {version}" for backend, gpu, version in result.all("driver")}
-    backend = next(iter(_BACKEND.findall(log) or drivers), "")
+    # When one back end fails, the runtime goes on to the next, so the last in the log ran.
+    logged = _BACKEND.findall(log)
+    backend = logged[-1] if logged else _PARTITION_BACKENDS.get(operator.partition, "")
     return backend, drivers.get(backend, "")
 
 
-def _why_nothing(delegate: Delegate, log: str) -> str:
+def _why_nothing(delegate: Delegate, operators: list[_Operator], log: str) -> str:
     if delegate.accelerator == "nnapi-reference":
         return "nnapi-reference is NNAPI's own CPU code, not an accelerator."
-    return endings.logged_reason(log) or _USUAL_CAUSES.get(delegate.kind, _NO_OPERATOR)
+    types = list(dict.fromkeys(operator.type for operator in operators))
+    listed = ", ".join(types[:5]) + (", …" if types[5:] else "")
+    none = f"It supports none of the model's operators ({listed}) with their types and shapes."
+    return endings.logged_reason(log) or _USUAL_CAUSES.get(delegate.kind, none)

@@ -7,17 +7,18 @@ from farm.models.description import describe
 from farm.records.delegates import Delegate
 from farm.records.descriptions import Port
 from farm.records.files import File
-from farm.records.launches import LaunchKind, Sizing
+from farm.records.launches import DEFAULT_LAUNCH_S, DEFAULT_MAX_ITERATIONS, LaunchKind, Sizing
 from farm.records.models import Call, Workload
 from farm.records.runtimes import Runtime
 from farm.records.tensors import Sample
-from farm.runners.native import streams
-from farm.runners.native.masks import masks
+from farm.runners import npu
+from farm.runners.native import masks, streams
 
 VERSION = 1
 _MODEL = "farm-model.tflite"
 _KEPT_FOLDER = "kept"  # the device's, which outlives a command
 _PROFILED_ITERATIONS = 50  # at most, when the suite gives a number
+MAX_RECORDED = 5_000_000  # times of one launch; a longer one is sampled evenly, and says so
 
 Line = tuple[str | int, ...]
 
@@ -56,6 +57,7 @@ def _settings(delegate: Delegate, runtime: Runtime, workload: Workload) -> Itera
         "delegate": delegate.kind,
         "threads": delegate.threads,
         "fp16": int(delegate.fp16),
+        "use-xnnpack": int(delegate.leaves_to_xnnpack),
         "backend": delegate.backend != "auto" and delegate.backend,
         "preference": delegate.preference,
         "accelerator": delegate.accelerator,
@@ -66,8 +68,24 @@ def _settings(delegate: Delegate, runtime: Runtime, workload: Workload) -> Itera
         "flex-library": workload.needs_flex and runtime.flex and runtime.flex.name,
     }
     yield from ((key, str(value)) for key, value in settings.items() if value)
-    yield from (("option", key, value) for key, value in delegate.options.items())
-    yield from (("mask", mask.offset, int(mask.restore)) for mask in masks(runtime, workload))
+    options = npu.options(delegate) if delegate.kind == "npu" else delegate.options
+    yield from (("option", key, value) for key, value in options.items())
+    for mask in masks.applied(delegate, runtime, workload):
+        yield "mask", mask.offset, int(mask.restore)
+
+
+def _timed(sizing: Sizing) -> Line:
+    times_ns = (round(sizing.warmup_s * 1e9), round(sizing.duration_s * 1e9))
+    counts = (sizing.iterations or 0, 0 if sizing.launch_s else DEFAULT_MAX_ITERATIONS)
+    return ("time", *times_ns, *counts, MAX_RECORDED, 0)
+
+
+def _profiled(sizing: Sizing) -> Line:
+    """A profile needs only the operators' means, so it stays short however long timing is."""
+    duration_s = min(sizing.duration_s, DEFAULT_LAUNCH_S)
+    times_ns = (round(sizing.warmup_s * 1e9), round(duration_s * 1e9))
+    counts = (min(sizing.iterations or 0, _PROFILED_ITERATIONS), DEFAULT_MAX_ITERATIONS)
+    return ("profile", *times_ns, *counts, MAX_RECORDED, 0)
 
 
 class _Steps:
@@ -92,13 +110,7 @@ class _Steps:
         self._load()
         self._call(self.workload.call.first_frames(), 0)
         self.lines.append(("first",))
-        warmup_ns, duration_ns = round(sizing.warmup_s * 1e9), round(sizing.launch_s * 1e9)
-        iterations = sizing.iterations or 0
-        if kind == "timed":
-            self.lines.append(("time", warmup_ns, duration_ns, iterations))
-        else:
-            iterations = min(iterations, _PROFILED_ITERATIONS)
-            self.lines.append(("profile", warmup_ns, duration_ns, iterations))
+        self.lines.append(_timed(sizing) if kind == "timed" else _profiled(sizing))
 
     def _load(self) -> None:
         self.lines.append(("load",))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from farm.records.delegates import Delegate
 from farm.records.descriptions import Description
-from farm.records.devices import Platform
+from farm.records.devices import DeviceInfo, Platform
 from farm.records.errors import UsageError
 from farm.records.runtimes import Runtime, RuntimeChoice
 from farm.runners.runtimes import archives, binaries, folders, maven, releases
@@ -20,20 +20,25 @@ def serves(choice: RuntimeChoice, model_format: str, platform: Platform) -> bool
 
 
 def find(
-    choice: RuntimeChoice, platform: Platform, delegate: Delegate, model: Description
+    choice: RuntimeChoice, device: DeviceInfo, delegate: Delegate, model: Description
 ) -> Runtime:
-    return resolve(choice, platform, [delegate], any(one.flex for one in model.signatures))
+    assert device.platform
+    flex = any(one.flex for one in model.signatures)
+    return resolve(choice, device.platform, [delegate], flex, device.chip)
 
 
 def resolve(
-    choice: RuntimeChoice, platform: Platform, delegates: Sequence[Delegate], flex: bool
+    choice: RuntimeChoice,
+    platform: Platform,
+    delegates: Sequence[Delegate],
+    flex: bool,
+    chip: str = "",
 ) -> Runtime:
     """The runtime, with only those companions that `delegates` and `flex` call for.
 
     Raises UsageError if it cannot be had, is no runtime, or cannot run on `platform`.
     """
-    kinds = {delegate.kind for delegate in delegates}
-    needs = Needs(gpu="gpu" in kinds, npu="npu" in kinds, flex=flex)
+    needs = Needs.of(delegates, flex, chip)
     source = choice.source or (DEFAULT_ON_PHONES if platform.startswith("android") else None)
     if source is None:
         name = f"ai-edge-litert {metadata.version('ai-edge-litert')}"
@@ -55,7 +60,7 @@ def resolve(
 
 
 def _released(name: str, choice: RuntimeChoice, platform: Platform, needs: Needs) -> list[Path]:
-    artifacts = releases.artifacts(name, choice.api, gpu=needs.gpu, flex=needs.flex)
+    artifacts = releases.artifacts(name, choice.api, needs)
     try:
         aars = [maven.fetch(artifact, choice.mirror) for artifact in artifacts]
     except UsageError as error:
@@ -72,12 +77,11 @@ def _unpacked(path: Path, platform: Platform, needs: Needs) -> list[Path]:
     if path.is_dir():
         if libraries := folders.libraries_in(path, platform):
             return libraries
-        aars = sorted(path.glob("*.aar"))
-    elif path.is_file():
-        aars = [path, *archives.companions(path, gpu=needs.gpu, flex=needs.flex)]
-    else:
+        return archives.unpack_any(sorted(path.glob("*.aar")), platform)
+    if not path.is_file():
         raise UsageError(
             f"{path}: no such file or folder. A runtime is a library, a folder, an .aar, or a "
             f"name such as {DEFAULT_ON_PHONES}."
         )
-    return [library for aar in aars for library in archives.unpack(aar, platform)]
+    companions = archives.companions(path, gpu=needs.gpu, npu=needs.npu, flex=needs.flex)
+    return archives.unpack_any([path, *companions], platform)

@@ -1,7 +1,9 @@
 """The libraries inside an .aar, or inside an .apk, which has the same layout."""
 
+import re
 import zipfile
 import zlib
+from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 from farm.records.devices import Platform
@@ -19,21 +21,44 @@ MAX_UNPACKED_BYTES = 2 << 30
 _CHUNK_BYTES = 1 << 20
 
 
+class NoLibraries(UsageError):
+    """The archive is whole, but has no native library for the platform."""
+
+
 def is_archive(path: Path) -> bool:
     return path.suffix.lower() in (".aar", ".apk", ".zip")
 
 
-def companions(aar: Path, *, gpu: bool, flex: bool) -> list[Path]:
-    """The GPU and Flex archives that lie beside `aar` under the names that Google gives them."""
+def companions(aar: Path, *, gpu: bool, npu: bool, flex: bool) -> list[Path]:
+    """The GPU, NPU and Flex archives that lie beside `aar` under their published names."""
     others = [path for path in sorted(aar.parent.glob("*.aar")) if path != aar]
 
     def named_after(infix: str) -> list[Path]:
-        return [path for path in others if path.name.replace(infix, "") == aar.name]
+        return [path for path in others if re.sub(infix, "", path.name) == aar.name]
 
     # LiteRT has no Flex archive of its own, and borrows TensorFlow Lite's.
     any_flex = [path for path in others if "-select-tf-ops" in path.name]
-    gpus = named_after("-gpu") if gpu else []
-    return gpus + ((named_after("-select-tf-ops") or any_flex[-1:]) if flex else [])
+    found = named_after("-gpu") if gpu else []
+    if npu:
+        found += named_after(r"-npu-runtime(-[a-z]+)+")
+        found += [path for path in others if path.name.startswith("qnn-runtime")][-1:]
+    if flex:
+        found += named_after("-select-tf-ops") or any_flex[-1:]
+    return found
+
+
+def unpack_any(aars: Sequence[Path], platform: Platform) -> list[Path]:
+    """The libraries of those that have any. An app also has archives with nothing but Java."""
+    libraries: list[Path] = []
+    reasons = []
+    for aar in aars:
+        try:
+            libraries += unpack(aar, platform)
+        except NoLibraries as reason:
+            reasons.append(reason)
+    if reasons and not libraries:
+        raise UsageError(" ".join(map(str, reasons[:3])))
+    return libraries
 
 
 def unpack(aar: Path, platform: Platform) -> list[Path]:
@@ -59,11 +84,11 @@ def _members(aar: Path, archive: zipfile.ZipFile, platform: Platform) -> dict[st
         if path.suffix == ".so":
             by_abi.setdefault(path.parent.name, {})[path.name] = member
     if not by_abi:
-        raise UsageError(
+        raise NoLibraries(
             f"{aar} holds no native library. Name the runtime's own .aar, not its -api companion."
         )
     if not (members := by_abi.get(ABIS[platform])):
-        raise UsageError(
+        raise NoLibraries(
             f"{aar} is for the wrong architecture: it has libraries for "
             f"{', '.join(sorted(by_abi))}, and the device is {platform}. Name the build for that "
             "platform."

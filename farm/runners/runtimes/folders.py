@@ -4,11 +4,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
+from farm.records.delegates import Delegate
 from farm.records.devices import Platform
 from farm.records.errors import UsageError
 from farm.records.files import File
 from farm.records.runtimes import Api, Runtime
+from farm.runners.npu import NpuVendor, is_for_another, vendor_of
 from farm.runners.runtimes import binaries
 from farm.runners.runtimes.archives import ABIS
 
@@ -30,6 +33,15 @@ class Needs:
     gpu: bool
     npu: bool
     flex: bool
+    npu_vendor: NpuVendor | None = None  # the chip's, if we know it
+    has_dispatch: bool = False  # whether the variant brings the library that drives the NPU
+
+    @classmethod
+    def of(cls, delegates: Sequence[Delegate], flex: bool, chip: str) -> Self:
+        kinds = {delegate.kind for delegate in delegates}
+        brought = (file.name for delegate in delegates for file in delegate.libraries)
+        has_dispatch = any(name.startswith("libLiteRtDispatch") for name in brought)
+        return cls("gpu" in kinds, "npu" in kinds, flex, vendor_of(chip), has_dispatch)
 
 
 def libraries_in(folder: Path, platform: Platform) -> list[Path]:
@@ -74,7 +86,9 @@ def assemble(name: str, library: Path, beside: Sequence[Path], api: Api, needs: 
     gpu = companions(_GPU)[:1] if needs.gpu else []
     flex = companions(_FLEX)[:1] if needs.flex else []
     extras = companions(_ACCELERATOR) if needs.gpu else []
-    extras += _matching(beside, _NPU) if needs.npu else []  # some are for the NPU's own processor
+    if needs.npu:  # Some of these are built for the NPU's own processor.
+        found = _matching(beside, _NPU)
+        extras += [path for path in found if not is_for_another(path.name, needs.npu_vendor)]
     extras += _dependencies([library, *gpu, *flex, *extras], beside)
     return Runtime(
         name,

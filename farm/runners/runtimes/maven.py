@@ -51,6 +51,11 @@ def fetch(artifact: Artifact, mirror: str | None) -> Path:
         try:
             if not path.exists():
                 write_atomically(path, _verified(url))
+        except _Absent as failure:
+            raise UsageError(
+                f"Cannot download {artifact.file_name}: {failure}. Check the version, or set "
+                "FARM_MAVEN_MIRROR to a repository that has it."
+            ) from None
         except _Failed as failure:
             without_password = re.sub(r"(?<=//)[^/]*@", "", url)
             raise UsageError(
@@ -75,15 +80,19 @@ def _verified(url: str) -> Iterator[bytes]:
 
 
 def _checksum(url: str) -> tuple[str, str]:
+    absent = 0
     for algorithm in _ALGORITHMS:
         try:
             text = next(_download(f"{url}.{algorithm}"), b"")
         except _Absent:
+            absent += 1
             continue
         # Some tools write the file's name after the digest.
         if digest := re.match(rb"\s*([0-9a-f]{40,64})\b", text.lower()):
             return algorithm, digest[1].decode()
-    raise _Failed("the repository has no such version, or no checksum for it")
+    if absent == len(_ALGORITHMS):
+        raise _Absent("the repository has no such version, or no checksum for it")
+    raise _Failed("the repository's checksum for it cannot be read")
 
 
 def _download(url: str) -> Iterator[bytes]:

@@ -13,6 +13,7 @@ from farm.records.files import File
 from farm.records.launches import LaunchKind, Measurement, Sizing
 from farm.records.models import Workload
 from farm.runners import Abilities, endings, programs
+from farm.runners.runtimes import binaries
 from farm.runners.speed_benchmark_torch import printed
 
 ABILITIES = Abilities({"ptl": ("cpu",)})
@@ -56,12 +57,12 @@ def command(
             for number in range(len(workload.call.samples))
         ]
         made = programs.command(
-            case, device, sizing, flags, files, processes, [_OUTPUT.format("*")]
+            case, device, sizing.time_limit_s(kind), flags, files, processes, [_OUTPUT.format("*")]
         )
     else:
         flags |= {"use_bundled_input": 0, "report_pep": True, "warmup": programs.WARMUPS}
         flags["iter"] = sizing.iterations or programs.ITERATIONS
-        made = programs.command(case, device, sizing, flags, files)
+        made = programs.command(case, device, sizing.time_limit_s(kind), flags, files)
     # There is no flag for threads. Builds for desktops heed this, and those for phones do not.
     return replace(made, env={"OMP_NUM_THREADS": str(case.delegate.threads)} | made.env)
 
@@ -75,6 +76,13 @@ def read(case: Case, workload: Workload, kind: LaunchKind, completed: Completed)
         )
         measurement = replace(measurement, delegation=_delegation(case, workload))
     return replace(measurement, log=endings.trimmed_log(completed), notes=_notes(case, workload))
+
+
+def heeded(case: Case, measurement: Measurement) -> set[str]:
+    """Only builds for desktops heed OMP_NUM_THREADS, and the program has no flag for threads."""
+    assert case.runner.path
+    for_android = binaries.misfit(case.runner.path.path, "linux-aarch64") == "Android"
+    return {"flags"} if for_android else {"flags", "threads"}
 
 
 def failure(completed: Completed) -> Measurement | None:

@@ -34,7 +34,7 @@ def estimates(
     by_model = defaultdict(list)
     for key, duration_s in known.items():
         by_model[key.model].append(duration_s)
-    nominal_s = sizing.launches * (sizing.launch_s + sizing.warmup_s)
+    nominal_s = sizing.launches * (sizing.duration_s + sizing.warmup_s)
     guesses = {model: median(durations) for model, durations in by_model.items()}
     return [
         Estimate(key, known.get(key) or guesses.get(key.model, nominal_s), key in known)

@@ -108,6 +108,13 @@ def test_delegates_become_flags(delegate, wanted):
     assert set(wanted.split()) <= set(flags_given(delegate=delegate))
 
 
+def test_xnnpack_gets_what_the_gpu_leaves_unless_turned_off():
+    assert not [flag for flag in flags_given(delegate="gpu") if "use_xnnpack" in flag]
+    assert "--use_xnnpack=false" in flags_given(
+        delegate=replace(BUILT_IN["gpu"], use_xnnpack=False)
+    )
+
+
 def test_a_plug_ins_options_stay_text():
     plugin, options = File.of("lib x.so", b""), {"a": "$(exit)", "b": "'2'"}
     delegate = Delegate("mine", "external", plugin=plugin, options=options)

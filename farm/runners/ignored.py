@@ -1,0 +1,50 @@
+"""Notes on the settings that had no effect on a launch, so that none is ignored in silence.
+
+A runner declares the settings that it heeds, and any other that the user gave gets a note. So a new
+key of a variant is reported as ignored until a runner is taught to apply it.
+"""
+
+from collections.abc import Iterator
+from dataclasses import fields
+
+from farm.records.cases import Case
+from farm.records.delegates import Delegate
+from farm.records.launches import Measurement, Sizing
+from farm.records.runtimes import RuntimeChoice
+from farm.records.suites import Suite
+from farm.runners import adapter
+
+# These keys of a variant are applied before any runner is involved.
+_ALWAYS_HEEDED = frozenset({"name", "kind", "models", "libraries", "env"})
+
+
+def notes(case: Case, suite: Suite, measurement: Measurement) -> tuple[str, ...]:
+    if measurement.status != "ok":
+        return ()
+    heeded = _ALWAYS_HEEDED | adapter(case.runner.kind).heeded(case, measurement)
+    ignored = [key for key in dict.fromkeys(_given(case, suite)) if key not in heeded]
+    found = []
+    if ignored:
+        api = f" through the {measurement.api} API" if case.runtime and measurement.api else ""
+        found.append(
+            f"Ignored: {', '.join(f'`{key}`' for key in ignored)}, which the runner "
+            f"{case.runner.kind} does not apply to {case.delegate.kind}{api}."
+        )
+    if suite.measure.iterations and suite.measure.launch_s and "launch_s" in heeded:
+        found.append("Ignored: `launch_s`, since `iterations` gives an exact count.")
+    return tuple(found)
+
+
+def _given(case: Case, suite: Suite) -> Iterator[str]:
+    """The keys whose values are not the defaults."""
+    plain = Delegate(case.delegate.name, case.delegate.kind)
+    for field in fields(Delegate):
+        if getattr(case.delegate, field.name) != getattr(plain, field.name):
+            yield field.name
+    if case.runner.flags:
+        yield "flags"
+    for key in ("launch_s", "warmup_s"):
+        if getattr(suite.measure, key) != getattr(Sizing(), key):
+            yield key
+    if case.runtime is None and suite.runtimes != (RuntimeChoice(),):
+        yield "runtime"
