@@ -123,13 +123,19 @@ static void report_operator(int subgraph, int index, int runs_in) {
   result_end();
 }
 
+static const TfLiteIntArray *replaced_nodes(const TfLiteNode *partition) {
+  if (!partition->delegate->Prepare && partition->delegate->opaque_delegate_builder)
+    return ((const TfLiteOpaqueDelegateParams *)partition->builtin_data)->nodes_to_replace;
+  return ((const TfLiteDelegateParams *)partition->builtin_data)->nodes_to_replace;
+}
+
 static void report_subgraph(int subgraph);
 
 static void report_node(int subgraph, int index) {
   TfLiteRegistration *kernel;
   const TfLiteNode *node = node_at(subgraph, index, &kernel);
   if (node->delegate) {
-    const TfLiteIntArray *taken = ((TfLiteDelegateParams *)node->builtin_data)->nodes_to_replace;
+    const TfLiteIntArray *taken = replaced_nodes(node);
     for (int i = 0; i < taken->size; i++) report_operator(subgraph, taken->data[i], index);
     return;
   }

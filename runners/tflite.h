@@ -63,6 +63,13 @@ typedef struct {
   TfLiteIntArray *nodes_to_replace, *input_tensors, *output_tensors;
 } TfLiteDelegateParams;
 
+// The same, if the delegate was built on the opaque API, as LiteRT's for NPUs is.
+typedef struct {
+  TfLiteDelegate *delegate;
+  void *delegate_data;
+  TfLiteIntArray *nodes_to_replace, *input_tensors, *output_tensors;
+} TfLiteOpaqueDelegateParams;
+
 // A subgraph.
 struct TfLiteContext {
   size_t tensors_size;
