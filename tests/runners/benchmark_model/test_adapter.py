@@ -17,7 +17,7 @@ from farm.records.runtimes import Runner
 from farm.records.tensors import Tensor
 from farm.runners import adapter
 from farm.runners.benchmark_model import tensors
-from tests import builders
+from tests import builders, libraries
 from tests.runners import programs
 from tests.runners.benchmark_model import logs
 from tests.runners.programs import replaying
@@ -190,7 +190,7 @@ def test_a_phone_runs_a_wrapper_script(farm, lab, tmp_path):
 @pytest.mark.parametrize("kind", ["benchmark_model", "executor_runner", "speed_benchmark_torch"])
 def test_a_missing_or_foreign_binary_says_where_one_comes_from(kind):
     model, phone = builders.model(builders.conv_net()), DeviceInfo("id", "P1", "android-arm64")
-    for x86 in (None, File.of("program", b"\x7fELF" + bytes(14) + b"\x3e\0")):
+    for x86 in (None, File.at(libraries.old_host())):
         case = Case(
             CaseKey("m", "id", "cpu"), model, InputSet(), BUILT_IN["cpu"], Runner(kind, x86), None
         )
