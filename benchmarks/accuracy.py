@@ -1,6 +1,6 @@
 """The verdict on real healthy outputs and on planted faults, beside the usual fixed rules.
 
-The first run takes long: it runs every model on emulated arm64 phones and a software GPU.
+The first run takes long: it runs every model on an emulated arm64 phone and a software GPU.
 """
 
 import math
@@ -12,23 +12,33 @@ import click
 import numpy as np
 
 from benchmarks import accuracy_faults, accuracy_outputs
+from benchmarks.accuracy_outputs import SAMPLES
 from farm.accuracy import figures
 from farm.accuracy.values import comparable, is_discrete, real
-from farm.accuracy.verdict import NO_RESPONSE
 from farm.measuring import judging
 from farm.models import calibration, formats, workloads
 from farm.records.delegates import BUILT_IN
 from farm.records.files import cache_dir
 
-# Faults are planted in these sources' outputs, and so judged with their tolerances.
-FAULTY = ("cortex-a76 cpu", "cortex-a76 xnnpack", "cortex-a76 xnnpack-fp16", "vulkan gpu")
+NOISE = "1% of pixels moved"
+# Faults are planted in the outputs of these sources, and so are judged with their tolerances.
+FAULTY = ("tflite-2.9 cpu", "vulkan gpu", "cortex-a76 xnnpack-fp16", NOISE)
 # Real faults that this benchmark found, each confirmed apart from the verdict. They count as such.
 DEFECTS = {
     "resource_vars": ("vulkan gpu", "vulkan gpu-fp16"),  # a FULLY_CONNECTED loses its bias
     "resnet8_int8": ("vulkan gpu", "vulkan gpu-fp16"),  # one CONV_2D alone is 108 steps off
-    "resnet_large_int8": ("vulkan gpu", "vulkan gpu-fp16"),  # the same operator
+    "selfie_segmentation_custom_op": ("cortex-a76 xnnpack-fp16",),  # all NaN
+    "bisenet_int8": ("vulkan gpu-fp16",),  # all zeros
     "conformer": ("vulkan gpu-fp16",),  # all NaN
 }
+# The method was designed with these in view, so they cannot be among the held-out models.
+STUDIED = ("ssd_mobilenet_v1_uint8", "movenet_lightning", "bisenet", "yolo26n", "fsrcnn")
+
+
+def half_of(model):
+    """Limits are chosen on the `tuning` models alone. The content's hash decides which they are."""
+    is_tuning = model.name.startswith(STUDIED) or int(model.path.sha256, 16) % 2
+    return "tuning" if is_tuning else "held-out"
 
 
 def _psnr_db(expected, actual, found):
@@ -62,8 +72,8 @@ class Tally:
     def __init__(self, verbose):
         self.verbose = verbose
         self.counts = defaultdict(Counter)  # by group, row and rule
-        self.unresponsive = Counter()  # by group
-        self.closest = (0.0, "")  # the healthy result with the largest share of its tolerance
+        self.models = set()
+        self.inexact = Counter()  # the verdicts on healthy outputs that are not bit-exact
 
     def judge(self, group, row, label, workload, terms, outputs):
         judgement = judging.judge_outputs(workload, terms, outputs)
@@ -72,16 +82,13 @@ class Tally:
         for rule, verdict in verdicts.items():
             self.counts[group, row, rule][verdict] += 1
             self.counts[group, "all", rule][verdict] += 1
-        self.unresponsive[group] += accuracy.message.startswith(NO_RESPONSE)
-        if group == "healthy" and (accuracy.error_ratio or 0) > self.closest[0]:
-            self.closest = (accuracy.error_ratio, f"{label}, {row}")
-        wanted = "match" if group.startswith("healthy") else "mismatch"
         ratio = accuracy.error_ratio or 0
-        if self.verbose and (accuracy.verdict != wanted or (wanted == "match" and ratio > 0.6)):
-            print(
-                f"{group}: {label}, {row}: {accuracy.verdict} {ratio:.2f} {accuracy.message}"[:330],
-                flush=True,
-            )
+        if group == "healthy" and ratio:
+            self.inexact[accuracy.verdict] += 1
+        wanted = "match" if group == "healthy" else "mismatch"
+        if self.verbose and (accuracy.verdict != wanted or (wanted == "match" and ratio > 0.8)):
+            line = f"{group}: {label}, {row}: {accuracy.verdict} {ratio:.2f} {accuracy.message}"
+            print(line[:300], flush=True)
 
     def show(self):
         for group in sorted({group for group, _, _ in self.counts}):
@@ -96,63 +103,80 @@ class Tally:
                     f"{ours['mismatch']:>6}{''.join(f'{count:>18}' for count in theirs)}"
                 )
 
-    def share(self, group, verdict):
-        ours = self.counts[group, "all", "farm"]
-        return ours[verdict] / max(1, ours.total())
+    def meets_targets(self):
+        """Prints the four figures that have targets."""
+        healthy, faults = (self.counts[group, "all", "farm"] for group in ("healthy", "faults"))
+        matched = healthy["match"] / max(1, healthy.total())
+        caught = faults["mismatch"] / max(1, faults.total())
+        print(f"\nFalse alarms: {healthy['mismatch']} of {healthy.total()} (target 0)")
+        print(f"False passes: {faults['match']} of {faults.total()} (target 0)")
+        print(f"Healthy results that match: {matched:.1%} (target 90%)")
+        print(
+            f"  of those that are not bit-exact: {self.inexact['match']} of {self.inexact.total()}"
+        )
+        print(f"Faults that mismatch: {caught:.1%} (target 97%)")
+        return not (healthy["mismatch"] or faults["match"]) and matched >= 0.9 and caught >= 0.97
 
 
-def judge_source(tally, model, workload, source, measured, more):
-    terms = judging.terms_of(BUILT_IN[source.delegate], workload, measured.delegation)
-    outputs, label = measured.outputs, f"{model.name} on {source.name}"
-    if source.name in DEFECTS.get(model.name, ()):
-        tally.judge("real defects", model.name, label, workload, terms, outputs)
-        return
-    lone = workloads.with_samples(workload, workload.call.samples[-1:])
-    tally.judge("healthy", source.name, model.name, workload, terms, outputs)
-    if more:
-        tally.judge("healthy, one sample", source.name, model.name, lone, terms, outputs[-1:])
-    if source.name not in FAULTY:
-        return
-    kernels = "xnnpack-fp16" if terms.fp16 else formats.named("tflite").kernels_like(terms.kind)[0]
-    groups = {
-        "faults": accuracy_faults.standard,
-        **({"subtle faults": accuracy_faults.subtle} if more else {}),
+def healthy_outputs(keep, model, workload):
+    """For each source that ran the model: its name, how it computes, and its outputs."""
+    for source in accuracy_outputs.SOURCES:
+        measured = accuracy_outputs.measurement(keep, model, source)
+        if measured and measured.outputs and measured.delegation.took_any:
+            terms = judging.terms_of(BUILT_IN[source.delegate], workload, measured.delegation)
+            yield source.name, terms, measured.outputs
+    if outputs := accuracy_outputs.with_noise(workload):
+        yield NOISE, judging.Terms("nnapi"), outputs
+
+
+def judge_model(tally, keep, model, whole, lone):
+    """Its generated samples and its photos are judged apart, as two cases."""
+    count = len(whole.call.samples)
+    parts = {
+        "generated": slice(SAMPLES),
+        **({"photos": slice(SAMPLES, count)} if count > SAMPLES else {}),
     }
-    for group, plant in groups.items():
-        for fault, broken in plant(workload, outputs, kernels):
-            if accuracy_faults.differ(broken, outputs):
-                tally.judge(group, fault, label, workload, terms, broken)
-            if more and group == "faults" and accuracy_faults.differ(broken[-1:], outputs[-1:]):
-                tally.judge("faults, one sample", fault, label, lone, terms, broken[-1:])
+    for source, terms, outputs in healthy_outputs(keep, model, whole):
+        for inputs, part in ({"last sample": slice(-1, None)} if lone else parts).items():
+            workload = workloads.with_samples(whole, whole.call.samples[part])
+            if isinstance(calibration.calibrate(workload, terms.fp16), str):
+                return  # no rule can judge without a reference
+            tally.models.add(model.name)
+            label = f"{model.name} ({inputs})"
+            if source in DEFECTS.get(model.name, ()):
+                tally.judge("real defects", model.name, label, workload, terms, outputs[part])
+                continue
+            tally.judge("healthy", source, label, workload, terms, outputs[part])
+            if source in FAULTY:
+                model_format = formats.of(model.path)
+                kernels = model_format.kernels_like(terms.kind)[0]
+                for fault, broken in accuracy_faults.planted(workload, outputs[part], kernels):
+                    tally.judge("faults", fault, f"{label} on {source}", workload, terms, broken)
+
+
+_FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
 @click.command(help=__doc__)
 @click.argument("models", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
-@click.option("--keep", type=click.Path(path_type=Path), help="The folder for collected outputs.")
+@click.option("--photos", type=_FOLDER, required=True, help="A folder of .jpg files.")
+@click.option("--keep", type=_FOLDER, help="The folder for collected outputs.")
 @click.option("--collect/--no-collect", default=True, help="Or use only the outputs at hand.")
-@click.option("--more", is_flag=True, help="Also subtle faults, and lone samples.")
+@click.option("--half", type=click.Choice(["held-out", "tuning"]), default="held-out")
+@click.option("--lone", is_flag=True, help="Judge one sample of each model, instead of three.")
 @click.option("--verbose", is_flag=True, help="Print each wrong or close verdict.")
-def main(models, keep, collect, more, verbose):
+def main(models, photos, keep, collect, half, lone, verbose):
     paths = [path for one in models for path in (one.glob("*.tflite") if one.is_dir() else [one])]
     keep, tally = keep or cache_dir("accuracy-benchmark"), Tally(verbose)
+    cases = accuracy_outputs.cases(paths, sorted(photos.glob("*.jpg")), keep)
+    cases = [(model, workload) for model, workload in cases if half_of(model) == half]
     for source in accuracy_outputs.SOURCES if collect else ():
-        accuracy_outputs.collect(paths, keep, source)
-    for model, workload in accuracy_outputs.cases(paths, keep):
-        if isinstance(calibration.calibrate(workload, fp16=False), str):
-            continue  # no rule can judge without a reference
-        for source in accuracy_outputs.SOURCES:
-            measured = accuracy_outputs.measurement(keep, model, source)
-            if measured and measured.outputs and measured.delegation.took_any:
-                judge_source(tally, model, workload, source, measured, more)
+        accuracy_outputs.collect(cases, keep, source, timeout_s=600)
+    for model, workload in cases:
+        judge_model(tally, keep, model, workload, lone)
+    print(f"{len(tally.models)} {half} models")
     tally.show()
-    alarms = tally.counts["healthy", "all", "farm"]["mismatch"]
-    matched, caught = tally.share("healthy", "match"), tally.share("faults", "mismatch")
-    print(f"\nFalse alarms: {alarms} (target 0)")
-    print(f"Healthy results that match: {matched:.1%} (target 90%)")
-    print(f"  inconclusive because no output responds: {tally.unresponsive['healthy']}")
-    print("  nearest to its tolerance: {:.2f} of it ({})".format(*tally.closest))
-    print(f"Faults that mismatch: {caught:.1%} (target 95%)")
-    sys.exit(bool(alarms or matched < 0.9 or caught < 0.95))
+    sys.exit(not tally.meets_targets())
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from farm.accuracy import figures, ssd
+from farm.accuracy import detections, figures
 from farm.accuracy.values import by_name, is_discrete
 from farm.records.tensors import Sample, Tensor
 
@@ -21,8 +21,9 @@ def output_change_percent(
     if len(base_outputs) != len(head_outputs):
         return None
     sums: dict[str, tuple[float, float]] = {}
+    layout = detections.layout(base_outputs) if base_outputs else None
     for base, head in zip(base_outputs, head_outputs, strict=True):
-        for before, after in _pairs(ssd.aligned(base, base), ssd.aligned(base, head)):
+        for before, after in _pairs(*(detections.aligned(layout, base, s) for s in (base, head))):
             moved, size = _movement(before, after)
             moved_so_far, size_so_far = sums.get(before.name, (0.0, 0.0))
             sums[before.name] = (moved_so_far + moved, size_so_far + size)

@@ -45,10 +45,6 @@ def finite_pieces(expected: Tensor, actual: Tensor) -> Iterator[tuple[slice, Val
         yield part, wanted, found - wanted
 
 
-def squared_error(expected: Tensor, actual: Tensor) -> float:
-    return sum(dot(error, error) for _, _, error in finite_pieces(expected, actual))
-
-
 def dot(first: Values, second: Values) -> float:
     # Not numpy's `dot`, whose threads would compete with a benchmark on the same host.
     return float(np.einsum("i,i", first, second))

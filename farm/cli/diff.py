@@ -4,11 +4,12 @@ import math
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
 from farm.cli import options
+from farm.records.accuracy import Task
 
 if TYPE_CHECKING:
     from farm.cli.output import Output
@@ -40,7 +41,7 @@ def _files(flag: str, text: str, required: bool) -> Callable[..., Any]:
 @click.option("--device", default="app", metavar="NAME", help="A name for the app's phone.")
 @click.option(
     "--task",
-    type=click.Choice(["tensor", "classifier", "ssd", "yolo", "mask"], case_sensitive=False),
+    type=click.Choice(get_args(Task), case_sensitive=False),
     help="Default: recognised from the outputs.",
 )
 @click.option("--atol", type=float, callback=_tolerance, help="Replaces the calibrated tolerance.")

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from farm.accuracy import tasks, verdict, written
+from farm.accuracy import verdict, written
 from farm.accuracy.outputs import SEVERITY
+from farm.accuracy.tasks import agreement
 from farm.accuracy.verdict import Standard
 from farm.models import calibration, formats
 from farm.models.description import describe
@@ -17,9 +18,6 @@ from farm.records.launches import Measurement
 from farm.records.models import Workload
 from farm.records.references import Reference
 from farm.records.tensors import Sample
-
-# The desktop has no twin of a vendor's kernels, which may round more often than its own do.
-_FOREIGN_MARGIN = 1.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,10 +34,6 @@ class Terms:
     fp16: bool = False
     task: Task | None = None
     rules: Mapping[str, OutputRule] = field(default_factory=dict)
-
-    @property
-    def foreign(self) -> bool:
-        return self.kind not in ("cpu", "xnnpack")
 
 
 def terms_of(delegate: Delegate, workload: Workload, ran: Delegation | None = None) -> Terms:
@@ -91,7 +85,7 @@ def judge_outputs(
         return Judgement(Accuracy("inconclusive", f"There is no reference. {desktop}"))
     accuracy, chosen = _against_nearest(desktop, terms, outputs)
     accuracy = _with_files(_with_chance(accuracy, workload), chosen.collected, collected or {})
-    task = tasks.compare(terms.task, workload.call.samples[0], chosen.outputs, outputs)
+    task = agreement.compare(terms.task, workload.call.samples[0], chosen.outputs, outputs)
     if task and accuracy.verdict != "match" and task.agreement < 1:
         accuracy = replace(accuracy, message=f"{accuracy.message} {task.message}")
     accuracy = _with_unused_rules(accuracy, workload, terms)
@@ -102,16 +96,15 @@ def _against_nearest(
     desktop: calibration.Desktop, terms: Terms, outputs: Sequence[Sample]
 ) -> tuple[Accuracy, Reference]:
     """Like with like. Only doubt pays for the slow kernels, and for trying mishandled inputs."""
-    margin = _FOREIGN_MARGIN if terms.foreign else 1.0
     kernels = formats.of(desktop.workload.model).kernels_like(terms.kind)
-    calibrated, twin = desktop.calibration, next(desktop.references(kernels))
-    standard = Standard(twin.outputs, calibrated, margin, terms.rules)
+    twin = next(desktop.references(kernels))
+    standard = Standard(twin.outputs, desktop.calibration, terms.rules)
     accuracy = verdict.judge(standard, outputs)
     if accuracy.error_ratio == 0 or (accuracy.verdict == "match" and not desktop.quantised):
         return accuracy, twin
     closest = min(
-        desktop.references(kernels),
-        key=lambda run: verdict.distance(calibrated, run.outputs, outputs),
+        desktop.references(kernels[:2] if accuracy.verdict == "match" else kernels),
+        key=lambda run: verdict.distance(replace(standard, reference=run.outputs), outputs),
     )
     mistakes = tuple(desktop.mistakes())
     if closest is twin and not mistakes:

@@ -13,7 +13,7 @@ from farm.records.models import Workload
 from farm.records.references import Kernels, Reference
 
 if TYPE_CHECKING:
-    from farm.accuracy.envelope import Nature
+    from farm.accuracy.traits import OutputTraits
     from farm.models.inspection import Inspection
 
 # Each format's name, and the package under farm.models whose `FORMATS` has it.
@@ -33,6 +33,10 @@ class Cutter(Protocol):
     @property
     def graph_inputs(self) -> list[Any]:
         """The graph's input tensors, indexed by `Port.position`."""
+
+    @property
+    def graph_outputs(self) -> list[Any]:
+        """The graph's output tensors, indexed by `Port.position`."""
 
     def type_of(self, operator: int) -> str: ...
 
@@ -81,7 +85,7 @@ class ModelFormat(ABC):
         """The kernel sets, starting with the one that computes most like this delegate."""
         return self.kernel_sets
 
-    def output_noise(self, workload: Workload) -> "dict[str, Nature]":
+    def output_traits(self, workload: Workload) -> "dict[str, OutputTraits]":
         """What the graph says about the noise of each output, by the output's name."""
         return {}
 

@@ -7,7 +7,9 @@ from farm.records.setting import NotNegative, Setting
 
 AccuracyVerdict = Literal["match", "mismatch", "inconclusive"]
 MismatchKind = Literal["non-finite", "zeros", "stale", "permuted", "shape", "drift"]
-Task = Literal["tensor", "classifier", "ssd", "yolo", "mask"]
+Task = Literal[
+    "tensor", "classifier", "ssd", "detector", "yolo", "keypoints", "mask", "label-map", "picture"
+]
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,8 @@ class OutputVerdict:
     snr_db: float | None = None
     cosine: float | None = None
     steps: float | None = None  # the largest error in quantisation steps
+    # Of a match: the smallest error of its scale that was planted and would have been noticed.
+    ruled_out_percent: float | None = None
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,7 @@ class TaskVerdict:
     """The comparison in the task's own terms, on the worst sample."""
 
     task: Task
-    agreement: float  # 0 to 1: top-k overlap, share of boxes matched, or mask IoU
+    agreement: float  # 0 to 1: top-k overlap, share of boxes, points or pixels matched, or IoU
     message: str
     output: str = ""
     sample: int = 0
@@ -73,3 +77,4 @@ class Accuracy:
     error_ratio: float | None = None
     # The verdict is inconclusive because the desktop's own outputs are the same for every input.
     constant: bool = False
+    ruled_out: str = ""  # of a match: the errors that would have been noticed, in a sentence

@@ -69,6 +69,7 @@ def _result(result: Result, device: DeviceInfo, base: Result | None) -> dict[str
         **_names(result, device),
         "status": result.status,
         "accuracy": accuracy and accuracy.verdict,
+        "ruled_out": (accuracy and accuracy.ruled_out) or None,
         "speed": result.speed and result.speed.verdict,
         "message": result.summary,
         "findings": result.findings,

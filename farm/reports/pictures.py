@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
+from farm.accuracy import detections
 from farm.accuracy.boxes import matched
-from farm.accuracy.ssd import aligned
 from farm.accuracy.values import by_name
 from farm.records.accuracy import Accuracy, Box, OutputVerdict, TaskVerdict
 from farm.records.tensors import Sample, Tensor, TensorSpec
@@ -54,7 +54,7 @@ class _Missing(Exception):
 
 def draw(store: Store, result_id: int, accuracy: Accuracy) -> Pictures:
     wrong = [output for output in accuracy.outputs if output.verdict == "mismatch"]
-    ssd = accuracy.task is not None and accuracy.task.task == "ssd"
+    ssd = accuracy.task is not None and accuracy.task.task in ("ssd", "detector")
     # Wrong outputs are full of NaN and overflow, which is what the pictures are to show.
     with np.errstate(all="ignore"):
         outputs = [_evidence(store, result_id, output, ssd) for output in wrong[:_OUTPUTS]]
@@ -74,11 +74,11 @@ def _evidence(store: Store, result_id: int, verdict: OutputVerdict, ssd: bool) -
 def _with_task(
     store: Store, result_id: int, task: TaskVerdict | None, outputs: list[Evidence]
 ) -> Pictures:
-    if task is None or task.task == "tensor":
+    if task is None or task.task in ("tensor", "picture", "keypoints"):
         return Pictures(outputs)
     image = _input_image(store, result_id, task.sample) if task.task != "classifier" else None
     aspect = image.width / image.height if image else 1.0
-    if task.task in ("ssd", "yolo"):
+    if task.task in ("ssd", "detector", "yolo"):
         return Pictures(outputs, aspect, raster.backdrop(image) if image else "", _boxes(task))
     sides = _sides(store, result_id, task.output, task.sample)
     if len({side.data.shape for side in sides}) > 1 or any(s.dtype == "string" for s in sides):
@@ -161,7 +161,9 @@ def _sides(store: Store, result_id: int, name: str, sample: int, ssd: bool = Fal
         return tuple(_read(store, *item) for item in specs.items() if ssd or item[0].name == name)
 
     reference, device = read("reference"), read("device")
-    return tuple(by_name(aligned(reference, side))[name] for side in (reference, device))
+    layout = detections.layout([reference]) if ssd else None
+    sides = (detections.aligned(layout, reference, side) for side in (reference, device))
+    return tuple(by_name(side)[name] for side in sides)
 
 
 def _read(store: Store, spec: TensorSpec, sha256: str) -> Tensor:

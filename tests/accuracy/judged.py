@@ -1,9 +1,11 @@
 """Judges plain arrays against an envelope of simulated noise, with no model."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from farm.accuracy import ssd, verdict
-from farm.accuracy.envelope import Nature, Survey
+from farm.accuracy import envelopes, verdict
+from farm.accuracy.traits import OutputTraits
 from farm.records.tensors import Tensor
 
 
@@ -14,18 +16,30 @@ def sample(arrays, **quantisation):
 
 
 def standard(
-    references, healthy=lambda data, random: data, nature=Nature(), fp16=False, runs=16, **settings
+    references,
+    healthy=lambda data, random: data,
+    traits=OutputTraits(),
+    fp16=False,
+    stressed=None,
+    runs=16,
+    **settings,
 ):
-    """`healthy` makes one healthy run's array from the reference's."""
-    random, envelopes = np.random.default_rng(1), []
-    for reference in references:
-        surveys = {t.name: (t, Survey(t, nature, fp16)) for t in ssd.aligned(reference, reference)}
-        for tensor, survey in list(surveys.values()) * runs:
-            noisy = np.asarray(healthy(tensor.data, random), tensor.data.dtype)
-            survey.add(Tensor(tensor.name, noisy, tensor.scale, tensor.zero_point))
-        envelopes.append({name: survey.envelope() for name, (_, survey) in surveys.items()})
+    """`healthy` and `stressed` each make one run's array from the reference's."""
+    random = np.random.default_rng(1)
+
+    def run(reference, change):
+        arrays = (np.asarray(change(t.data, random), t.data.dtype) for t in reference)
+        return tuple(replace(t, data=data) for t, data in zip(reference, arrays, strict=True))
+
+    surveys = envelopes.surveys(references, {t.name: traits for t in references[0]}, fp16)
+    for reference, of_sample in zip(references, surveys, strict=True):
+        for survey in of_sample * runs:
+            survey.add(run(reference, healthy))
+            if stressed:
+                survey.add_stressed(run(reference, stressed))
+    found = tuple(tuple(s.envelope(len(references)) for s in of_sample) for of_sample in surveys)
     contrasts = tuple if len(references) > 1 else None
-    calibration = verdict.Calibration(tuple(references), tuple(envelopes), contrasts)
+    calibration = verdict.Calibration(tuple(references), found, contrasts)
     return verdict.Standard(tuple(references), calibration, **settings)
 
 

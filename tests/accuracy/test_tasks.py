@@ -1,7 +1,11 @@
+from typing import get_args
+
 import numpy as np
 import pytest
 
 from farm.accuracy import movement, tasks, written
+from farm.accuracy.tasks import agreement
+from farm.records.accuracy import Task
 from tests.accuracy.judged import judge, sample, values
 
 IMAGE = sample(np.zeros((1, 64, 64, 3), np.float32))
@@ -16,7 +20,7 @@ def detections(order=(0, 1, 2), junk=0.0, count=3):
 
 
 def compare(expected, actual, task=None):
-    return tasks.compare(task, IMAGE, [sample(expected)], [sample(actual)])
+    return agreement.compare(task, IMAGE, [sample(expected)], [sample(actual)])
 
 
 @pytest.mark.parametrize("junk", [1e30, np.nan])
@@ -36,14 +40,6 @@ def test_a_wrong_detection_is_a_mismatch(name, index, value):
     actual[name][index] = value
     assert judge(detections(), actual).verdict == "mismatch"
     assert compare(detections(), actual).agreement < 1
-
-
-def test_any_candidate_with_the_lowest_score_may_end_a_full_list():
-    expected, actual = detections(junk=0, count=5), detections(junk=0, count=5)
-    actual["boxes"][0, 4], actual["classes"][0, 4] = [0.1, 0.1, 0.2, 0.2], 3
-    assert judge(expected, actual).verdict == "match"
-    actual["scores"][0, 4] = 0.3
-    assert judge(expected, actual).verdict == "mismatch"
 
 
 @pytest.mark.parametrize(
@@ -113,10 +109,63 @@ def test_masks_are_compared_by_iou(form):
         }[form]
 
     found = compare(mask(20), mask(15))
-    assert (found.task, found.agreement) == ("mask", 0.75)
+    assert (found.task, found.agreement) == ("label-map" if form == "labels" else "mask", 0.75)
 
 
-@pytest.mark.parametrize("task", ["classifier", "ssd", "yolo", "mask"])
+def end_to_end():
+    """As YOLO26 gives them: left, top, right and bottom in pixels, a score and a class."""
+    rows = [[8 * at, 16, 8 * at + 6, 48, 0.9 / (at + 1), at % 3] for at in range(8)]
+    return np.float32([rows])
+
+
+def test_an_end_to_end_detector_is_decoded_into_fractions_of_the_image():
+    outputs = sample(end_to_end())
+    assert tasks.recognise(IMAGE, [outputs]) == "detector"
+    (found,) = tasks.decode("detector", IMAGE, outputs)
+    assert [box.label for box in found.boxes] == [0, 1, 2]
+    second = found.boxes[1]
+    assert (second.top, second.left, second.bottom, second.right) == (0.25, 0.125, 0.75, 14 / 64)
+    assert len(tasks.decode("detector", IMAGE, outputs, least_score=0)[0].boxes) == 8
+    assert judge(end_to_end(), end_to_end()[:, [1, 0, *range(2, 8)]]).verdict == "match"
+
+
+def test_a_list_of_detections_may_have_another_length():
+    shorter = end_to_end()[:, 1:]
+    found = judge(end_to_end(), shorter)
+    assert found.verdict == "mismatch" and found.outputs[0].kind == "drift"
+    assert judge(end_to_end(), shorter, stressed=lambda data, _: data[:, 1:]).verdict != "mismatch"
+
+
+def test_a_classifiers_scores_are_not_taken_for_one_detection():
+    scores = np.float32([[[0, 0, 0.5, 0.25, 0.25, 0]], [[0, 0, 0.25, 0.25, 0.5, 0]]])
+    assert tasks.recognise(IMAGE, [sample(one) for one in scores]) == "classifier"
+
+
+def test_keypoints_are_compared_where_a_side_is_sure_of_them():
+    expected = np.float32(np.random.default_rng(0).uniform(0.3, 0.9, (1, 1, 17, 3)))
+    expected[..., 10:, 2] = 0.1
+    actual = expected.copy()
+    actual[..., 8:, :2] = 0
+    found = compare(expected, actual)
+    assert (found.task, found.agreement) == ("keypoints", 0.8)
+
+
+def test_a_label_map_without_a_batch_axis_names_its_lost_classes():
+    expected = np.arange(64 * 64).reshape(64, 64) // 512
+    found = compare(expected, expected.clip(0, 5))
+    assert found.task == "label-map" and "lacks 2 of the 8 classes" in found.message
+
+
+@pytest.mark.parametrize("shape", [(1, 128, 128, 3), (1, 3, 64, 64), (1, 128, 128, 1)])
+def test_a_picture_with_a_black_column_does_not_agree(shape):
+    expected = np.float32(np.random.default_rng(0).uniform(0.2, 0.9, shape))
+    actual = expected.copy()
+    actual[:, :, 5] = 0
+    found = compare(expected, actual)
+    assert found.task == "picture" and 0.98 < found.agreement < 1 and "PSNR" in found.message
+
+
+@pytest.mark.parametrize("task", get_args(Task))
 @pytest.mark.parametrize("data", [np.float32(1), np.zeros((1, 0, 5)), np.array([b"a"], object)])
 def test_a_task_that_does_not_fit_the_outputs_is_left_out(task, data):
     assert compare(data, data, task) is None

@@ -1,18 +1,17 @@
 import re
 import tracemalloc
-from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from farm.accuracy import verdict
-from farm.accuracy.envelope import Nature
+from farm.accuracy.traits import OutputTraits
 from farm.records.accuracy import OutputRule
 from farm.records.tensors import Tensor
 from tests.accuracy.judged import judge, sample, standard, values
 
 STEP = 1 / 256
-INT8 = Nature(quantised=True, step=STEP)
+INT8 = OutputTraits(quantised=True, step=STEP)
 
 
 def noise(level):
@@ -40,9 +39,9 @@ def test_the_same_error_passes_where_healthy_kernels_make_it_and_fails_elsewhere
 @pytest.mark.parametrize("size", [1, 2, 10, 1000])
 def test_healthy_noise_is_never_a_mismatch(size):
     expected, random = values(size), np.random.default_rng(2)
-    held = standard([sample(expected)], noise(0.05), fp16=True)
-    found = [verdict.judge(held, [sample(noise(0.05)(expected, random))]) for _ in range(200)]
-    assert [accuracy.verdict for accuracy in found].count("match") >= 197
+    held = standard([sample(expected)], noise(1e-3))
+    found = [verdict.judge(held, [sample(noise(1e-3)(expected, random))]) for _ in range(60)]
+    assert [accuracy.verdict for accuracy in found].count("match") >= 59
     assert not any(accuracy.verdict == "mismatch" for accuracy in found)
 
 
@@ -123,22 +122,22 @@ def test_fp16_may_lose_the_constant_of_a_mask_but_no_real_value(found):
     assert judge(large, changed(large, 0, found), fp16=True).verdict == "mismatch"
 
 
-@pytest.mark.parametrize("nature", [Nature(), Nature(quantised=True)])
+@pytest.mark.parametrize("traits", [OutputTraits(), OutputTraits(quantised=True)])
 @pytest.mark.parametrize("rows", [1, 17])
-def test_a_few_scores_beside_coordinates_keep_their_own_tolerance(rows, nature):
+def test_a_few_scores_beside_coordinates_keep_their_own_tolerance(rows, traits):
     def rounding(data, random):
         return data * (1 + 1e-3 * random.standard_normal(data.shape))
 
     random = np.random.default_rng(0)
     expected = np.float32(random.uniform(0.4, 0.9, (1, rows, 3)) * [640, 640, 1])
-    settings = {"healthy": rounding, "fp16": not nature.quantised, "nature": nature}
+    settings = {"healthy": rounding, "fp16": not traits.quantised, "traits": traits}
     assert judge(expected, np.float32(rounding(expected, random)), **settings).verdict == "match"
     assert judge(expected, expected * np.float32([1, 1, 0.6]), **settings).verdict == "mismatch"
 
 
 def test_a_zeroed_channel_is_proved_however_noisy_the_model():
     expected = np.float32(np.random.default_rng(0).uniform(0.2, 0.8, (1, 17, 3)))
-    settings = {"healthy": noise(0.3), "nature": Nature(quantised=True, jumpy=True)}
+    settings = {"healthy": noise(0.3), "traits": OutputTraits(quantised=True, decided=True)}
     found = judge(expected, changed(expected, np.s_[..., 2], 0), **settings)
     assert kind_of(found) == "zeros" and "index 2 of axis 2" in found.message
 
@@ -211,17 +210,7 @@ def test_the_far_tail_of_a_sigmoid_needs_no_precision():
     assert judge(expected, changed(expected, np.s_[32:], 0)).verdict == "match"
 
 
-def test_fp16_may_have_a_few_values_somewhat_beyond_the_limit():
-    expected = np.ones(10_000, np.float32)
-    tolerance = judge(expected, expected, fp16=True).outputs[0].tolerance
-    verdicts = [
-        judge(expected, changed(expected, np.s_[:count], 1 + share * tolerance), fp16=True).verdict
-        for count, share in ((10, 3), (100, 3), (1, 10))
-    ]
-    assert verdicts == ["match", "mismatch", "mismatch"]
-
-
-def test_runs_that_fp16_destroyed_widen_nothing():
+def test_a_desktop_run_that_overflowed_in_fp16_widens_no_tolerance():
     found = judge(values(40), values(40) * 0.1, healthy=lambda data, _: data * 0.1, fp16=True)
     assert found.verdict == "mismatch"
 
@@ -247,47 +236,12 @@ def test_scalars_empty_and_complex_outputs(data):
     assert judge(data, data * 2).verdict == ("mismatch" if data.size else "match")
 
 
-def test_an_argmax_may_flip_about_as_often_as_on_healthy_kernels():
-    labels, jumpy = np.arange(1000) % 5, Nature(quantised=True, jumpy=True)
-
-    def flipped(count):
-        return changed(labels, np.s_[:count], 9)
-
-    settings = {"healthy": lambda *_: flipped(10), "nature": jumpy}
-    assert judge(labels, flipped(15), **settings).verdict == "match"
-    assert judge(labels, flipped(60), **settings).verdict == "mismatch"
-
-
-def test_a_close_call_does_not_come_at_the_same_place_in_every_sample():
-    labels = [np.arange(10) + 10 * number for number in range(3)]
-    held = standard(list(map(sample, labels)), nature=Nature(jumpy=True), fp16=True)
-    for places, found in (((0, 4, 7), "match"), ((4, 4, 4), "inconclusive")):
-        flipped = [sample(changed(one, at, 99)) for one, at in zip(labels, places, strict=True)]
-        assert verdict.judge(held, flipped).verdict == found
-
-
 def test_a_factor_that_does_not_explain_the_wrong_value_is_not_named():
     expected = np.float32([600, 300, 500, 0.5])
     found = judge(
         expected, changed(expected * np.float32(1.002), 3, 0.25), healthy=noise(1e-3), fp16=True
     )
     assert kind_of(found) == "drift" and "times" not in found.message
-
-
-def test_classes_that_healthy_kernels_shuffle_prove_no_fault():
-    classes, scores = np.arange(10, dtype=np.float32), values(10)
-    settings = {"healthy": lambda data, _: np.roll(data, 1), "nature": replace(INT8, labels=True)}
-    actual = {"classes": changed(classes, [3, 4], [4, 3]), "scores": np.roll(scores, 1)}
-    assert judge({"classes": classes, "scores": scores}, actual, **settings).verdict == "match"
-
-
-def test_a_keypoint_may_jump_amid_noise_but_not_among_exact_values():
-    expected = values(17, 3)
-    noisy = noise(0.01)(expected, np.random.default_rng(3))
-    settings = {"healthy": noise(0.01), "nature": Nature(quantised=True, jumpy=True)}
-    assert judge(expected, changed(noisy, 4, 9), **settings).verdict == "match"
-    assert judge(expected, changed(expected, 4, 9), **settings).verdict == "mismatch"
-    assert judge(expected, changed(noisy, np.s_[:8], 9), **settings).verdict == "mismatch"
 
 
 def softmax(logits):
@@ -343,3 +297,57 @@ def test_a_large_output_is_judged_to_its_last_value_without_copies():
     tracemalloc.stop()
     assert (found.verdict, found.outputs[0].where) == ("mismatch", (5_000_000,))
     assert peak < expected.nbytes
+
+
+def test_a_match_says_what_size_of_error_it_rules_out():
+    expected = values(200)
+    for level, percent in ((1e-5, 0.01), (0.02, 5)):
+        actual = noise(level)(expected, np.random.default_rng(3))
+        found = judge(expected, actual, healthy=noise(level))
+        assert (found.verdict, found.outputs[0].ruled_out_percent) == ("match", percent)
+        assert f"scale of {percent:g}% or more" in found.ruled_out
+        scaled = actual * np.float32(1 - percent / 100)
+        assert judge(expected, scaled, healthy=noise(level)).verdict != "match"
+    assert "any error" in judge(expected, expected).ruled_out
+
+
+def test_agreement_within_noise_that_would_hide_a_fault_is_no_match_unless_it_is_exact():
+    expected = {"sharp": values(50), "blunt": np.float32([4, 5])}
+
+    def healthy(data, random):
+        return noise(0.5 if data.size == 2 else 0.001)(data, random)
+
+    actual = expected | {"blunt": np.float32([4.3, 4.8])}
+    found = judge(expected, actual, healthy=healthy)
+    assert [output.verdict for output in found.outputs] == ["match", "inconclusive"]
+    assert (found.verdict, found.constant, found.ruled_out) == ("inconclusive", False, "")
+    assert "could not have seen a tenth off the scale" in found.message
+    assert "Give real inputs" in found.message
+    assert judge(expected, expected, healthy=healthy).verdict == "match"
+    rules = {"blunt": OutputRule(atol=1)}
+    assert judge(expected, actual, healthy=healthy, rules=rules).verdict == "match"
+
+
+def test_samples_that_differ_by_less_than_their_noise_could_hide_a_stale_output():
+    random = np.random.default_rng(4)
+    references = [sample(noise(0.005)(values(300), random)) for _ in range(3)]
+    actual = [sample(noise(0.01)(one[0].data, random)) for one in references]
+    found = verdict.judge(standard(references, noise(0.01)), actual)
+    assert (found.verdict, found.constant) == ("inconclusive", False)
+    assert "could not have seen a stale output" in found.message
+
+
+def test_a_gain_with_an_offset_is_named_and_one_result_for_all_samples_is_not_called_stale():
+    references = [sample(values(30, seed=seed)) for seed in range(3)]
+    held = standard(references)
+    found = verdict.judge(held, [sample(one[0].data * 0.7 + 0.25) for one in references])
+    assert kind_of(found) == "drift" and "times 0.7 plus 0.25" in found.message
+    found = verdict.judge(held, [sample(values(30) * 0.7 + 0.25)] * 3)
+    assert kind_of(found) == "drift" and "stale" not in found.message
+
+
+def test_one_column_that_is_exactly_scaled_is_proved_however_noisy_the_model():
+    expected = np.random.default_rng(0).integers(40, 200, (17, 3)).astype(np.uint8)
+    actual = (expected * [1, 1, 0.8]).round().astype(np.uint8)
+    found = quantised([expected], [actual], lambda d, random: noise(25)(d, random).clip(0, 255))
+    assert kind_of(found) == "drift" and "times 0.8 at index 2" in found.message

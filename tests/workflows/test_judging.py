@@ -185,7 +185,7 @@ def test_a_sigmoids_tail_may_be_flushed_to_zero_but_other_small_values_may_not()
         assert judge(workload, (*each([tail], np.zeros_like), other), "gpu").verdict == verdict
 
 
-def test_only_what_follows_a_decision_on_computed_numbers_is_jumpy():
+def test_only_what_follows_a_decision_on_computed_numbers_is_decided():
     graph = builders.Graph()
     x, axis = graph.input("x", (1, 8)), graph.constant(1, "int32")
     chances = graph.op("SOFTMAX", [x], (1, 8), options="Softmax", beta=1.0)
@@ -196,8 +196,8 @@ def test_only_what_follows_a_decision_on_computed_numbers_is_jumpy():
     graph.apply("TOPK_V2", [chances, graph.constant(3, "int32")], [top, places])
     graph.output("top", top)
     graph.output("places", places)
-    natures = graph_noise.natures(workload_of(builders.build(graph)))
-    assert {name for name, nature in natures.items() if nature.jumpy} == {"best", "places"}
+    traits = graph_noise.traits(workload_of(builders.build(graph)))
+    assert {name for name, traits in traits.items() if traits.decided} == {"best", "places"}
 
 
 @pytest.mark.slow

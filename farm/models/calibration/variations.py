@@ -13,15 +13,18 @@ from farm.records.tensors import Sample, Tensor
 Array = NDArray[Any]
 
 _MAX_SWAPS = 6
-_MOVED_SHARE = 0.3  # of a quantised input's values
+_MOVED_SHARE = 0.1  # of a quantised input's values
 
 
-def jittered(sample: Sample, names: Collection[str], share: float, seed: int) -> Sample:
-    """The named inputs moved by about one rounding error: `share` of a float, or one step.
+def jittered(
+    sample: Sample, names: Collection[str], share: float, strength: int, seed: int
+) -> Sample:
+    """The named inputs moved by `strength` rounding errors, each `share` of a float or one step.
 
-    That changes little of the answer, but every rounding on the way to it.
+    One such error changes little of the answer, but every rounding on the way to it.
     """
     random = np.random.default_rng(seed)
+    share *= strength
 
     def moved(tensor: Tensor) -> Array:
         data = tensor.data
@@ -35,9 +38,8 @@ def jittered(sample: Sample, names: Collection[str], share: float, seed: int) ->
         if data.itemsize > 1:  # one step of 16 bits would not move the roundings to 8 that follow
             steps = (data - float(tensor.zero_point)) * share * (2 * chance - 1)
             return np.asarray((data + steps.round()).clip(limits.min, limits.max), data.dtype)
-        up = (chance < _MOVED_SHARE / 2) & (data < limits.max)
-        down = (chance > 1 - _MOVED_SHARE / 2) & (data > limits.min)
-        return np.asarray(data + up - down, data.dtype)
+        signs = np.int16(chance < _MOVED_SHARE / 2) - (chance > 1 - _MOVED_SHARE / 2)
+        return np.asarray((data + signs * strength).clip(limits.min, limits.max), data.dtype)
 
     return _changed(sample, names, moved)
 

@@ -11,7 +11,7 @@ from farm.records.models import Workload
 from farm.records.references import Kernels, Reference
 
 if TYPE_CHECKING:
-    from farm.accuracy.envelope import Nature
+    from farm.accuracy.traits import OutputTraits
     from farm.models.inspection import Inspection
 
 
@@ -41,10 +41,10 @@ class TfliteFormat(ModelFormat):
     def kernels_like(self, delegate_kind: str) -> tuple[Kernels, ...]:
         return ("builtin", "xnnpack", "reference") if delegate_kind == "cpu" else self.kernel_sets
 
-    def output_noise(self, workload: Workload) -> "dict[str, Nature]":
+    def output_traits(self, workload: Workload) -> "dict[str, OutputTraits]":
         from farm.models.tflite import graph_noise
 
-        return graph_noise.natures(workload)
+        return graph_noise.traits(workload)
 
     def float_twin(self, file: File) -> File | None:
         from farm.models.tflite import float_twin

@@ -38,6 +38,10 @@ class TfliteCutter:
     def graph_inputs(self) -> list[int]:
         return list(self._graph.inputs)
 
+    @property
+    def graph_outputs(self) -> list[int]:
+        return list(self._graph.outputs)
+
     def type_of(self, operator: int) -> str:
         return flatbuffer.operator_type(self._model, self._graph.operators[operator])
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from farm.accuracy.envelope import Nature
+from farm.accuracy.traits import OutputTraits
 from farm.models.description import describe
 from farm.models.tflite import flatbuffer
 from farm.records.models import Workload
@@ -23,21 +23,21 @@ _MOVES = frozenset({"RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "STRIDED_S
 _NARROW = frozenset({"int2", "int4", "int8", "uint8", "int16"})
 
 
-def natures(workload: Workload) -> dict[str, Nature]:
-    """The nature of each output, by its name."""
+def traits(workload: Workload) -> dict[str, OutputTraits]:
+    """The traits of each output, by its name."""
     description = describe(workload.model)
     signature = description.signature(workload.call.signature)
     model = flatbuffer.load(workload.model)
     graph = model.subgraphs[signature.subgraph]
-    quantised, jumpy = _traced(model, graph)
+    quantised, decided = _traced(model, graph)
     makers = {index: operator for operator in graph.operators for index in operator.outputs}
     found = {}
     for port in signature.outputs:
         index = graph.outputs[port.position]
         kind, source = _origin(model, makers, index)
         step = flatbuffer.quantisation(graph.tensors[source])[0] if kind == "DEQUANTIZE" else 0.0
-        found[port.name] = Nature(
-            index in quantised, index in jumpy, port.spec.scale or step, kind in _SQUASHES
+        found[port.name] = OutputTraits(
+            index in quantised, index in decided, port.spec.scale or step, kind in _SQUASHES
         )
     return found
 
@@ -57,7 +57,7 @@ def _traced(model: Any, graph: Any) -> tuple[set[int], set[int]]:
     """The tensors that follow quantised arithmetic, and those that follow a noisy decision."""
     rounded: set[int] = set()
     quantised: set[int] = set()
-    jumpy: set[int] = set()
+    decided: set[int] = set()
     for operator in graph.operators:
         kind = flatbuffer.operator_type(model, operator)
         inputs = [index for index in operator.inputs if index >= 0]
@@ -73,12 +73,12 @@ def _traced(model: Any, graph: Any) -> tuple[set[int], set[int]]:
         noisy = rounded.intersection(inputs) or quantised.intersection(inputs)
         if noisy or callees or any(word in kind for word in _SUMS):
             rounded.update(operator.outputs)
-        if jumpy.intersection(inputs):
-            jumpy.update(operator.outputs)
+        if decided.intersection(inputs):
+            decided.update(operator.outputs)
         elif noisy and _decides(kind, graph, operator):
             # The largest values move no further than the noise, whichever they belong to.
-            jumpy.update(operator.outputs[1:] if kind == "TOPK_V2" else operator.outputs)
-    return quantised, jumpy
+            decided.update(operator.outputs[1:] if kind == "TOPK_V2" else operator.outputs)
+    return quantised, decided
 
 
 def _is_quantised(tensor: Any) -> bool:

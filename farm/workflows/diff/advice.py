@@ -34,9 +34,10 @@ def advise(
             "big-endian by default: give each ByteBuffer order(ByteOrder.nativeOrder())."
         )
     if found.verdict == "match":
-        worst = max((output.max_error or 0.0 for output in found.outputs), default=0.0)
-        agreement = f"to within {worst:.2g}" if worst else "exactly"
-        yield f"The app's outputs agree with the desktop's {agreement}."
+        if found.error_ratio:
+            yield f"The app's outputs agree with the desktop's. {found.ruled_out}"
+        else:
+            yield "The app's outputs agree with the desktop's exactly."
         yield found.task.message if found.task else ""
         yield _OUTSIDE
     if found.verdict != "mismatch":
