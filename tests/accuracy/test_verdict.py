@@ -301,7 +301,7 @@ def test_a_large_output_is_judged_to_its_last_value_without_copies():
 
 def test_a_match_says_what_size_of_error_it_rules_out():
     expected = values(200)
-    for level, percent in ((1e-5, 0.01), (0.02, 5)):
+    for level, percent in ((1e-5, 0.01), (0.02, 2)):
         actual = noise(level)(expected, np.random.default_rng(3))
         found = judge(expected, actual, healthy=noise(level))
         assert (found.verdict, found.outputs[0].ruled_out_percent) == ("match", percent)

@@ -130,7 +130,7 @@ def split(workload: Workload, kernels: Kernels, decided: Sequence[str]) -> Split
     """None if the format cannot be cut, the model has state, or no weights precede `decided`."""
     file, call = workload.model, workload.call
     signature = describe(file).signature(call.signature)
-    is_plain = not (workload.stateful or workload.prelude or workload.needs_flex)
+    is_plain = not (workload.stateful or workload.prelude or workload.needs_flex or call.stream)
     if (
         not is_plain
         or file.size > _MAX_MODEL_BYTES
