@@ -1,5 +1,7 @@
+import gc
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -7,6 +9,11 @@ from pathlib import Path
 import pytest
 
 pytest_plugins = ["tests.lab.fixtures"]
+
+
+def pytest_collection_finish():
+    """What has been imported lives to the end, so the garbage collector need not scan it again."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -101,12 +108,33 @@ def postgresql():
         yield server
 
 
+def _with_tables(location):
+    from farm.store import Store
+
+    Store.open(location).close()
+    return location
+
+
+@pytest.fixture(scope="session")
+def _migrated_sqlite(tmp_path_factory):
+    return _with_tables(str(tmp_path_factory.mktemp("migrated") / "farm.db"))
+
+
+@pytest.fixture(scope="session")
+def _migrated_postgresql(postgresql):
+    return _with_tables(postgresql.new_database())
+
+
 @pytest.fixture(params=["sqlite", "postgresql"])
 def database_url(request, tmp_path):
-    """An empty database of each kind."""
-    if request.param == "sqlite":
-        return f"sqlite:///{tmp_path}/farm.db"
-    return request.getfixturevalue("postgresql").new_database()
+    """An empty database of each kind. A test with a `store` gets a copy that has the tables."""
+    wants_tables = "store" in request.fixturenames
+    migrated = request.getfixturevalue(f"_migrated_{request.param}") if wants_tables else None
+    if request.param == "postgresql":
+        return request.getfixturevalue("postgresql").new_database(migrated)
+    if migrated:
+        shutil.copyfile(migrated, tmp_path / "farm.db")
+    return f"sqlite:///{tmp_path}/farm.db"
 
 
 @pytest.fixture

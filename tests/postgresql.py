@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import tempfile
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import psycopg
 
@@ -45,11 +46,12 @@ class Server:
     def stop(self):
         self._call("pg_ctl", "stop", "--wait", "--mode=immediate")
 
-    def new_database(self):
-        """The URL of an empty database."""
+    def new_database(self, copy_of=None):
+        """The URL of an empty database, or of a copy of the one at this URL."""
         name = f"farm{next(self.numbers)}"
+        template = urlsplit(copy_of).path.lstrip("/") if copy_of else "template1"
         with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return self._url(name)
 
     def _url(self, name):
