@@ -42,6 +42,7 @@ class Device(ABC):
         self._last_reading: tuple[float, Health] | None = None
         self._unchanged: tuple[float, Health] | None = None  # since when, and what it was then
         self._stable: Health | None = None  # a state short of the ideal that has proved to last
+        self._before_heating: Health | None = None  # until it has cooled after a long launch
 
     @abstractmethod
     def hold(self, steady: Steady, on_wait: OnWait = silently) -> AbstractContextManager[None]:
@@ -95,6 +96,9 @@ class Device(ABC):
             self._unchanged = None
         while reason := self._why_unsteady(reading, steady, cpus):
             left_s = deadline - time.monotonic()
+            if left_s <= 0 and self._before_heating:
+                self._before_heating = None  # it need not be as cool as it was, only steady
+                continue
             if left_s <= 0:
                 waited = f", after waiting {wait_s:g} s" if wait_s else ""
                 raise Unsteady(
@@ -119,16 +123,25 @@ class Device(ABC):
         self._unchanged = (since_s, first)
         if reason := obstacle(used, steady):
             return reason
+        # At most half of the wait, so that a short `wait_s` leaves time to find a stable state.
+        settled = now_s - since_s >= min(steady.settle_s, steady.wait_s / 2)
+        earlier = None if settled else self._before_heating
+        if earlier and (cooled(reading, earlier) or not (state.ideal or like(earlier))):
+            return "cooling after a long launch"
+        self._before_heating = None
         if state.ideal:
             if self._stable and not state_of(self._stable, steady, cpus).ideal:
                 self._stable = None  # the device can do better after all
             return ""
-        # Half of the wait, so that a short `wait_s` still leaves time to find a stable state.
-        if now_s - since_s >= min(steady.settle_s, steady.wait_s / 2):
+        if settled:
             self._stable = reading
         if self._stable and like(self._stable):
             return ""
         return f"{not_ideal(used, steady)}, and not yet stable"
+
+    def _cool_down_to(self, reading: Health) -> None:
+        """Make the next wait last until the device is as cool as this, or cools no further."""
+        self._before_heating, self._last_reading = reading, None
 
     def cancel(self) -> None:
         """Make the current operation, and every later one, raise Cancelled promptly."""

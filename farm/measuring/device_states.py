@@ -32,13 +32,15 @@ class StateJudge:
             before=health.on_cores(completed.before, command.cpus),
             after=health.on_cores(completed.after, command.cpus),
             pinned=pinned,
+            trace=completed.trace,
         )
-        if not launch.valid:
+        if not (launch.valid or command.monitored):
             return launch
         start = health.state_of(launch.before, self._steady, command.cpus)
         end = health.state_of(launch.after, self._steady, command.cpus)
         launch = replace(launch, state=start, state_changed=not start.like(end, self._steady))
-        if reason := self._why_left_out(launch, case.key):
+        # Throttling is the subject of a monitored launch, and no reason to leave it out.
+        if not command.monitored and (reason := self._why_left_out(launch, case.key)):
             return replace(launch, discarded=reason)
         notes = (*launch.measurement.notes, *self._notes(launch, command.cpus))
         notes += old_android.warnings(case.runtime, self._device)
@@ -64,7 +66,7 @@ class StateJudge:
                 f"The device did not reach its ideal state, and was measured in a stable one "
                 f"({reason}). Only times from that state are compared with these."
             )
-        if launch.state_changed:
+        if launch.state_changed and not launch.trace:
             notes.append("The device changes its clock limits or heats up while it runs this case.")
         if not cpus and pin != "none" and not self._device.is_host:
             notes.append("The launches were not pinned: the device does not grant those cores.")

@@ -7,7 +7,8 @@ from typing import Literal
 
 from farm.records.errors import UsageError
 from farm.records.files import File
-from farm.records.setting import NotNegative, Setting
+from farm.records.setting import NotNegative, Positive, Setting
+from farm.records.traces import Trace
 
 Platform = Literal[
     "android-arm64", "android-x86_64", "linux-x86_64", "linux-aarch64", "macos-arm64"
@@ -92,6 +93,7 @@ class Steady(Setting):
     fixed_performance: bool = False
     settle_s: NotNegative = 60
     require_ideal: bool = False
+    idle_s: Positive = 15
 
     @property
     def conditions(self) -> str:
@@ -144,6 +146,8 @@ class Command:
     copies: dict[str, File] = field(default_factory=dict)  # files that it may overwrite
     env: dict[str, str] = field(default_factory=dict)
     cpus: tuple[int, ...] = ()  # none: not pinned
+    # Read the device alongside, and send the process SIGTERM if it gets too hot or runs low.
+    monitored: bool = False
 
 
 @dataclass(frozen=True)
@@ -162,3 +166,4 @@ class Completed:
     pinned: bool | None = None  # whether the process got the `cpus` asked for
     logcat: str = ""  # the relevant lines, after a crash
     notes: tuple[str, ...] = ()  # what the device could not do as asked, though the process ran
+    trace: Trace | None = None  # of a monitored command

@@ -9,6 +9,7 @@ from farm.records.delegates import Delegation
 from farm.records.devices import DeviceState, Health
 from farm.records.setting import Count, Positive, Setting
 from farm.records.tensors import Sample
+from farm.records.traces import Trace
 
 LaunchKind = Literal["timed", "accuracy", "profiled"]
 
@@ -86,6 +87,7 @@ class Launch:
     lost_in: str = ""  # the boot of the device, if the device was lost before the launch ended
     state: DeviceState | None = None  # in which a timed launch began
     state_changed: bool = False  # whether it ended in a state unlike that
+    trace: Trace | None = None  # of a sustained launch
 
     @property
     def valid(self) -> bool:

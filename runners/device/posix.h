@@ -47,6 +47,7 @@ extern int utimes(const char *, const void *);
 extern int flock(int, int);
 extern long write(int, const void *, size_t);
 extern double strtod(const char *, char **);
+extern int getpid(void);
 extern int kill(int, int);
 extern int usleep(unsigned);
 extern int sched_setaffinity(int, size_t, const cpu_set_t *);

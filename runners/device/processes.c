@@ -5,7 +5,7 @@
 #include "../system.h"
 #include "posix.h"
 
-enum { KILL = 9, MOST_ROUNDS = 200, ROUND_US = 10000 };
+enum { KILL = 9, MOST_ROUNDS = 200, ROUND_US = 10000, SECOND_US = 1000000 };
 
 int tool_pin(char **arguments) {
   unsigned char mask[sizeof(cpu_set_t)] = {0};  // our processors are all little-endian
@@ -51,20 +51,40 @@ static bool signal_matching(int number, const char *variable, const char *log) {
   bool any = false;
   for (struct dirent *entry; (entry = readdir(processes));) {
     int pid = (int)strtoll(entry->d_name, NULL, 10);
-    if (pid > 0 && (has_variable(pid, variable) || writes_to(pid, log))) any |= !kill(pid, number);
+    if (pid <= 0 || pid == getpid()) continue;
+    if (has_variable(pid, variable) || writes_to(pid, log)) any |= !kill(pid, number);
   }
   closedir(processes);
   return any;
 }
 
-int tool_signal(char **arguments) {
-  int number = (int)strtoll(arguments[0], NULL, 10);
+static int kill_matching(const char *variable, const char *log) {
   // A process may start another just before it is killed.
   for (int round = 0; round < MOST_ROUNDS; round++) {
-    if (!signal_matching(number, arguments[1], arguments[2]) || number != KILL) return 0;
+    if (!signal_matching(KILL, variable, log)) return 0;
     usleep(ROUND_US);
   }
   return 1;
+}
+
+int tool_signal(char **arguments) {
+  int number = (int)strtoll(arguments[0], NULL, 10);
+  if (number == KILL) return kill_matching(arguments[1], arguments[2]);
+  signal_matching(number, arguments[1], arguments[2]);
+  return 0;
+}
+
+int tool_guard(char **arguments) {
+  struct stat file;
+  long changed_s = 0;
+  for (long long silent_s = 0; silent_s < strtoll(arguments[0], NULL, 10); silent_s++) {
+    if (!stat(arguments[1], &file) && file.st_ctim.tv_sec != changed_s) {
+      changed_s = file.st_ctim.tv_sec;
+      silent_s = 0;
+    }
+    usleep(SECOND_US);
+  }
+  return kill_matching(arguments[2], NULL);
 }
 
 int tool_clock(char **arguments) {

@@ -25,6 +25,8 @@ static const struct {
     // NUMBER VARIABLE=VALUE [LOG]: sends the signal to the processes that have this in their
     // environment, or that write to LOG. After SIGKILL it waits until they are gone.
     {"signal", tool_signal, 2},
+    // SECONDS FILE VARIABLE=VALUE: once FILE has not changed for so long, kills as `signal` does.
+    {"guard", tool_guard, 3},
     // Prints the time in nanoseconds, on the clock that times inferences.
     {"clock", tool_clock, 0},
 };

@@ -15,4 +15,5 @@ int tool_tail(char **arguments);
 int tool_lock(char **arguments);
 int tool_pin(char **arguments);
 int tool_signal(char **arguments);
+int tool_guard(char **arguments);
 int tool_clock(char **arguments);

@@ -13,6 +13,7 @@ from farm import devices
 from farm.records.devices import Steady, shipped_runner
 from farm.records.errors import DeviceBusy
 from farm.records.files import File
+from farm.runners.runtimes import wheels
 from tests import builders
 from tests.devices.scripts import held, script
 from tests.lab import in_lab
@@ -29,11 +30,6 @@ def system(request, lab):
         return lab.add_board("x86_64", shell=request.param)
     folder = request.getfixturevalue("test_data") / "android" / request.param
     return request.getfixturevalue("arm64_lab").add("arm64-v8a", system=folder)
-
-
-def launched(phone):
-    """The processes that our launches have left on the phone."""
-    return [pid for pid in phone.processes() if b"FARM_LAUNCH=" in phone.environment(pid)]
 
 
 @pytest.mark.parametrize("system", [*ANDROID, "dash", "busybox"], indirect=True)
@@ -68,9 +64,9 @@ def test_the_lock_an_abort_a_corrupt_file_and_a_clean_up(lab, system):
     os.kill(controller, signal.SIGSTOP)
     system.shell(f"read pid rest <{system.TMP}/tflite-farm/holder; kill -9 $pid")
     os.kill(controller, signal.SIGKILL)
-    assert len(launched(system)) >= 3
+    assert len(system.launched()) >= 3
     with held(system.serial, wait_s=30):
-        assert launched(system) == []
+        assert system.launched() == []
     assert not (system.tmp / "tflite-farm/work").exists()
     assert system.boots == 1
 
@@ -99,6 +95,7 @@ def test_googles_runtime_on_android(farm, system, test_data, tmp_path):
 
 @SLOW
 def test_an_arm64_board_gets_the_runtime_of_its_wheel(farm, arm64_lab, tmp_path):
+    assert wheels.libraries("linux-aarch64")  # fetched here, since the lab has no network
     doctor_and_run(farm, arm64_lab.add_board(), tmp_path)
 
 

@@ -176,17 +176,19 @@ class Phone:
         for cores, khz in self.clusters.items():
             if only in (None, cores):
                 self.write(f"{_policy(cores)}/scaling_max_freq", f"{int(share * khz)}\n")
+                self.write(f"{_policy(cores)}/scaling_cur_freq", f"{int(share * khz)}\n")
 
     def slow(self, factor):
         """Android programs started from now on measure `factor` times the real time."""
         self.write("lab/slowness", str(factor))
 
-    def battery(self, percent, charging=True):
+    def battery(self, percent, charging=True, more=""):
+        """`more` has further lines for `dumpsys battery`. `tests.lab.gauge` plants a draw."""
         self.write(
             "lab/battery",
             f"Current Battery Service state:\n  USB powered: {str(charging).lower()}\n"
             f"  status: {2 if charging else 3}\n  present: true\n  level: {percent}\n"
-            "  scale: 100\n  temperature: 280\n",
+            f"  scale: 100\n  temperature: 280\n{more}",
         )
 
     @property
@@ -282,12 +284,9 @@ class Phone:
         inside = set(members("pid", f"pid:[{sandbox.get('pid-namespace')}]"))
         return inside & set(members("net", self.server.lab.namespace.network))
 
-    def environment(self, pid):
-        """Of one of its `processes`; empty if that has ended."""
-        try:
-            return Path(f"/proc/{pid}/environ").read_bytes()
-        except OSError:
-            return b""
+    def launched(self):
+        """The processes that the farm's launches have on it now."""
+        return [pid for pid in self.processes() if b"FARM_LAUNCH=" in _environment(pid)]
 
     def kill(self):
         """Switch it off, until `start`."""
@@ -309,3 +308,10 @@ class Phone:
 
 def _policy(cores):
     return f"sys/devices/system/cpu/cpufreq/policy{min(cores)}"
+
+
+def _environment(pid):
+    try:
+        return Path(f"/proc/{pid}/environ").read_bytes()
+    except OSError:
+        return b""

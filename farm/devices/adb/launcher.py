@@ -3,16 +3,19 @@
 import re
 import shlex
 import time
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 from farm.devices.adb import tools
 from farm.devices.adb.pinning import Pinning
+from farm.devices.adb.sampler import Sampler
 from farm.devices.adb.sensors import Sensors
 from farm.devices.adb.server import patience_s
 from farm.devices.adb.shell import Shell
 from farm.devices.adb.staging import Damaged, Staging, parse_stamps
+from farm.devices.monitor import GRACE_S, PERIOD_S, Monitor
 from farm.devices.processes import LOG_LIMIT_BYTES, exec_line
-from farm.records.devices import Command, Completed, DeviceInfo, Health
+from farm.records.devices import Command, Completed, DeviceInfo, Health, Steady
 from farm.records.errors import DeviceError
 
 _PULSE_S = 5.0  # how often a phone that is running a long launch is asked whether it lives
@@ -46,8 +49,35 @@ class Launcher:
         self._slots: dict[int, Command] = {}  # the least recently used first
         self.running = False  # left true if the connection breaks under a process
 
-    def run(self, command: Command, before: Health) -> Completed:
-        """Its files must be staged. Raises Damaged or OutOfRoom for a launch that cannot count."""
+    def run_monitored(
+        self, command: Command, before: Health, steady: Steady, pause: Callable[[float], None]
+    ) -> Completed:
+        """Do as `run` does while a second shell reads the phone. `pause` sleeps."""
+        with Shell(self._shell.transport) as side:
+            processor, sources = self._sensors.processor, self._sensors.scripts
+            sampler = Sampler(side, self._info, processor, sources, command.cpus)
+            monitor = Monitor(steady, sampler.read, sampler.stop_launch)
+            first = monitor.record()
+            # The idle draw is of use only on a phone that can give an energy figure.
+            idle_s = steady.idle_s if first.charging is False and first.current is not None else 0
+
+            def read_idle() -> None:
+                deadline = time.monotonic() + idle_s
+                while time.monotonic() < deadline:
+                    pause(PERIOD_S)
+                    monitor.record()
+
+            read_idle()
+            sampler.guard()
+            started_ns = sampler.now_ns()
+            completed = self.run(command, before, monitor)
+            ended_ns = sampler.now_ns()
+            sampler.end_guard()
+            read_idle()
+            return replace(completed, trace=monitor.trace(started_ns, ended_ns, sampler.slept()))
+
+    def run(self, command: Command, before: Health, monitor: Monitor | None = None) -> Completed:
+        """Launch a staged command. Raises Damaged or OutOfRoom if the launch cannot count."""
         slot = self._slot_for(command)
         self._shell.send(
             f"{self._pinning.script(command.cpus)} launch $FARM/work/{slot} run_{slot}",
@@ -55,7 +85,7 @@ class Launcher:
             then=f"tidy $FARM/work/{slot}",
         )
         self.running = True
-        ended = self._wait(command, slot)
+        ended = self._wait(command, slot, monitor)
         sections = self._shell.receive()
         self.running = False
 
@@ -87,22 +117,29 @@ class Launcher:
         self._slots[slot] = command
         return slot
 
-    def _wait(self, command: Command, slot: int) -> _Ended:
+    def _wait(self, command: Command, slot: int, monitor: Monitor | None) -> _Ended:
         started = time.monotonic()
         deadline, pulse_s = started + command.timeout_s, min(_PULSE_S, patience_s() / 3)
+        pulse_s = PERIOD_S if monitor else pulse_s
         latest, aborted = deadline + _MOST_STALLED_S, False
         while not (reply := self._shell.poll(min(pulse_s, deadline - time.monotonic()))):
             asked = time.monotonic()
-            with Shell(self._shell.transport) as side:
-                side.ask("beat")
-                # Time in which the phone itself did not answer is not the process's.
-                if (stalled_s := time.monotonic() - asked) > _STALL_S:
-                    deadline = min(deadline + stalled_s + pulse_s, latest)
-                if aborted := time.monotonic() >= deadline:
+            if monitor:
+                monitor.watch()
+            else:
+                with Shell(self._shell.transport) as side:
+                    side.ask("beat")
+            # Time in which the phone itself did not answer is not the process's.
+            if (stalled_s := time.monotonic() - asked) > _STALL_S:
+                deadline = min(deadline + stalled_s + pulse_s, latest)
+            if monitor and monitor.stopped:
+                deadline = latest = min(latest, time.monotonic() + GRACE_S)
+            if aborted := time.monotonic() >= deadline:
+                with Shell(self._shell.transport) as side:
                     tools.use(side, self._info)
                     side.ask(f"end_launches $FARM/work/{slot}/.log")
-                    reply = self._shell.receive()
-                    break
+                reply = self._shell.receive()
+                break
         code, pid = _text(reply[0]).split()[-2:]
         return _Ended(int(code), pid, aborted and int(code) == _KILLED, time.monotonic() - started)
 

@@ -77,7 +77,11 @@ class Phone(Device):
         with self._connected() as session:
             session.staging.stage(files)
             try:
-                completed = session.launcher.run(command, self._fresh_health())
+                before, launcher = self._fresh_health(), session.launcher
+                if command.monitored:
+                    completed = launcher.run_monitored(command, before, session.steady, self.pause)
+                else:
+                    completed = launcher.run(command, before)
             except OutOfRoom:
                 session.staging.evict_all(keep=[file.sha256 for file in files])
                 raise
@@ -89,7 +93,10 @@ class Phone(Device):
                         f"{self.info.serial} vanished or rebooted during a launch."
                     ) from error
                 raise
-        self._remember(completed.after)
+        if command.monitored:
+            self._cool_down_to(before)
+        else:
+            self._remember(completed.after)
         return replace(completed, notes=session.notes)
 
     def _read_health(self) -> Health:

@@ -127,6 +127,12 @@ launch() {
   child=
 }
 
+# Starts a process that ends our launches, and itself, after $1 seconds without a `beat`.
+guard() {
+  FARM_LAUNCH=$ID $TOOL --tool guard $1 $FARM/beat FARM_LAUNCH=$ID >/dev/null &
+  guard=$!
+}
+
 # Whether the files linked in the folder $1 have not been written since their stamps were read.
 untouched() {
   [ -s $1/.stamped ] || return

@@ -98,3 +98,18 @@ def screen_on(text: str) -> bool | None:
 def numbers(text: str) -> dict[str, int]:
     """From lines of a file's path and the number in it."""
     return {path: int(n) for path, n in re.findall(r"(?m)^(\S+) (-?[0-9]{1,12})\r?$", text)}
+
+
+def gauge(battery_text: str, current_text: str) -> dict[str, int]:
+    """The `current`, `charge` and `voltage` that there are, in whatever units the phone uses.
+
+    From `dumpsys battery`, to which some makers add the current, and its `get current_now`.
+    """
+    if battery(battery_text) == Battery():
+        return {}
+    keys = {"current now": "current", "Charge counter": "charge", "voltage": "voltage"}
+    rows = re.findall(r"(?m)^[ \t]*([\w ]+): (-?[0-9]{1,12})[ \r]*$", battery_text)
+    found = {keys[key]: int(value) for key, value in reversed(rows) if key in keys}
+    if re.fullmatch(r"-?[0-9]{1,12}", current_text):
+        found["current"] = int(current_text)
+    return found

@@ -47,7 +47,7 @@ class Session:
         on_push: Callable[[int], None],
         chosen: Choices,
     ) -> None:
-        self._shell = shell
+        self._shell, self.steady = shell, steady
         shell.ask(f"ID={info.id}; clean_up", work_s=10)
         fixed_mode = steady.fixed_performance and not shell.ask("fix_performance", work_s=10)[0]
         self.notes: tuple[str, ...] = ()

@@ -20,10 +20,12 @@ from typing import IO
 from farm.devices import cores
 from farm.devices.device import Device, OnWait, silently
 from farm.devices.host import machine
+from farm.devices.monitor import GRACE_S, PERIOD_S, Monitor
 from farm.devices.processes import LOG, LOG_LIMIT_BYTES, changed, exec_line
 from farm.records.devices import Command, Completed, Health, Steady
 from farm.records.errors import DeviceFull, UsageError
 from farm.records.files import File, cache_dir
+from farm.records.traces import Reading
 
 _PID = ".pid"  # in the working folder
 _LOCK_POLL_S = 0.1
@@ -39,6 +41,7 @@ class Host(Device):
         self._verified: dict[Path, tuple[object, ...]] = {}
         self._process: subprocess.Popen[bytes] | None = None
         self._notes: tuple[str, ...] = ()
+        self._steady = Steady()
 
     @staticmethod
     def is_called(name: str) -> bool:
@@ -56,7 +59,7 @@ class Host(Device):
                 while not _try_lock(lock):
                     self.pause(_LOCK_POLL_S)
             self._end_leftovers()
-            self._notes = ()
+            self._steady, self._notes = steady, ()
             if steady.fixed_performance:
                 self._notes = ("A host has no fixed performance mode.",)
             yield
@@ -92,7 +95,12 @@ class Host(Device):
             folder = Path(name)
             self._prepare(folder, command)
             before = self._fresh_health()
-            exit_code, timed_out, pinned = self._run(folder, command)
+            started_ns = time.monotonic_ns()
+            with self._monitoring(command) as monitor:
+                exit_code, timed_out, pinned = self._run(folder, command)
+            trace = monitor.trace(started_ns, time.monotonic_ns()) if monitor else None
+            if monitor:
+                self._cool_down_to(before)
             self.pause()
             if shutil.disk_usage(folder).free < _FULL_BELOW_BYTES:
                 raise DeviceFull(f"host: the disk of {self._home} is full. Free some space.")
@@ -107,7 +115,45 @@ class Host(Device):
                 self.health(),
                 pinned,
                 notes=self._notes,
+                trace=trace,
             )
+
+    @contextmanager
+    def _monitoring(self, command: Command) -> Iterator[Monitor | None]:
+        """Read the host from another thread meanwhile, if the command asks for that."""
+        if not command.monitored:
+            yield None
+            return
+        cpus, ended = command.cpus or tuple(machine.core_speeds()), threading.Event()
+
+        def read() -> Reading:
+            return Reading(
+                time.monotonic_ns(),
+                temperature_c=machine.temperature_c(),
+                clock_mhz=machine.clock_mhz(cpus, "scaling_cur_freq"),
+                clock_limit_mhz=machine.clock_mhz(cpus, "scaling_max_freq"),
+            )
+
+        def stop() -> None:
+            with suppress(ProcessLookupError):
+                if process := self._process:
+                    os.killpg(process.pid, signal.SIGTERM)
+            if not ended.wait(GRACE_S):
+                self._kill()
+
+        def watch() -> None:
+            while not ended.wait(PERIOD_S):
+                monitor.watch()
+
+        monitor = Monitor(self._steady, read, stop)
+        monitor.record()
+        thread = threading.Thread(target=watch)
+        thread.start()
+        try:
+            yield monitor
+        finally:
+            ended.set()
+            thread.join()
 
     def _prepare(self, folder: Path, command: Command) -> None:
         (folder / "kept").symlink_to(cache_dir(f"hosts/{self.info.id}/kept"))

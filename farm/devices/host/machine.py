@@ -72,6 +72,12 @@ def _top_khz(core: int) -> int:
     return int(text) if text.isdigit() else 0
 
 
+def clock_mhz(cpus: tuple[int, ...], name: str) -> float | None:
+    """The highest value that any of the cores has in the cpufreq file `name`."""
+    texts = (_read(Path(f"/sys/devices/system/cpu/cpu{core}/cpufreq/{name}")) for core in cpus)
+    return max((int(text) / 1000 for text in texts if text.isdigit()), default=None)
+
+
 @contextmanager
 def pinned_to(cpus: tuple[int, ...]) -> Iterator[None]:
     """Pin the calling thread, and so the processes that it starts meanwhile."""

@@ -9,7 +9,7 @@ from farm.records.descriptions import Description
 from farm.records.devices import DeviceInfo, Platform
 from farm.records.errors import UsageError
 from farm.records.runtimes import Runtime, RuntimeChoice
-from farm.runners.runtimes import archives, binaries, folders, maven, releases
+from farm.runners.runtimes import archives, binaries, folders, maven, releases, wheels
 from farm.runners.runtimes.folders import Needs
 
 DEFAULT_ON_PHONES = "litert:1.4.1"
@@ -42,8 +42,10 @@ def resolve(
     source = choice.source or (DEFAULT_ON_PHONES if platform.startswith("android") else None)
     if source is None:
         name = f"ai-edge-litert {metadata.version('ai-edge-litert')}"
-        wheel = Path(str(metadata.distribution("ai-edge-litert").locate_file("ai_edge_litert")))
-        libraries = folders.libraries_in(wheel, platform)
+        libraries = wheels.libraries(platform)
+    elif source.lower().endswith(".whl"):
+        name = Path(source).name
+        libraries = wheels.unpack(Path(source))
     elif releases.is_name(source):
         name = source
         libraries = _released(source, choice, platform, needs)

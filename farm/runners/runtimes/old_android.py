@@ -20,10 +20,9 @@ def warnings(runtime: Runtime | None, device: DeviceInfo) -> tuple[str, ...]:
 @lru_cache(maxsize=16)
 def _needs_android_8(library: File) -> bool:
     from elftools.elf.elffile import ELFFile
+    from elftools.elf.sections import SymbolTableSection
 
     with library.path.open("rb") as stream:
-        tables = ELFFile(stream).iter_sections("SHT_DYNSYM")
-        symbols = (
-            symbol for table in tables for symbol in table.get_symbol_by_name("strtod_l") or ()
-        )
-        return any(symbol["st_shndx"] == "SHN_UNDEF" for symbol in symbols)
+        table = ELFFile(stream).get_section_by_name(".dynsym")
+        found = isinstance(table, SymbolTableSection) and table.get_symbol_by_name("strtod_l")
+        return any(symbol["st_shndx"] == "SHN_UNDEF" for symbol in found or ())
