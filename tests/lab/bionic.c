@@ -8,6 +8,7 @@ extern void exit(int);
 extern int open(const char *, int, ...);
 extern long read(int, void *, unsigned long);
 extern int close(int);
+extern int strcmp(const char *, const char *);
 extern double atof(const char *);
 extern void *dlsym(void *, const char *);
 
@@ -15,6 +16,7 @@ extern void *dlsym(void *, const char *);
 #define BILLION 1000000000L
 
 static double slowness = 1;
+static int is_tool;
 
 void __libc_init(long *stack, void *unused, int (*main)(int, char **, char **)) {
   char text[32] = {0};
@@ -24,13 +26,15 @@ void __libc_init(long *stack, void *unused, int (*main)(int, char **, char **)) 
 
   int argc = (int)stack[0];
   char **argv = (char **)(stack + 1);
+  is_tool = argc > 1 && !strcmp(argv[1], "--tool");
   exit(main(argc, argv, argv + argc + 1));
 }
 
-/* qemu emulates arm64's SHA-256 instructions more slowly than the code that does without them. */
+/* qemu emulates arm64's SHA-256 instructions more slowly than the code that does without them,
+   so they are hidden from the runner's tools. */
 unsigned long getauxval(unsigned long key) {
   unsigned long (*real)(unsigned long) = dlsym(RTLD_NEXT, "getauxval");
-  return key == 16 /* AT_HWCAP */ ? real(key) & ~(1UL << 6) : real(key);
+  return is_tool && key == 16 /* AT_HWCAP */ ? real(key) & ~(1UL << 6) : real(key);
 }
 
 /* A slow phone's clock runs fast, which is exact and costs the test no time. */
