@@ -10,6 +10,8 @@ import pytest
 
 from benchmarks.lab_models import BRIEF
 from farm import devices
+from farm.devices.adb import shell
+from farm.devices.adb.server import Server, Transport
 from farm.records.devices import Steady, shipped_runner
 from farm.records.errors import DeviceBusy
 from farm.records.files import File
@@ -112,6 +114,20 @@ def test_a_board_says_who_it_is_and_keeps_its_id_when_wiped(lab):
         assert board.boots == 2
     board.shell("rm -r /var/tmp/tflite-farm")
     assert devices.find([board.serial])[0].info.id == info.id
+
+
+@in_lab
+def test_an_adbd_without_shell_protocol_v2(lab, monkeypatch):
+    board = lab.add_board("x86_64")
+    (transport,) = Server.default().transports()
+    assert "shell_v2" in transport.features()
+    monkeypatch.setattr(shell, "_SHELL_V2", "no-such-service:")
+    monkeypatch.setattr(Transport, "features", lambda self: [""])
+    data = File.of("data", os.urandom(300_000))
+    with held(board.serial) as device:
+        done = device.execute(script("cp data out; exit 3", files={"data": data}, collect=("out",)))
+        assert (done.exit_code, done.files["out"]) == (3, data.path.read_bytes())
+        assert device.execute(script("sleep 600", timeout_s=0.1)).timed_out
 
 
 @in_lab

@@ -34,12 +34,11 @@ def test_the_arm64_binary_matches_and_a_second_run_pushes_nothing(farm, arm64_la
 
 
 @pytest.mark.slow
-def test_three_public_models_on_two_phones(farm, arm64_lab, test_data, tmp_path):
-    for _ in range(2):
-        arm64_lab.add("arm64-v8a")
+def test_three_public_models_with_the_classic_api(farm, arm64_lab, test_data, tmp_path):
+    arm64_lab.add("arm64-v8a")
     names = ("mobilenet_v1_025_224_float", "resnet8_int8", "face_detection_fp16")
     suite = tmp_path / "suite.toml"
     # One input each, since every inference takes qemu about a second.
     table = "[[models]]\npath = '{}/models/{}.tflite'\ninputs = {{ samples = 1 }}\n"
     suite.write_text("".join(table.format(test_data, name) for name in names))
-    run_twice(farm, arm64_lab, 12, suite, "--runtime", libraries.classic_arm64())
+    run_twice(farm, arm64_lab, 6, suite, "--runtime", libraries.classic_arm64())

@@ -21,8 +21,8 @@ _ADVICE = {
     "join the group plugdev, and plug it in again.",
     "authorizing": _STARTING,
     "connecting": _STARTING,
-    "unresponsive": "adb lists it, but it gives no shell. Restart it. It needs Android 7 or "
-    "later, or on a Linux board an adbd with the feature shell_v2 (`adb features`).",
+    "unresponsive": "adb lists it, but it gives no shell. Restart it; it needs Android 7 or later, "
+    "or on a Linux board the adbd of Android 5 or later.",
 }
 _NOT_ANDROID = "It is not running Android. Restart it normally."
 _HOST_INSTEAD = "To measure on this machine, use `--device host`."

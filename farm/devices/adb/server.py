@@ -111,12 +111,12 @@ class Server:
         connection.conn.settimeout(patience_s())
         return connection
 
-    def ask(self, request: str) -> str:
-        """The server's own reply to a `host:` request. Raises ServerDown."""
+    def ask(self, request: str, about: str = "host") -> str:
+        """The server's own reply to a request. Raises ServerDown."""
         try:
             connection = self.dial()
             with connection.conn:
-                connection.send_command(f"host:{request}")
+                connection.send_command(f"{about}:{request}")
                 connection.check_okay()
                 return str(connection.read_string_block())
         except (OSError, ValueError, adbutils.AdbError) as error:
@@ -212,6 +212,10 @@ class Transport:
     @property
     def by_network(self) -> bool:
         return ":" in self.serial or "._tcp" in self.serial
+
+    def features(self) -> list[str]:
+        """What its adbd can do, as `adb features` lists it."""
+        return self.server.ask("features", f"host-transport-id:{self.id}").split(",")
 
     def open(self, service: str, timeout_s: float | None = None) -> socket.socket:
         """A connection to one of adbd's services."""

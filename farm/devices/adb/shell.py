@@ -10,8 +10,10 @@ from functools import cached_property
 from importlib.resources import files
 from typing import Self
 
-from farm.devices.adb.server import SLOWEST_BYTES_PER_S, Transport, failing_as, patience_s
+from farm.devices.adb.server import SLOWEST_BYTES_PER_S, Silent, Transport, failing_as, patience_s
+from farm.records.errors import DeviceError
 
+_SHELL_V2 = "shell,v2,raw:exec sh"
 _STDIN, _STDOUT, _EXIT = 0, 1, 3  # the packets of adb's shell protocol v2
 _HEADER = struct.Struct("<BI")
 _PACKET_BYTES = 4000
@@ -22,8 +24,24 @@ _FUNCTIONS = "".join(
 )
 
 
+def _connect(transport: Transport, timeout_s: float) -> tuple[socket.socket, bool]:
+    """A connection to a new shell, and whether it speaks in packets.
+
+    The adbd of many Linux boards is older than shell protocol v2, and offers only a plain stream.
+    """
+    try:
+        return transport.open(_SHELL_V2, timeout_s), True
+    except Silent:
+        raise
+    except DeviceError:
+        with suppress(DeviceError):
+            if "shell_v2" not in transport.features():
+                return transport.open("exec:exec sh", timeout_s), False
+        raise
+
+
 class Shell:
-    """Knows the functions of phone.sh. After a DeviceError it is of no more use.
+    """A shell that has the functions of phone.sh. After a DeviceError it is of no more use.
 
     A reply counts only once its closing line has come, so a cut-off one is never mistaken.
     """
@@ -31,7 +49,7 @@ class Shell:
     def __init__(self, transport: Transport, timeout_s: float | None = None) -> None:
         self.transport = transport
         self._timeout_s = timeout_s or patience_s()
-        self._socket = transport.open("shell,v2,raw:exec sh", self._timeout_s)
+        self._socket, self._in_packets = _connect(transport, self._timeout_s)
         self._packets, self._output = bytearray(), bytearray()
         mark = secrets.token_hex(8)
         self._mark, self._end = f"\n{mark}\n".encode(), f"\n{mark}.\n".encode()
@@ -61,10 +79,12 @@ class Shell:
         """Start `scripts`, each of which gets a reply, and after them `then`, which gets none."""
         text = self._unsent + "".join(f"{{ {script}\n}} </dev/null; end\n" for script in scripts)
         data, self._unsent = f"{text}{then}\n".encode(errors="surrogateescape"), ""
-        parts = (data[at : at + _PACKET_BYTES] for at in range(0, len(data), _PACKET_BYTES))
+        if self._in_packets:
+            parts = (data[at : at + _PACKET_BYTES] for at in range(0, len(data), _PACKET_BYTES))
+            data = b"".join(_HEADER.pack(_STDIN, len(part)) + part for part in parts)
         with failing_as(self.transport.name):
             self._socket.settimeout(self._timeout_s)
-            self._socket.sendall(b"".join(_HEADER.pack(_STDIN, len(p)) + p for p in parts))
+            self._socket.sendall(data)
 
     def poll(self, timeout_s: float) -> list[bytes] | None:
         """The next reply, split wherever the script called `mark`; None if it has not come."""
@@ -106,7 +126,7 @@ class Shell:
         data = self._socket.recv(1 << 18)
         if not data:
             raise EOFError("the phone or its adb server went away")
-        self._packets += data
+        (self._packets if self._in_packets else self._output).extend(data)
         while len(self._packets) >= _HEADER.size:
             kind, size = _HEADER.unpack_from(self._packets)
             end = _HEADER.size + size
