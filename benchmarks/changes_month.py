@@ -5,7 +5,11 @@ python -m benchmarks.changes_month [--phones 40] [--models 60] [--seed 0]
 A night moves a case by 2% (correlated 0.5 with the night before) and a whole phone by 1%; no
 measuring again that night escapes either. Launches are as noisy as in benchmarks/gate.py. Every
 night a tenth of the models are retrained, and now and then the runtime or a phone's system is
-updated, all harmlessly. Regressions are +10%, and each is mended or accepted after two nights.
+updated, all harmlessly. A regression adds 10% to latency or, for one in three, doubles the
+load time or adds 40% to memory. Each is mended or accepted after two nights.
+
+The suspicions, their order, the A/B test, the confirmation and the grouping are the shipped ones.
+Only the phones and the store are stood in for.
 """
 
 import argparse
@@ -19,20 +23,30 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from statistics import median
 
-from farm.policy.history import causes as changes_causes
-from farm.policy.history import grouping
-from farm.policy.history.suspicions import WINDOW, CaseHistory, Suspicion, suspicions
+from farm.measuring import metrics
+from farm.measuring.ab_test import ABTest
+from farm.policy.history import causes, grouping
+from farm.policy.history.case_history import WINDOW, CaseHistory
+from farm.policy.history.suspicions import Suspicion
 from farm.records.cases import CaseKey
-from farm.records.gate import Gate, Speed
-from farm.records.incidents import Cause, ChangeKind, HistorySettings, OperatorMove, Tracked
+from farm.records.comparisons import Comparison
+from farm.records.gate import Gate
+from farm.records.incidents import Cause, Confirmation, HistorySettings, OperatorMove, Tracked
+from farm.records.launches import Launch, Measurement, Sizing
+from farm.records.metrics import METRICS
 from farm.records.series import Point
-from farm.statistics import paired
 
 DELEGATES = ("cpu", "xnnpack", "gpu", "nnapi")
 GATE = Gate()
 LAUNCH_S = 0.5
 QUIET_NIGHTS = 20  # of history before the month
-SLOWER = 1.1
+FIRST_NIGHT = datetime(2025, 1, 1, tzinfo=UTC)
+# By metric: its usual value, the noise of a launch, and its value after a regression, as a ratio.
+SIMULATED = {
+    "latency_ms": (10, 0.02, 1.1),
+    "load_ms": (100, 0.1, 2.0),
+    "peak_memory_mb": (100, 0.005, 1.4),
+}
 
 
 @dataclass(frozen=True)
@@ -42,6 +56,7 @@ class Regression:
     keys: frozenset[CaseKey]
     night: int
     version: int = 0  # of the model or the runtime: the first that has it
+    metric: str = "latency_ms"
     mended_in: float = math.inf
 
 
@@ -79,7 +94,9 @@ class World:
         self.runtime += cause == "runtime"
         version = self.models[key.model] if cause == "model" else self.runtime
         keys = frozenset(alike if wide else [key]) - busy
-        self.regressions.append(Regression(cause, getattr(key, part), keys, self.night, version))
+        metric = self.rng.choices(list(SIMULATED), (4, 1, 1))[0]
+        name = getattr(key, part)
+        self.regressions.append(Regression(cause, name, keys, self.night, version, metric))
 
     def mend(self, regression: Regression) -> None:
         self.models[regression.name] += regression.cause == "model"
@@ -88,67 +105,88 @@ class World:
         mended = replace(regression, mended_in=versions.get(regression.cause, 0))
         self.regressions[self.regressions.index(regression)] = mended
 
-    def launches_ms(self, key: CaseKey, model: int, runtime: int) -> Iterator[float]:
-        level = 10 * math.exp(self.moods[key] + self.moods[key.device])
+    def launches(self, key: CaseKey, model: int, runtime: int) -> Iterator[dict[str, float]]:
+        mood = math.exp(self.moods[key] + self.moods[key.device])
+        levels = {name: usual for name, (usual, _, _) in SIMULATED.items()}
         for one in self.regressions:
             version = {"model": model, "runtime": runtime}.get(one.cause, one.version)
             if key in one.keys and one.version <= version < one.mended_in:
-                level *= SLOWER
+                levels[one.metric] *= SIMULATED[one.metric][2]
         while True:
-            slow = self.rng.uniform(1.1, 1.4) if self.rng.random() < 0.05 else 1
-            yield level * slow * math.exp(self.rng.gauss(0, 0.02))
+            slow = mood * (self.rng.uniform(1.1, 1.4) if self.rng.random() < 0.05 else 1)
+            yield {
+                name: levels[name]
+                * self.rng.lognormvariate(0, noise)
+                * (slow if name.endswith("_ms") else 1)
+                for name, (_, noise, _) in SIMULATED.items()
+            }
 
     def measure(self, key: CaseKey, result_id: int) -> Point:
         model = self.models[key.model]
+        launches = list(
+            itertools.islice(self.launches(key, model, self.runtime), Sizing().launches)
+        )
         return Point(
             result_id,
-            datetime(2025, 1, 1, tzinfo=UTC) + timedelta(days=self.night),
+            FIRST_NIGHT + timedelta(days=self.night),
             "ok",
-            median(itertools.islice(self.launches_ms(key, model, self.runtime), 5)),
-            recipe=f"{model} {self.runtime}",
+            {name: median(launch[name] for launch in launches) for name in SIMULATED},
+            fingerprint=f"{model} {self.runtime}",
             model_sha256=str(model),
             runtime_sha256=str(self.runtime),
             build=str(self.builds[key.device]),
         )
 
 
-class Probe:
-    """`changes_causes.Probe` on a simulated phone, which heats by 0.3% a launch."""
+class SimulatedTrial:
+    """One mix of files on a simulated phone, which heats by 0.3% a launch."""
+
+    alive, exact_metrics = True, dict[str, float]()
+
+    def __init__(self, rerun: "SimulatedRerun", parts: Collection[Cause]) -> None:
+        versions = {part: (rerun.new if part in parts else rerun.old)[part] for part in rerun.old}
+        self.rerun, self.timed = rerun, list[Launch]()
+        self.launches = rerun.world.launches(rerun.history.key, **versions)
+
+    def time(self) -> Launch:
+        self.rerun.launches += 1
+        values = {name: round(value * 1e6) for name, value in next(self.launches).items()}
+        found = Measurement(
+            "ok",
+            samples_ns=(round(values["latency_ms"] * (1 + 0.003 * self.rerun.launches)),),
+            load_ns=values["load_ms"],
+            peak_memory_bytes=values["peak_memory_mb"],
+        )
+        self.timed.append(Launch("timed", FIRST_NIGHT, LAUNCH_S, found))
+        return self.timed[-1]
+
+
+class SimulatedRerun:
+    """`causes.Rerun` for the regressions of metrics, on a simulated phone."""
 
     def __init__(self, world: World, suspicion: Suspicion) -> None:
         assert suspicion.good
-        self.world, self.key, self.launches = world, suspicion.history.key, 0
+        self.world, self.history, self.launches = world, suspicion.history, 0
         self.old, self.new = (
             {"model": int(point.model_sha256), "runtime": int(point.runtime_sha256)}
             for point in (suspicion.good, suspicion.history.tonight)
         )
         self.changed = {part: part for part in self.old if self.old[part] != self.new[part]}
-        self.old_ms: list[float] = []
+        self.base = SimulatedTrial(self, [])
 
-    def _launches_ms(self, parts: Collection[Cause]) -> Iterator[float]:
-        versions = {part: (self.new if part in parts else self.old)[part] for part in self.old}
-        for latency_ms in self.world.launches_ms(self.key, **versions):
-            self.launches += 1
-            yield latency_ms * (1 + 0.003 * self.launches)
-
-    def compare(self, parts: Collection[Cause]) -> Speed:
-        sides = {"base": self._launches_ms([]), "head": self._launches_ms(parts)}
-        settings = (GATE.threshold_percent, changes_causes.COMPARISONS)
-        pairs: list[paired.Pair] = []
-        while len(pairs) < GATE.max_launches and not paired.judge(pairs, *settings):
-            taken = {side: next(sides[side]) for side in paired.order(len(pairs))}
-            pairs.append((taken["base"], taken["head"]))
-        self.old_ms = [base for base, _ in pairs]
-        return paired.conclude(pairs, *settings)
+    def compare(self, parts: Collection[Cause], metric: str) -> dict[str, Comparison]:
+        self.base, head = SimulatedTrial(self, []), SimulatedTrial(self, parts)
+        limits = causes.COMPARISONS, Sizing().launches, GATE.max_launches
+        test = ABTest(self.base, head, self.history.rules.thresholds, *limits)
+        test.sample(math.inf, [metric])
+        return test.comparisons([metric])
 
     def operators(self) -> tuple[OperatorMove, ...]:
         return ()
 
-    def old_launches_ms(self) -> Iterator[float]:
-        return itertools.chain(self.old_ms, self._launches_ms([]))
-
-    def fails(self, parts: Collection[Cause], kind: ChangeKind) -> bool:
-        return False
+    def values(self, parts: Collection[Cause], metric: str) -> Iterator[float]:
+        launches = itertools.chain(list(self.base.timed), iter(self.base.time, None))
+        return (metrics.of_measurement(launch.measurement)[metric] for launch in launches)
 
 
 class Farm:
@@ -166,30 +204,38 @@ class Farm:
         for key, points in self.points.items():
             tonight = self.world.measure(key, next(self.ids))
             phones[key.device].append(CaseHistory(key, list(points), tonight, known[key]))
-        found = {place: pair for own in phones.values() for place, pair in self._confirm(own)}
+        found = {
+            place: pair for own in phones.values() for place, pair in self._examine(own).items()
+        }
         histories = [one for own in phones.values() for one in own]
         night = grouping.settle(histories, found, list(self.tracked.values()))
-        showing = {one.change.key: one for one in night.showing()}
+        showing = {
+            (one.change.key, one.change.kind) for one in night.showing() if one.change.confirmed
+        }
         for one in histories:
-            _, confirmation = found.get((one.tonight.result_id, "latency"), (None, None))
-            speed = grouping.speed(confirmation, showing.get(one.key))
-            self.points[one.key].append(
-                replace(one.tonight, speed=speed.verdict) if speed else one.tonight
-            )
+            verdicts = {}
+            for name in SIMULATED:
+                kind = METRICS[name].kind
+                _, confirmation = found.get((one.tonight.result_id, kind), (None, None))
+                if verdict := grouping.verdict(confirmation, (one.key, kind) in showing):
+                    verdicts[name] = verdict
+            point = replace(one.tonight, verdicts=verdicts) if verdicts else one.tonight
+            self.points[one.key].append(point)
         self._keep(night)
         return night
 
-    def _confirm(self, histories: list[CaseHistory]) -> Iterator[tuple[object, object]]:
-        left_s = HistorySettings().confirm_budget_s
-        for suspicion in suspicions(histories, GATE.threshold_percent):
-            probe = Probe(self.world, suspicion)
-            if left_s > 0:
-                found = changes_causes.confirm(suspicion, probe)
-            else:
-                found = changes_causes.unmeasured(suspicion, probe.changed, changes_causes.NO_TIME)
-            left_s -= LAUNCH_S * probe.launches
-            self.launches += probe.launches
-            yield (suspicion.history.tonight.result_id, suspicion.kind), (suspicion, found)
+    def _examine(self, histories: list[CaseHistory]) -> grouping.Found:
+        began = self.launches
+
+        def confirm(suspicion: Suspicion) -> Confirmation:
+            rerun = SimulatedRerun(self.world, suspicion)
+            if LAUNCH_S * (self.launches - began) >= HistorySettings().confirm_budget_s:
+                return causes.unmeasured(suspicion, rerun.changed, causes.NO_TIME)
+            found = causes.confirm(suspicion, rerun)
+            self.launches += rerun.launches
+            return found
+
+        return grouping.examine(histories, confirm)
 
     def _keep(self, night: grouping.Night) -> None:
         changes = list(night.updated)
@@ -241,11 +287,12 @@ def _count(tally: Counter[str], world: World, night: grouping.Night) -> None:
     new = {one.change.key: one for one in night.showing() if not one.id and one.change.confirmed}
     for one in world.regressions:
         if one.night == world.night and one.keys:
-            causes = Counter(new[key].cause for key in one.keys if key in new)
+            blamed = Counter(new[key].cause for key in one.keys if key in new)
             kind = one.cause if len(one.keys) > 1 else "lone"
             tally.update({"regressions": 1, f"{kind} regressions": 1})
-            tally.update({"confirmed": bool(causes), f"{kind} confirmed": bool(causes)})
-            tally["right cause"] += any(cause == one.cause for cause, _ in causes.most_common(1))
+            tally.update({"confirmed": bool(blamed), f"{kind} confirmed": bool(blamed)})
+            tally.update({f"{one.metric} regressions": 1, f"{one.metric} confirmed": bool(blamed)})
+            tally["right cause"] += any(cause == one.cause for cause, _ in blamed.most_common(1))
 
 
 def main() -> int:
@@ -260,7 +307,7 @@ def main() -> int:
     print(f"Simulated: {arguments.phones * arguments.models * len(DELEGATES):,} series, 30 nights")
     print(f"False incidents: {tally['false']} of {tally['incidents']} (target: at most 1)")
     print(f"Confirmed on the first night: {share:.1%} of {tally['regressions']} (target: 90%)")
-    for kind in ("lone", "model", "runtime", "device"):
+    for kind in ("lone", "model", "runtime", "device", *SIMULATED):
         print(f"  {kind}: {tally[f'{kind} confirmed']} of {tally[f'{kind} regressions']}")
     print(f"With the right cause: {tally['right cause']} of {tally['confirmed']}")
     print(f"Confirming took {minutes:.1f} minutes a phone and night")

@@ -18,6 +18,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from farm.records.errors import FarmError
+from farm.reports import wording
 from farm.store import Store, launches, results, runs, tensors
 from tests import builders, libraries
 from tests.lab import Lab
@@ -172,7 +173,7 @@ class Round:
                 bool(tensors.get(self.store, result.id, "device")),
             )
             if state != ("ok", "match", LAUNCHES, [ITERATIONS] * LAUNCHES, True) or result.findings:
-                found.append(f"result {result.id}: {state} {result.summary}")
+                found.append(f"result {result.id}: {state} {wording.summary(result)}")
         if "Traceback" in self.log.read_text():
             found.append(f"a traceback in {self.log}")
         return found

@@ -5,23 +5,29 @@ python -m benchmarks.gate [--prs 1000] [--seed 0]
 
 import argparse
 import json
+import math
 import os
 import sys
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import mannwhitneyu
 
+from farm.measuring.ab_test import ABTest
+from farm.policy.rules import Rules
 from farm.records.gate import Gate
-from farm.statistics import paired
+from farm.records.launches import Launch, Measurement, Sizing
 
 CASES = 40
 ITERATIONS = 25
 GATE = Gate()
+LOAD_MS, MEMORY_MB = 100, 100  # large enough for the thresholds in percent to be what counts
+_NOW = datetime.now(UTC)
 
 Floats = NDArray[np.float64]
 
@@ -34,25 +40,31 @@ class Noise:
     slow_share: float = 0.05  # of launches, which take `slow_by` times as long
     slow_by: tuple[float, float] = (1.1, 1.4)
     heat: float = 0.003  # a launch
+    load: float = 0.05
+    memory: float = 0.005
     recorded: tuple[Floats, ...] = ()  # real iterations, in place of `iteration`
     holds_all_targets: bool = False  # otherwise only that for false alarms
 
 
 class Phone:
-    """The launches of one case, whose head takes `1 + change` times as long as its base."""
+    """The launches of one case, whose head has `1 + change` times its base's value of a metric."""
 
-    def __init__(self, noise: Noise, change: float, rng: np.random.Generator) -> None:
-        self.noise, self.change, self.rng = noise, change, rng
+    def __init__(
+        self, noise: Noise, change: float, rng: np.random.Generator, metric: str = "latency_ms"
+    ) -> None:
+        self.noise, self.change, self.rng, self.metric = noise, change, rng, metric
         self.launches = 0
         self.trace = noise.recorded[rng.integers(len(noise.recorded))] if noise.recorded else None
+
+    def factor(self, side: str, metric: str) -> float:
+        return 1 + self.change if (side, metric) == ("head", self.metric) else 1
 
     def launch(self, side: str) -> Floats:
         noise, rng = self.noise, self.rng
         level = np.exp(rng.normal(0, noise.launch)) * (1 + noise.heat * self.launches)
         if rng.random() < noise.slow_share:
             level *= rng.uniform(*noise.slow_by)
-        if side == "head":
-            level *= 1 + self.change
+        level *= self.factor(side, "latency_ms")
         self.launches += 1
         if self.trace is None:
             return level * np.exp(rng.normal(0, noise.iteration, ITERATIONS))
@@ -60,14 +72,46 @@ class Phone:
         return level * self.trace[start : start + ITERATIONS]
 
 
+class SimulatedTrial:
+    """One side of the shipped A/B test, on a simulated phone."""
+
+    alive, exact_metrics = True, dict[str, float]()
+
+    def __init__(self, phone: Phone, side: str) -> None:
+        self.phone, self.side = phone, side
+
+    def time(self) -> Launch:
+        phone, noise = self.phone, self.phone.noise
+        load, memory = np.exp(phone.rng.normal(0, (noise.load, noise.memory)))
+        if phone.rng.random() < noise.slow_share:
+            load *= 2
+        found = Measurement(
+            "ok",
+            samples_ns=tuple((phone.launch(self.side) * 1e7).tolist()),
+            load_ns=round(LOAD_MS * 1e6 * load * phone.factor(self.side, "load_ms")),
+            peak_memory_bytes=round(
+                MEMORY_MB * 1e6 * memory * phone.factor(self.side, "peak_memory_mb")
+            ),
+        )
+        return Launch("timed", _NOW, 0.5, found)
+
+
 def farm_check(phone: Phone, cases: int = CASES) -> str:
-    pairs: list[paired.Pair] = []
-    while len(pairs) < GATE.max_launches:
-        medians = {side: _median(phone.launch(side)) for side in paired.order(len(pairs))}
-        pairs.append((medians["base"], medians["head"]))
-        if speed := paired.judge(pairs, GATE.threshold_percent, cases):
-            return speed.verdict
-    return paired.conclude(pairs, GATE.threshold_percent, cases).verdict
+    """The worst verdict over all metrics that can fail a check by default."""
+    sides, thresholds = (
+        (SimulatedTrial(phone, side) for side in ("base", "head")),
+        Rules().thresholds,
+    )
+    test = ABTest(*sides, thresholds, cases, Sizing().launches, GATE.max_launches)
+    test.sample(math.inf)
+    verdicts = {one.verdict for one in test.comparisons(thresholds).values()}
+    return (
+        "slower"
+        if "worse" in verdicts
+        else "inconclusive"
+        if "inconclusive" in verdicts
+        else "same"
+    )
 
 
 def single_launch(phone: Phone) -> str:
@@ -93,9 +137,11 @@ class Rates:
     caught_5: float
     caught_10: float
     launches: float
+    caught_load: float  # +60%, with a threshold of 50%
+    caught_memory: float  # +30%, with a threshold of 25%
 
     def meet_targets(self, noise: Noise) -> bool:
-        power = self.caught_5 >= 95 and self.caught_10 >= 99
+        power = self.caught_5 >= 95 and min(self.caught_10, self.caught_memory) >= 99
         rest = power and self.inconclusive <= 1 and self.launches <= 18
         return self.false_alarms <= 1 and (rest or not noise.holds_all_targets)
 
@@ -113,12 +159,13 @@ def simulate(rule: Callable[[Phone], str], noise: Noise, prs: int, seed: int) ->
             if "slower" in verdicts:
                 break
         unchanged[next((v for v in ("slower", "inconclusive") if v in verdicts), "same")] += 1
+    planted = ((0.05, "latency_ms"), (0.1, "latency_ms"), (0.6, "load_ms"), (0.3, "peak_memory_mb"))
     caught = [
-        100 * sum(rule(Phone(noise, change, rng)) == "slower" for _ in range(prs)) / prs
-        for change in (0.05, 0.10)
+        100 * sum(rule(Phone(noise, change, rng, metric)) == "slower" for _ in range(prs)) / prs
+        for change, metric in planted
     ]
     failed, unsure = (100 * unchanged[verdict] / prs for verdict in ("slower", "inconclusive"))
-    return Rates(failed, unsure, caught[0], caught[1], launches / cases)
+    return Rates(failed, unsure, caught[0], caught[1], launches / cases, *caught[2:])
 
 
 def recorded_iterations(test_data: Path) -> tuple[Floats, ...]:
@@ -131,6 +178,7 @@ def noises() -> list[Noise]:
     others = [
         Noise("launches differ by 1%", launch=0.01),
         Noise("launches differ by 5%", launch=0.05),
+        Noise("2%, load times by 30%, memory by 5%", load=0.3, memory=0.05),
         Noise("1%, and 1 in 5 takes 60% longer", 0.01, slow_share=0.2, slow_by=(1.6, 1.6)),
     ]
     if folder := os.environ.get("FARM_TEST_DATA"):
@@ -147,9 +195,20 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     print(f"Simulated: {options.prs} PRs of {CASES} cases in each cell, seed {options.seed}.")
-    line = "  {:<22}{:>14}{:>14}{:>12}{:>13}{:>10}".format
-    print(line("", "false alarms", "inconclusive", "+5% caught", "+10% caught", "launches"))
-    print(line("target", "<= 1%", "<= 1%", ">= 95%", ">= 99%", "<= 18"))
+    line = "  {:<22}{:>14}{:>14}{:>12}{:>13}{:>10}{:>11}{:>13}".format
+    print(
+        line(
+            "",
+            "false alarms",
+            "inconclusive",
+            "+5% caught",
+            "+10% caught",
+            "launches",
+            "load +60%",
+            "memory +30%",
+        )
+    )
+    print(line("target", "<= 1%", "<= 1%", ">= 95%", ">= 99%", "<= 18", "", ">= 99%"))
     met = True
     for noise in noises():
         print(noise.name + ("" if noise.holds_all_targets else " (target: false alarms only)"))
@@ -157,6 +216,7 @@ def main() -> None:
             rates = simulate(rule, noise, options.prs, options.seed)
             shares = (rates.false_alarms, rates.inconclusive, rates.caught_5, rates.caught_10)
             cells = (*(f"{share:.1f}%" for share in shares), f"{rates.launches:.1f}")
+            cells += (f"{rates.caught_load:.1f}%", f"{rates.caught_memory:.1f}%")
             print(line(rule.__name__.replace("_", " "), *cells), flush=True)
             met &= rule is not farm_check or rates.meet_targets(noise)
     print("Targets met." if met else "TARGETS MISSED.")

@@ -15,7 +15,8 @@ from pathlib import Path
 import numpy as np
 
 from farm.measuring.progress import Progress
-from farm.records.gate import Speed
+from farm.records.comparisons import Speed
+from farm.reports import wording
 from farm.store import Store, runs
 from farm.suite import Overrides
 from farm.workflows.check import local, sides
@@ -43,7 +44,7 @@ def check(base: Path, head: Path, launch_s: float) -> Speed:
     run = local.run_check(*suites, db, Request(), Progress())
     with Store.open(db) as store:
         (result,) = runs.outcome(store, run).heads
-    assert result.speed, result.summary
+    assert result.speed, wording.summary(result)
     return result.speed
 
 

@@ -8,6 +8,7 @@ profiles, logs and mismatches. It is made once and kept. A tenth of the phones i
 
 import argparse
 import hashlib
+import json
 import os
 import subprocess
 import sys
@@ -25,10 +26,12 @@ from playwright.sync_api import sync_playwright
 
 from farm.records.devices import DeviceInfo
 from farm.records.launches import OperatorTime
+from farm.records.metrics import METRICS, Estimate
 from farm.records.runs import Run
 from farm.store import Store, cases, devices, runs, tables
 from tests.reports import scenes
 from tests.reports.browser import launch_chromium
+from tests.results import changed
 from tests.support import provisioned
 
 MODELS, NIGHTS, LAUNCHES, ITERATIONS = 60, 90, 5, 60
@@ -113,13 +116,19 @@ def simulate(store, phone_count):
 def _vary(result, night, random):
     """Noise, a model retrained every three weeks, a runtime and a system update."""
     latency, load, memory = random.lognormal(0, (0.02, 0.1, 0.005))
-    return replace(
+    latency_ms = (
+        result.latency_ms * latency * (1.1 if night > 60 and result.key.delegate == "gpu" else 1)
+    )
+    tail = random.lognormal(0, (0.02, 0.05, 0.1))
+    return changed(
         result,
-        latency_ms=result.latency_ms
-        * latency
-        * (1.1 if night > 60 and result.key.delegate == "gpu" else 1),
+        latency_ms=latency_ms,
+        p90_ms=latency_ms * 1.1 * tail[0],
+        p99_ms=latency_ms * 1.4 * tail[1],
+        first_ms=latency_ms * 2 * tail[2],
+        size_mb=result.latency_ms + night // 21 / 100,
         load_ms=result.latency_ms * 9 * load,
-        peak_memory_bytes=int((20 + result.latency_ms) * 1e6 * memory),
+        peak_memory_mb=(20 + result.latency_ms) * memory,
         model_sha256=hashlib.sha256(f"{result.key.model} {night // 21}".encode()).hexdigest(),
         runtime_sha256=("2" if night <= 60 else "3") * 64,
         runtime_name="litert:1.4.0" if night <= 60 else "litert:1.4.1",
@@ -132,8 +141,12 @@ def _in_detail(result, random):
     wrong = scenes.result(verdict="mismatch").accuracy if random.random() < 0.01 else None
     return replace(
         result,
-        latency_low_ms=result.latency_ms * random.uniform(0.96, 1),
-        latency_high_ms=result.latency_ms * random.uniform(1, 1.04),
+        metrics={
+            name: one
+            if METRICS[name].exact
+            else Estimate(one.value, *one.value * random.uniform((0.96, 1), (1, 1.04)))
+            for name, one in result.metrics.items()
+        },
         accuracy=wrong or result.accuracy,
         profile=tuple(OperatorTime(at, TYPES[at % 8], ns) for at, ns in enumerate(shares.tolist())),
         log=f"INFO: Initialized the runtime.\nINFO: Created the {result.key.delegate} delegate.\n",
@@ -146,20 +159,17 @@ def _earlier_night(store, found, night):
     run, _ = runs.start(
         store, Run("nightly", "suite", started, finished_at=started, commit=f"{night:040x}")
     )
-    names = (
-        "status",
-        "latency_ms",
-        "load_ms",
-        "peak_memory_bytes",
-        "model_sha256",
-        "runtime_sha256",
-        "runtime_name",
-        "build",
-    )
+    names = ("model_sha256", "runtime_sha256", "runtime_name", "build")
     with store.writing() as connection:
         ids = cases.ids(store, connection, (one.key for one in found))
         rows = [
-            {"case_id": ids[one.key], **{name: getattr(one, name) for name in names}}
+            {
+                "case_id": ids[one.key],
+                "status": one.status,
+                "latency_ms": one.latency_ms,
+                "metrics": json.dumps({k: v for k, v in one.values.items() if k != "latency_ms"}),
+                **{name: getattr(one.provenance, name) for name in names},
+            }
             for one in found
         ]
         insert = tables.results.insert().values(

@@ -12,18 +12,19 @@ from itertools import product
 
 from farm.records.accuracy import Accuracy
 from farm.records.cases import Case, CaseKey
+from farm.records.comparisons import Comparison
 from farm.records.delegates import BUILT_IN, Delegation
 from farm.records.devices import DeviceInfo, Health
 from farm.records.files import File
-from farm.records.gate import Speed
 from farm.records.incidents import Confirmation
 from farm.records.launches import Launch, Measurement, OperatorTime
+from farm.records.metrics import Estimate
 from farm.records.models import InputSet
-from farm.records.results import Result
+from farm.records.results import NotRun, Provenance, Result
 from farm.records.runs import Run
 from farm.records.runtimes import Runner, Runtime
 from farm.records.suites import Suite
-from farm.statistics.intervals import latency
+from farm.statistics.intervals import median
 from farm.store import Store, devices, incidents, launches, results, runs
 from farm.workflows.history import review
 
@@ -75,8 +76,7 @@ def _add_night(store: Store, run: Run, suite: Suite, night: int) -> None:
     results.save(
         store, *(_measure(store, *pair, run, night) for pair in zip(planned, cases, strict=True))
     )
-    if night in ANSWERS:
-        _review(store, run, suite, night)
+    _review(store, run, suite, night)
 
 
 def _case(key: CaseKey, suite: Suite, night: int) -> Case:
@@ -98,13 +98,17 @@ def _slowdown(key: CaseKey, night: int) -> float:
 def _measure(store: Store, planned: Result, case: Case, run: Run, night: int) -> Result:
     key, worn = planned.key, planned.key.device == "budget"
     if worn and night % 4 == 0 and key.model == "segmenter":
-        return replace(planned, message="Its battery stayed at 14% for 10 minutes. Charge it.")
+        return replace(
+            planned,
+            not_run=NotRun("unsteady", "Its battery stayed at 14% for 10 minutes. Charge it."),
+        )
     dice, speed = random.Random(f"{key} {night}"), SPEEDS[key.device][key.delegate]
     true_ms = MODELS_MS[key.model] * (speed or SPEEDS[key.device]["cpu"]) * _slowdown(key, night)
     medians_ms = [true_ms * dice.lognormvariate(0, 0.06 if worn else 0.015) for _ in range(5)]
     if night == TONIGHT:
         _add_launches(store, planned, medians_ms, dice, worn)
-    middle, low, high = latency(medians_ms)
+    latency = median(medians_ms)
+    middle, accelerated = latency.value, key.delegate in ("gpu", "vendor")
     updated = night >= SYSTEM_UPDATE and key.device == "midrange"
     assert case.runtime
     return replace(
@@ -113,22 +117,25 @@ def _measure(store: Store, planned: Result, case: Case, run: Run, night: int) ->
         message="" if speed else "The delegate took no operator.",
         measured_at=run.started_at + timedelta(seconds=1),
         launches=len(medians_ms),
-        latency_ms=middle,
-        latency_low_ms=low,
-        latency_high_ms=high,
-        load_ms=dice.lognormvariate(0, 0.04) * (180 if key.delegate in ("gpu", "vendor") else 6),
-        first_ms=middle * 1.8,
-        peak_memory_bytes=round(dice.gauss(61 if key.delegate == "gpu" else 24, 0.1) * 1e6),
+        metrics={
+            "latency_ms": latency,
+            "load_ms": Estimate(dice.lognormvariate(0, 0.04) * (180 if accelerated else 6)),
+            "first_ms": Estimate(middle * 1.8),
+            "peak_memory_mb": Estimate(dice.gauss(61 if key.delegate == "gpu" else 24, 0.1)),
+            "delegated_percent": Estimate(100 if speed else 0),
+        },
         accuracy=Accuracy("match"),
         delegation=Delegation(key.delegate if speed else "cpu", bool(speed), 28 * bool(speed), 28),
         profile=tuple(
             OperatorTime(index, name, share * middle * 1e6)
             for index, (name, share) in enumerate(PROFILE.items())
         ),
-        model_sha256=case.model.path.sha256,
-        runtime_sha256=case.runtime_sha256,
-        runtime_name=case.runtime.name,
-        build=f"simulated/{'BP2' if updated else 'BP1'}",
+        provenance=Provenance(
+            model_sha256=case.model.path.sha256,
+            runtime_sha256=case.runtime_sha256,
+            runtime_name=case.runtime.name,
+            build=f"simulated/{'BP2' if updated else 'BP1'}",
+        ),
     )
 
 
@@ -156,9 +163,9 @@ def _review(store: Store, run: Run, suite: Suite, night: int) -> None:
             percent = 100 * (_slowdown(key, night) / _slowdown(key, night - 1) - 1)
             if suspicion.history.tracked and not percent:
                 continue  # a known slowdown, which stays as it is
-            answer = Confirmation("latency", "cleared", "Simulated.", speed=Speed("same"))
+            answer = Confirmation("latency", "cleared", "Simulated.")
             if percent:
-                speed = Speed("slower", percent, percent - 2, percent + 2, 5)
-                answer = Confirmation("latency", "confirmed", "Simulated.", *ANSWERS[night], speed)
+                tested = {"latency_ms": Comparison("worse", percent, percent - 2, percent + 2, 5)}
+                answer = Confirmation("latency", "confirmed", "Simulated.", *ANSWERS[night], tested)
             incidents.save_confirmations(store, suspicion.history.tonight.result_id, (answer,))
     review.conclude(store, run.id, suite)

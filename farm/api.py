@@ -17,7 +17,7 @@ from farm.records.cases import CaseKey
 from farm.records.errors import FarmError, UsageError
 from farm.records.incidents import Change, Incident
 from farm.store import Store, runs
-from farm.suite import Overrides, load
+from farm.suite import Overrides, load, scopes
 from farm.workflows.data import exporting
 from farm.workflows.history import listing
 from farm.workflows.history.listing import Selection
@@ -33,6 +33,7 @@ _CHANGE_COLUMNS = [
     "device_id",
     *(one.name for one in fields(Change) if one.name != "key"),
     "time",
+    "metric",
 ]
 
 
@@ -63,6 +64,7 @@ def run(
     settings: Names = (),
     commit: str | None = None,
     strict: bool = False,
+    history: bool = True,
     db: Location | None = None,
 ) -> FinishedRun:
     """`farm run` on a suite, or on models and folders. A finding raises nothing."""
@@ -75,8 +77,11 @@ def run(
         settings=_tuple(settings),
     )
     groups = ([one] if isinstance(one, str | os.PathLike) else one for one in paths)
-    suite = load([Path(path) for group in groups for path in group], overrides)
-    run_id = run_suite(suite, _url(db), Request(commit=commit, strict=strict))
+    given = [Path(path) for group in groups for path in group]
+    suite = load(given, overrides)
+    origins = scopes.of(suite, given, overrides)
+    request = Request(commit=commit, strict=strict, history=history, scopes=origins)
+    run_id = run_suite(suite, _url(db), request)
     with Store.open(_url(db)) as store:
         outcome = runs.outcome(store, run_id, profiles=False)
         place = str(store.path or _url(db))

@@ -1,24 +1,30 @@
 """Nightly runs written straight into a store, with no device, and reviewed by the real code."""
 
 import itertools
+from collections import defaultdict
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
+from farm.policy import comparing
+from farm.policy.assessing import Baseline, assess
+from farm.policy.budgets import EarlierBudgets
 from farm.policy.history import causes
 from farm.records.accuracy import Accuracy
 from farm.records.cases import Case, CaseKey
 from farm.records.delegates import BUILT_IN, Delegation
 from farm.records.devices import DeviceInfo
 from farm.records.files import File
-from farm.records.gate import Speed
+from farm.records.metrics import METRICS
 from farm.records.models import InputSet, Model
 from farm.records.runs import Run
 from farm.records.runtimes import Runner, Runtime
 from farm.records.suites import Suite
-from farm.store import devices, incidents, results, runs
+from farm.store import devices, incidents, latest, results, runs
+from farm.workflows import case_rules
 from farm.workflows.history import confirm
 from farm.workflows.history import review as history
 from farm.workflows.run import follow_up
+from tests.results import changed
 
 
 class Nights:
@@ -28,6 +34,7 @@ class Nights:
         self.store, self.suite = store, Suite("nightly", ())
         self.models = dict.fromkeys(models, 10.0)
         self.runtime, self.signature = 1.0, ""
+        self.more = lambda case: {}  # gives a case's other metrics
         self.phones = dict.fromkeys(phones, 1.0)
         self.build, self.shared, self.confirms = "build-1", shared, True
         self.now = datetime.now(UTC) - timedelta(days=200)
@@ -59,21 +66,30 @@ class Nights:
                 "status": "ok",
                 "measured_at": self.now + timedelta(minutes=1),
                 "latency_ms": self.latency_ms(case) * luck,
+                **self.more(case),
                 "accuracy": Accuracy("match"),
                 "model_sha256": case.model.path.sha256,
                 "runtime_sha256": case.runtime_sha256,
                 "build": self.build,
             }
-            results.save(self.store, replace(result, **{**measured, **fields}))
+            result = changed(result, **{**measured, **fields})
+            rules = case_rules.on_device(self.store, self.suite, self.info(case.key.device[3:]))
+            earlier = Baseline(
+                budgets=EarlierBudgets(*latest.budgets_before(self.store, result.id))
+            )
+            results.save(
+                self.store, replace(result, assessment=assess(result, rules(case.key), earlier))
+            )
         return run.id
 
     def review(self, run_id):
         for phone in self.phones if self.confirms else ():
+            found = defaultdict(tuple)
             for one in history.suspects(self.store, run_id, self.suite, self.info(phone)):
-                if one.kind == "latency":
-                    probe = ExactProbe(self, *confirm.cases_of(self.store, one))
-                    found = (causes.confirm(one, probe),)
-                    incidents.save_confirmations(self.store, one.history.tonight.result_id, found)
+                if one.past or causes.is_smaller_share(one):
+                    result_id = one.history.tonight.result_id
+                    found[result_id] += (causes.confirm(one, ExactRerun(self, one)),)
+                    incidents.save_confirmations(self.store, result_id, found[result_id])
         follow_up.conclude(self.store, run_id, self.suite)
         return runs.outcome(self.store, run_id)
 
@@ -82,22 +98,42 @@ class Nights:
         return [self.review(self.measure(**fields)) for _ in range(nights)][-1]
 
 
-class ExactProbe:
+class ExactRerun:
     """A device without noise."""
 
-    def __init__(self, nights, old, new):
-        self.changed = confirm.changed(old, new)
-        self.latency_ms = lambda parts: nights.latency_ms(confirm.mixed(old, new, parts))
+    def __init__(self, nights, suspicion):
+        self.nights, self.suspicion = nights, suspicion
+        self.old, self.new = confirm.cases_of(nights.store, suspicion)
+        self.changed = confirm.changed(self.old, self.new)
 
-    def compare(self, parts):
-        percent = 100 * (self.latency_ms(parts) / self.latency_ms([]) - 1)
-        return Speed("slower" if percent >= 5 else "same", percent, pairs=15)
+    def metrics(self, parts):
+        case = confirm.mixed(self.old, self.new, parts)
+        return {"latency_ms": self.nights.latency_ms(case), **self.nights.more(case)}
+
+    def compare(self, parts, metric):
+        base, head, thresholds = (
+            self.metrics([]),
+            self.metrics(parts),
+            self.suspicion.history.rules.thresholds,
+        )
+        return {
+            name: comparing.of_pairs(
+                METRICS[name], thresholds.get(name), [(base[name], head[name])] * 20, 1
+            )[0]
+            for name in head
+        }
 
     def operators(self):
         return ()
 
-    def old_launches_ms(self):
-        return itertools.repeat(self.latency_ms([]))
+    def values(self, parts, metric):
+        return itertools.repeat(self.metrics(parts)[metric])
+
+    def fails(self, parts, kind):
+        return None
+
+    def loses_delegation(self, compared):
+        return confirm.loses_delegation(self.nights.store, self.suspicion, compared)
 
 
 def delegated(count):

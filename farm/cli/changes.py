@@ -1,6 +1,6 @@
 """`farm changes`."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
@@ -109,7 +109,7 @@ def _show(found: "ChangeList") -> None:
     for title, changes in sections.items():
         if changes:
             cut = f" (the newest {_MOST_ROWS} of {len(changes):,}; --json has all)"
-            out.print(f"{title}{cut * (len(changes) > _MOST_ROWS)}:")
+            out.print(f"{title}{cut if len(changes) > _MOST_ROWS else ''}:")
             out.print(_table(found, changes[:_MOST_ROWS]), "")
     for line in _summary(found):
         out.print(line, soft_wrap=True)
@@ -126,29 +126,37 @@ def _table(found: "ChangeList", changes: "Sequence[Change]") -> "Table":
     from farm.cli.summary import table
     from farm.reports import units
 
-    formats: dict[str, Callable[[float | None], str]] = {
-        "memory": units.size,
-        "delegation": units.share,
-        "error": lambda ratio: f"{units.share(ratio)} of tolerance",
-    }
     made = table("Date", "Model", "Device", "Delegate", "Kind", "Change", "Remarks")
     for change in changes:
-        key, unit, size = change.key, formats.get(change.kind, units.duration), ""
-        if change.before is not None:
-            size = f"{unit(change.before)} to {unit(change.after)}"
-            size = f"{units.change(change.change_percent)} ({size})"
-        serial = found.devices[key.device].serial
-        cells = (units.day(change.date), key.title, serial, key.delegate, change.kind, size)
-        made.add_row(*cells, _remarks(change))
+        key, serial = change.key, found.devices[change.key.device].serial
+        title = f"{key.title} of {key.scope}" if key.scope else key.title
+        cells = (units.day(change.date), title, serial, key.delegate, change.kind)
+        made.add_row(*cells, _size(change), _remarks(change))
     return made
 
 
+def _size(change: "Change") -> str:
+    from farm.reports import units
+
+    if change.before is None or change.after is None:
+        return ""
+    if (metric := change.metric) is None:
+        ends = f"{units.share(change.before)} to {units.share(change.after)} of tolerance"
+        return f"{units.change(change.change_percent)} ({ends})"
+    ends = f"{units.figure(metric, change.before)} to {units.figure(metric, change.after)}"
+    size = f"{units.metric_change(metric, metric.change(change.before, change.after))} ({ends})"
+    if change.ab_change is None:
+        return size
+    return f"{size}; {units.metric_change(metric, change.ab_change)} in an A/B test"
+
+
 def _remarks(change: "Change") -> str:
-    remarks = [change.message] + [f"Commit {change.commit}."] * bool(change.commit)
+    remark = change.message
     if change.incident:
-        state = "Confirmed" if change.confirmed else "Not confirmed"
-        remarks[0] = f"{state}: incident {change.incident}."
-    return " ".join(remarks).strip()
+        remark = (
+            f"{'Confirmed' if change.confirmed else 'Not confirmed'}: incident {change.incident}."
+        )
+    return f"{remark} Commit {change.commit}.".strip() if change.commit else remark
 
 
 def _summary(found: "ChangeList") -> Iterator[str]:
@@ -162,7 +170,7 @@ def _summary(found: "ChangeList") -> Iterator[str]:
             f"{key.title} on {found.devices[key.device].serial}, {key.delegate}"
             for key in list(found.too_short)[:_MOST_NAMES]
         ]
-        more = "; …" * (len(found.too_short) > _MOST_NAMES)
+        more = "; …" if len(found.too_short) > _MOST_NAMES else ""
         yield (
             f"{len(found.too_short):,} of {found.series:,} series: too short to tell, with fewer "
             f"than {MIN_RESULTS} timings ({'; '.join(names)}{more})."

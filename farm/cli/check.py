@@ -86,7 +86,9 @@ def gate(*keys: str) -> options.Decorator:
         def overridden(overrides: "Overrides", **values: Any) -> Any:
             given = {key: value for key in chosen if (value := values.pop(key))}
             # These values' JSON is TOML too.
-            lines = (f"gate.{k}={json.dumps(v, ensure_ascii=False)}" for k, v in given.items())
+            lines = [f"gate.{k}={json.dumps(v, ensure_ascii=False)}" for k, v in given.items()]
+            if threshold := given.get("threshold_percent"):
+                lines.append(f"thresholds.latency_ms={threshold}")
             overrides = replace(overrides, settings=(*overrides.settings, *lines))
             return command(overrides=overrides, **values)
 
@@ -155,9 +157,9 @@ def command(
 ) -> None:
     """Gate a change: compare HEAD with BASE, in turn on the same devices.
 
-    Each side is a suite, a folder or a model. The check fails if a case is slower, or has a new
-    mismatch, crash or loss of delegation. To check a runtime, name the models once and give
-    --base-runtime and --head-runtime.
+    Each side is a suite, a folder or a model. The check fails if a metric regresses or is over
+    budget, or on a new mismatch, crash or loss of delegation. To check a runtime, name the models
+    once and give --base-runtime and --head-runtime.
     """
     from farm.cli.live import live
     from farm.cli.output import conclude

@@ -10,7 +10,7 @@ from farm.cli import options
 if TYPE_CHECKING:
     from farm.records.results import Result
 
-_FIGURES = ("status", "latency_ms", "load_ms", "first_ms", "peak_memory_bytes", "notes", "message")
+_FIGURES = ("status", "notes", "message")
 
 
 def _pairs(
@@ -102,5 +102,7 @@ def command(
 
 
 def _row(result: "Result") -> dict[str, object]:
+    from farm.reports.document import figures
+
     names = {**vars(result.key), "signature": result.key.signature or None}
-    return {**names, **{name: getattr(result, name) for name in _FIGURES}}
+    return {**names, **{name: getattr(result, name) for name in _FIGURES}, **figures(result)}

@@ -119,7 +119,13 @@ suite = group(
     ),
     launches=_count("--launches", "Timed launches of each case."),
     iterations=_count("--iterations", "Inferences in a launch. Default: sized by time."),
-    threads=_count("--threads", "CPU threads; xnnpack becomes xnnpack-4t, and so on. Default: 1."),
+    threads=click.option(
+        "--threads",
+        type=click.IntRange(min=1),
+        multiple=True,
+        metavar="N",
+        help="CPU threads; xnnpack becomes xnnpack-4t, and so on. Default: 1. Repeats.",
+    ),
     inputs=_repeated(
         "--inputs", "inputs", "PATH...", "Pictures, sounds, .npz, .npy, raw bytes, or a folder."
     ),
@@ -148,6 +154,13 @@ labels = click.option(
 )
 strict = click.option(
     "--strict", is_flag=True, help="Also fail on fallback, unsupported and inconclusive accuracy."
+)
+history = click.option(
+    "--no-history",
+    "history",
+    flag_value=False,
+    default=True,
+    help="Measure and report, and leave series and incidents alone.",
 )
 deadline = click.option(
     "--deadline",

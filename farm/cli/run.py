@@ -1,5 +1,6 @@
 """`farm run`."""
 
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 @options.labels
 @options.strict
 @options.deadline
+@options.history
 @click.option("--resume", is_flag=True, help="Finish this same command's interrupted run.")
 @click.option("--dry-run", is_flag=True, help="List the cases and estimate the time.")
 @click.option("--result", type=int, metavar="ID", help="Measure a stored result's case again.")
@@ -34,6 +36,7 @@ def command(
     labels: dict[str, str],
     strict: bool,
     deadline: datetime | None,
+    history: bool,
     resume: bool,
     dry_run: bool,
     result: int | None,
@@ -47,24 +50,26 @@ def command(
     from farm.cli.live import live
     from farm.cli.output import conclude
     from farm.store import Store
-    from farm.suite import Overrides, load
+    from farm.suite import Overrides, load, scopes
     from farm.workflows.run import nightly
 
     if bool(paths) == (result is not None):
         raise click.UsageError("Give a suite or models, or else --result.")
-    request = nightly.Request(commit, labels, strict, resume, deadline)
+    request = nightly.Request(commit, labels, strict, resume, deadline, history)
     if result is not None:
         if dry_run or overrides != Overrides(devices=overrides.devices):
             raise click.UsageError("--result repeats a case as it was; only --device can change.")
         with live() as progress:
             run_id = nightly.replay(db, result, overrides.devices, progress)
-    elif dry_run:
-        _show_plan(*nightly.dry_run(load(paths, overrides), db, request), deadline, output.as_json)
-        return
     else:
+        suite = load(paths, overrides)
+        request = replace(request, scopes=scopes.of(suite, paths, overrides))
+        if dry_run:
+            _show_plan(*nightly.dry_run(suite, db, request), deadline, output.as_json)
+            return
         try:
             with live() as progress:
-                run_id = nightly.run_suite(load(paths, overrides), db, request, progress)
+                run_id = nightly.run_suite(suite, db, request, progress)
         except KeyboardInterrupt:
             click.echo("What was measured is stored. Add --resume to finish the run.", err=True)
             raise
@@ -96,7 +101,9 @@ def _show_plan(
         return
     table = summary.table("Model", "Device", "Delegate", "Estimate", numeric=1)
     for one in estimates:
-        estimate = f"{units.number(one.duration_s)} s" + " (no history)" * (not one.from_history)
+        estimate = f"{units.number(one.duration_s)} s"
+        if not one.from_history:
+            estimate += " (no history)"
         table.add_row(one.key.title, serials[one.key.device], one.key.delegate, estimate)
     console = summary.console()
     console.print(table)

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 @options.labels
 @options.strict
 @options.deadline
+@options.history
 @options.db
 @options.output
 def command(
@@ -45,6 +46,7 @@ def command(
     labels: dict[str, str],
     strict: bool,
     deadline: datetime | None,
+    history: bool,
     db: str | None,
     output: "Output",
 ) -> None:
@@ -58,7 +60,7 @@ def command(
     from farm.fleet import submit
     from farm.fleet.queues import Queues
     from farm.store import Store
-    from farm.suite import load
+    from farm.suite import load, scopes
     from farm.workflows.check import sides as check_sides
     from farm.workflows.run.nightly import Request
 
@@ -72,7 +74,8 @@ def command(
         if is_check
         else (None, load(paths, overrides))
     )
-    request = Request(commit, labels, strict, deadline=deadline)
+    origins = {} if is_check else scopes.of(suite, paths, overrides)
+    request = Request(commit, labels, strict, deadline=deadline, history=history, scopes=origins)
     with Store.open(db) as store, Queues(store) as queues:
         with live() as progress:
             if before:

@@ -9,9 +9,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from farm.records.metrics import DELEGATED, LATENCY, METRICS, Metric
 from farm.records.results import Result
 from farm.records.runs import Outcome
-from farm.reports import units, verdicts
+from farm.reports import units, verdicts, wording
 from farm.reports.ranking import rank
 
 # Beyond this, the terminal shows only what needs attention; the report has everything.
@@ -51,6 +52,8 @@ def show(outcome: Outcome, report: Path | None) -> None:
         out.print(f"Showing {len(shown)} of {len(outcome.heads)} cases; the report has all.")
     if shown:
         out.print(_results(outcome, shown))
+    if timed := [result for result in shown if len(result.metrics) > 1]:
+        out.print("", _metrics(outcome, timed))
     sections = [_remarks(outcome, shown), _answers(outcome), _incidents(outcome), _notes(outcome)]
     for section in sections:
         if lines := list(section):
@@ -85,10 +88,32 @@ def _results(outcome: Outcome, shown: list[Result]) -> Table:
     return made
 
 
+def _metrics(outcome: Outcome, shown: list[Result]) -> Table:
+    """The metrics that the first table lacks. One that has a finding is marked."""
+    others = [m for m in METRICS.values() if m.name not in (LATENCY, DELEGATED)]
+    others = [metric for metric in others if any(metric.name in one.metrics for one in shown)]
+    several = len({result.key.device for result in shown}) > 1
+    names = ("Model", "Device", "Delegate") if several else ("Model", "Delegate")
+    made = table(
+        *names, *(f"{metric.title}\n({metric.unit})" for metric in others), numeric=len(others)
+    )
+    for result in shown:
+        device = [outcome.devices[result.key.device].serial] if several else []
+        made.add_row(
+            result.key.title, *device, result.key.delegate, *(_figure(result, m) for m in others)
+        )
+    return made
+
+
+def _figure(result: Result, metric: Metric) -> Text:
+    marked = any(finding.metric == metric.name for finding in result.findings)
+    return Text(units.number(result.value(metric.name)), "bold red" if marked else "")
+
+
 def _latency(result: Result) -> str:
     if result.latency_ms is None:
         return ""
-    return units.duration(result.latency_ms) + " (mean)" * result.mean_only
+    return units.duration(result.latency_ms) + (" (mean)" if result.mean_only else "")
 
 
 def _delegated(result: Result) -> str:
@@ -102,11 +127,9 @@ def _remarks(outcome: Outcome, shown: list[Result]) -> Iterator[str]:
     """Each message once, after the cases that it is about."""
     subjects = defaultdict(list)
     for result in sorted(shown, key=lambda result: not result.fails):
-        if result.summary:
+        if summary := wording.summary(result):
             serial = outcome.devices[result.key.device].serial
-            subjects[result.summary].append(
-                f"{result.key.title} on {serial}, {result.key.delegate}"
-            )
+            subjects[summary].append(f"{result.key.title} on {serial}, {result.key.delegate}")
     for message, names in subjects.items():
         more = f"; and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
         yield f"{'; '.join(names[:_MOST_NAMES])}{more}:\n  {message}"
@@ -114,7 +137,7 @@ def _remarks(outcome: Outcome, shown: list[Result]) -> Iterator[str]:
 
 def _answers(outcome: Outcome) -> Iterator[str]:
     rankings = [ranking for ranking in rank(outcome) if len(ranking.results) > 1]
-    if outcome.run.kind != "nightly" or not 0 < len(rankings) <= _MOST_ROWS:
+    if outcome.run.kind not in ("nightly", "experiment") or not 0 < len(rankings) <= _MOST_ROWS:
         return
     yield "Fastest correct delegate:"
     for ranking in rankings:

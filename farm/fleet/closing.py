@@ -6,7 +6,8 @@ from datetime import timedelta
 from farm.fleet.queues import Queues
 from farm.measuring import device_pool
 from farm.records.devices import Service
-from farm.records.results import TOO_LATE
+from farm.records.results import NotRun
+from farm.reports import wording
 from farm.store import Store, devices, fleet, results, runs
 from farm.workflows.check import local
 from farm.workflows.run import follow_up
@@ -14,7 +15,6 @@ from farm.workflows.run import follow_up
 SILENT_S = 10  # a worker that has not been heard for so long is dead
 # A case that was running at the deadline has so long to end.
 _GRACE = timedelta(minutes=10)
-_UNSERVED = "No worker served the device. Check its cable, and its host's `farm worker`."
 
 
 def alive(store: Store) -> list[fleet.Heartbeat]:
@@ -33,22 +33,22 @@ def dismiss(store: Store, queues: Queues, name: str, lanes: dict[str, str]) -> N
     fleet.forget(store, name)
 
 
-def close(store: Store, queues: Queues, run_id: int, note: str = "") -> None:
-    """End a run now. A note says why it ends early."""
+def close(store: Store, queues: Queues, run_id: int, reason: NotRun | None = None) -> None:
+    """End a run now. A reason says why it ends early."""
     if not fleet.claim(store, run_id):
         return
     left = queues.jobs(run_id)
     queues.cancel(left)
-    if note:
-        device_pool.leave_out(store, run_id, None, note)
-    for device_id in set() if note else {job.device for job in left}:
-        reason = device_pool.barred(devices.service(store, device_id)) or _UNSERVED
-        device_pool.leave_out(store, run_id, device_id, reason)
+    if reason:
+        results.leave_out(store, run_id, None, reason)
+    for device_id in {job.device for job in left}:
+        barred = device_pool.barred(devices.service(store, device_id))
+        results.leave_out(store, run_id, device_id, barred or NotRun("unserved"))
     if runs.get(store, run_id).kind == "check":
         local.conclude(store, run_id)
     elif suite := runs.suite(store, run_id):
         follow_up.conclude(store, run_id, suite)
-    runs.finish(store, run_id, [note] if note else [])
+    runs.finish(store, run_id, [wording.not_run(reason)] if reason else [])
 
 
 class Sweeper:
@@ -77,7 +77,7 @@ class Sweeper:
             running = queues.jobs(run_id, running=True)
             if not running or overdue > _GRACE:
                 cut_short = results.unmeasured_devices(store, run_id)
-                close(store, queues, run_id, TOO_LATE if cut_short else "")
+                close(store, queues, run_id, NotRun("deadline") if cut_short else None)
         elif not fleet.is_open(store, run_id):
             close(store, queues, run_id)  # in case whoever began to close it has died
         elif submission.queued and (not queues.has_jobs(run_id) or self._stranded(run_id)):

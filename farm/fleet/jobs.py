@@ -9,8 +9,8 @@ from typing import Any
 from farm.fleet.queues import Job, Queues
 from farm.measuring import judging, planning
 from farm.measuring.held_device import HeldDevice
-from farm.records.results import Result
-from farm.store import Store, files, results
+from farm.records.results import NotRun, Result
+from farm.store import Store, files, latest, results
 from farm.workflows.check import pairing, pairs
 from farm.workflows.run import follow_up, measure_cases
 
@@ -30,10 +30,10 @@ def perform(
         _follow_up(store, queues, job, details.get("spent_s", 0), held)
 
 
-def give_up(store: Store, job: Job, reason: str) -> None:
+def give_up(store: Store, job: Job, reason: NotRun) -> None:
     """Leave the job's case `not-run`, with the reason."""
-    if job.kind != "follow-up" and not is_done(store, job):
-        results.save(store, replace(results.get(store, job.result), message=reason))
+    if job.kind != "follow-up":
+        results.give_up(store, job.result, reason)
 
 
 def _measure(store: Store, planned: Result, held: HeldDevice) -> None:
@@ -42,7 +42,10 @@ def _measure(store: Store, planned: Result, held: HeldDevice) -> None:
             # Only a head start: if it fails, the trial meets the same fault and reports it.
             reference_workers.submit(_prepare, store, planned)
         trial = measure_cases.measure(held, store, planned)
-    held.progress.done(held.info, trial.finish())
+    measure_cases.finish(trial)
+    # What an earlier night had no time to confirm must not wait for the end of the run again.
+    if latest.was_unconfirmed(store, planned.id):
+        follow_up.confirm_case(store, planned.run, held, planned.id)
 
 
 def _follow_up(store: Store, queues: Queues, job: Job, spent_s: float, held: HeldDevice) -> None:

@@ -12,9 +12,10 @@ from farm.fleet.queues import Job, Queues
 from farm.measuring import planning
 from farm.measuring.progress import Progress
 from farm.records.errors import StoreError, UsageError
-from farm.records.results import CANCELLED, REPLACED
+from farm.records.results import NotRun
 from farm.records.suites import Suite
 from farm.store import Store, devices, fleet, results, runs
+from farm.workflows import case_rules
 from farm.workflows.check import pairing
 from farm.workflows.run.nightly import Request, start
 
@@ -49,11 +50,11 @@ def check(
     """Returns the run's id. It replaces unfinished checks of the same `pr` and suite."""
     infos, notes = choose_devices(store, queues, head)
     away = {info.id for info in infos} - closing.served(store)
-    plan = pairing.plan(base, head, infos, split, sorted(away))
+    plan = pairing.plan(base, head, infos, split, sorted(away), case_rules.tags(store))
     run, pairs = pairing.start(store, plan, request.run("check", head, notes))
     for older in fleet.unfinished(store):
         if pr and older.pr == pr and runs.get(store, older.run).suite == run.suite:
-            closing.close(store, queues, older.run, f"{REPLACED} by run {run.id}.")
+            closing.close(store, queues, older.run, NotRun("replaced", str(run.id)))
     jobs = {Job(run.id, "check", pair.head, pair.device): asdict(pair) for pair in pairs}
     deadline = request.deadline or fleet.now(store) + DEFAULT_DEADLINE
     _queue(store, queues, fleet.Submission(run.id, deadline, pr), jobs)
@@ -78,7 +79,7 @@ def cancel(store: Store, queues: Queues, run_id: int) -> None:
         ended = runs.get(store, run_id).finished_at
         state = "has already ended" if ended else "was not submitted to the workers"
         raise UsageError(f"Run {run_id} {state}. `farm queue` lists what can be cancelled.")
-    closing.close(store, queues, run_id, CANCELLED)
+    closing.close(store, queues, run_id, NotRun("cancelled"))
 
 
 def wait(store: Store, queues: Queues, run_id: int, progress: Progress) -> None:
@@ -86,7 +87,7 @@ def wait(store: Store, queues: Queues, run_id: int, progress: Progress) -> None:
     try:
         _watch(store, queues, run_id, progress)
     except KeyboardInterrupt:
-        closing.close(store, queues, run_id, CANCELLED)
+        closing.close(store, queues, run_id, NotRun("cancelled"))
         raise
 
 

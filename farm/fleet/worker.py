@@ -23,6 +23,7 @@ from farm.measuring.held_device import HeldDevice
 from farm.measuring.progress import Progress
 from farm.records.devices import Service
 from farm.records.errors import StoreError
+from farm.records.results import NotRun
 from farm.store import Store, devices, fleet, runs
 
 _MOST_DEVICES = 256
@@ -61,6 +62,7 @@ class Worker:
         self._store, self._queues, self._progress = store, queues, progress
         self._watchers = [Watcher(names)] if names else [Watcher(()), Watcher(["host"])]
         self._attached: dict[str, Device] = {}
+        self._attaching = threading.Lock()  # the scan and the beat both change `_attached`
         self._posts: dict[str, _Post] = {}
         self._lanes = [f"{self.name}/{number}" for number in range(_MOST_DEVICES)]
         self._moving = threading.Lock()  # no job may be moved to a lane while that is closed
@@ -101,10 +103,13 @@ class Worker:
             time.sleep(period_s)
 
     def _scan(self) -> None:
-        self._attached = {name: one for each in self._watchers for name, one in each.scan().items()}
+        found = {name: one for each in self._watchers for name, one in each.scan().items()}
+        with self._attaching:
+            self._attached = found
 
     def _beat(self) -> None:
-        store, attached = self._store, dict(self._attached)
+        with self._attaching:
+            store, attached = self._store, dict(self._attached)
         services = devices.services(store)
         others = [worker for worker in closing.alive(store) if worker.name != self.name]
         usable = {
@@ -153,7 +158,8 @@ class Worker:
         with self._moving:
             self._queues.close_lane(device_id, post.lane)
             del self._posts[device_id]
-        self._attached = {name: one for name, one in self._attached.items() if name != device_id}
+        with self._attaching:
+            self._attached.pop(device_id, None)
         post.retired.set()
         self._progress.note(f"No longer serving {post.device.info.serial}.")
 
@@ -207,7 +213,8 @@ class Worker:
         except (StoreError, Cancelled):
             raise
         except Exception as error:
-            jobs.give_up(store, job, f"The worker {self.name} failed: {error!r}. See its log.")
+            reason = f"The worker {self.name} failed: {error!r}. See its log."
+            jobs.give_up(store, job, NotRun("fault", reason))
             raise
 
     def _stop(self) -> None:

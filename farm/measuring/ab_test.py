@@ -1,87 +1,153 @@
-"""The interleaved A/B: two started trials on one device become a verdict on speed."""
+"""The interleaved A/B test: two started trials on one device become a comparison of each metric."""
 
 import time
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
+from typing import Protocol
 
-from farm.measuring.trial import Trial
-from farm.records.gate import Gate, Speed
-from farm.reports import units, verdicts
-from farm.statistics import paired as statistics
-
-
-def compare(base: Trial, head: Trial, gate: Gate, cases: int, deadline: float) -> Speed:
-    """Time the two in turn until the answer is clear, or `time.monotonic()` passes `deadline`.
-
-    `cases` comparisons share the false-alarm rate. The caller starts and finishes the trials.
-    """
-    comparison = Comparison(base, head, gate, cases)
-    comparison.sample(deadline)
-    return comparison.speed()
+from farm.measuring import metrics
+from farm.policy import comparing
+from farm.records.comparisons import Comparison, Obstacle
+from farm.records.launches import Launch
+from farm.records.metrics import LATENCY, METRICS, Metric, Threshold
+from farm.statistics import paired
 
 
-class Comparison:
-    """`compare`, for a caller who may come back with more time."""
-
-    def __init__(
-        self, base: Trial, head: Trial, gate: Gate, cases: int, least_pairs: int = 0
-    ) -> None:
-        self.pairs: list[statistics.Pair] = []
-        self.spent_s = 0.0
-        self._trials = {"base": base, "head": head}
-        self._gate, self._cases = gate, cases
-        self._least_pairs = max(least_pairs, head.held.suite.measure.launches)
-        self._most_pairs = max(gate.max_launches, head.held.suite.measure.launches)
+class Contender(Protocol):
+    """One side of the test, such as a `Trial`."""
 
     @property
-    def ended(self) -> bool:
-        """Whether more time would change nothing."""
-        count = len(self.pairs)
-        if count >= self._most_pairs or not self._alive:
-            return True
-        threshold = self._gate.threshold_percent
-        return count >= self._least_pairs and bool(
-            statistics.judge(self.pairs, threshold, self._cases)
-        )
+    def alive(self) -> bool: ...
 
-    def sample(self, deadline: float) -> None:
-        """A pair that has begun is completed, and the first is taken however late it is."""
+    @property
+    def exact_metrics(self) -> dict[str, float]: ...
+
+    def time(self) -> Launch | None: ...
+
+
+class ABTest:
+    """Times the two sides in turn. The caller starts and finishes them.
+
+    Only the metrics in `thresholds` can be `worse`. `cases` tests share the false-alarm rate.
+    """
+
+    def __init__(
+        self,
+        base: Contender,
+        head: Contender,
+        thresholds: Mapping[str, Threshold],
+        cases: int,
+        least_pairs: int,
+        most_pairs: int,
+    ) -> None:
+        self.spent_s = 0.0
+        self._sides = {"base": base, "head": head}
+        self._thresholds, self._cases = thresholds, cases
+        self._least_pairs, self._most_pairs = least_pairs, max(most_pairs, least_pairs)
+        self._launches: list[tuple[Launch, Launch]] = []
+        self._values: list[tuple[dict[str, float], dict[str, float]]] = []
+        # A verdict stands once it is reached, so that waiting for another metric cannot undo it.
+        self._settled: dict[str, Comparison] = {}
+
+    @property
+    def pairs(self) -> int:
+        return len(self._launches)
+
+    def ended(self, wanted: Collection[str] | None = None) -> bool:
+        """Whether more time would change nothing for these metrics, or for any that can fail."""
+        if self.pairs >= self._most_pairs or not self._alive:
+            return True
+        if self.pairs < max(self._least_pairs, 1):
+            return False
+        names = self._thresholds if wanted is None else wanted
+        unsettled = [name for name in names if not self._is_settled(METRICS[name])]
+        return not unsettled
+
+    def sample(self, deadline: float, wanted: Collection[str] | None = None) -> None:
+        """Take pairs until the test has `ended`, or `time.monotonic()` passes the deadline.
+
+        A pair that has begun is completed, and the first is taken however late it is.
+        """
         start = time.monotonic()
-        while not self.ended and (not self.pairs or time.monotonic() < deadline):
+        while not self.ended(wanted) and (not self.pairs or time.monotonic() < deadline):
             self._take_pair()
         self.spent_s += time.monotonic() - start
 
-    def speed(self) -> Speed:
-        speed = statistics.conclude(self.pairs, self._gate.threshold_percent, self._cases)
-        if not self._alive:
-            reason = "A side stopped running before the comparison was complete."
-            return replace(speed, verdict="inconclusive", message=reason)
-        if speed.verdict == "inconclusive":
-            return replace(speed, message=self._why_unsure(speed))
-        if speed.verdict == "same":
-            return speed
-        return replace(speed, message=f"The latency changed by {verdicts.change(speed)}.")
+    def comparisons(self, wanted: Collection[str] = METRICS) -> dict[str, Comparison]:
+        """By name, for each of these metrics that both sides have."""
+        found = {}
+        base, head = (side.exact_metrics for side in self._sides.values())
+        for name in wanted:
+            metric = METRICS[name]
+            if name in base and name in head:
+                threshold = self._thresholds.get(name)
+                found[name] = comparing.of_values(metric, threshold, base[name], head[name])
+            elif self._is_measured(metric):
+                found[name] = self._explained(self._settled.get(name) or self._compare(metric)[0])
+        return found
+
+    def values(self, metric: Metric) -> list[tuple[float, float]]:
+        """The metric's value on the base and on the head, for each pair of launches."""
+        if metric.percentile:
+            return list(self._percentiles(metric))
+        name = metric.name
+        return [(a[name], b[name]) for a, b in self._values if name in a and name in b]
+
+    def share_of_alarms(self, metric: Metric) -> float:
+        """Among how many comparisons this metric's false-alarm rate is shared."""
+        noisy = [name for name in self._thresholds if not METRICS[name].exact]
+        return comparing.comparisons_for(metric, noisy, self._cases)
 
     @property
     def _alive(self) -> bool:
-        return all(trial.alive for trial in self._trials.values())
+        return all(side.alive for side in self._sides.values())
 
     def _take_pair(self) -> None:
-        latencies_ms = {}
-        for side in statistics.order(len(self.pairs)):
-            launch = self._trials[side].time()
-            if launch is None:
+        taken = {}
+        for side in paired.order(self.pairs):
+            if (launch := self._sides[side].time()) is None:
                 return
-            latencies_ms[side] = launch.latency_ms
-        self.pairs.append((latencies_ms["base"], latencies_ms["head"]))
+            taken[side] = launch
+        self._launches.append((taken["base"], taken["head"]))
+        base, head = (metrics.of_measurement(taken[side].measurement) for side in ("base", "head"))
+        self._values.append((base, head))
 
-    def _why_unsure(self, speed: Speed) -> str:
-        taken = units.count(speed.pairs, "pair")
-        found = (
-            "too few" if speed.low_percent is None else f"with a change of {verdicts.change(speed)}"
-        )
-        if speed.pairs < self._most_pairs:
-            return f"The time budget ended after {taken} of launches, {found}. Raise --budget."
-        advice = "Quieten the device, or raise --max-launches or --threshold."
-        if speed.pairs < (needed := statistics.pairs_to_prove(self._cases)):
-            advice = f"To prove a change, --max-launches must be at least {needed}."
-        return f"There is no clear answer after {taken} of launches, {found}. {advice}"
+    def _percentiles(self, metric: Metric) -> Iterator[tuple[float, float]]:
+        """A launch may be too short for a percentile, so neighbouring pairs are taken together."""
+        start = 0
+        for end in range(1, self.pairs + 1):
+            sides = zip(*self._launches[start:end], strict=True)
+            base, head = (metrics.percentile(metric, launches) for launches in sides)
+            if base and head:
+                yield base.value, head.value
+                start = end
+
+    def _is_measured(self, metric: Metric) -> bool:
+        """Whether the launches give this metric, or would if there were enough of them."""
+        if not self._launches:
+            return metric.name == LATENCY
+        if metric.percentile and metric.name in self._thresholds:
+            return not any(launch.measurement.mean_only for launch in self._launches[0])
+        return bool(self.values(metric))
+
+    def _is_settled(self, metric: Metric) -> bool:
+        if metric.name in self._settled or not self._is_measured(metric):
+            return True
+        comparison, settled = self._compare(metric)
+        if settled:
+            self._settled[metric.name] = comparison
+        return settled
+
+    def _compare(self, metric: Metric) -> tuple[Comparison, bool]:
+        threshold = self._thresholds.get(metric.name)
+        shares = self.share_of_alarms(metric)
+        return comparing.of_pairs(metric, threshold, self.values(metric), shares)
+
+    def _explained(self, found: Comparison) -> Comparison:
+        """The comparison with what kept it from a verdict, if anything did."""
+        if found.threshold is None and found.verdict != "inconclusive":
+            return found
+        if not self._alive:
+            return replace(found, verdict="inconclusive", obstacle="stopped")
+        obstacle: Obstacle = "launches" if self.pairs >= self._most_pairs else "time"
+        return replace(found, obstacle=obstacle) if found.verdict == "inconclusive" else found

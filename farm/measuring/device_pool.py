@@ -3,14 +3,14 @@
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from farm.devices import Cancelled, Device
-from farm.measuring.held_device import DeviceGone, HeldDevice
+from farm.measuring.held_device import DeviceGone, HeldDevice, not_run_for
 from farm.measuring.progress import Progress
 from farm.records.devices import Service
 from farm.records.errors import FarmError, StoreError
+from farm.records.results import NotRun
 from farm.records.suites import Suite
 from farm.store import Store, devices, results
 
@@ -33,7 +33,7 @@ def on_each_device(
     waits for it. Whatever stays unmeasured is given the reason.
     """
     for device_id in results.unmeasured_devices(store, run_id) - attached.keys():
-        leave_out(store, run_id, device_id, "The device is not attached. Check its cable.")
+        results.leave_out(store, run_id, device_id, NotRun("detached"))
     first_goes, lock, over = len(attached), threading.Lock(), threading.Event()
 
     def serve(device: Device) -> None:
@@ -47,7 +47,7 @@ def on_each_device(
             if device.recover(0):
                 obstacle = attempt(store, HeldDevice(device, suite, progress), work)
         if obstacle:
-            leave_out(store, run_id, device.info.id, obstacle)
+            results.leave_out(store, run_id, device.info.id, obstacle)
 
     with ThreadPoolExecutor(max(1, len(attached)), "device") as pool:
         try:
@@ -61,7 +61,7 @@ def on_each_device(
             raise
 
 
-def attempt(store: Store, held: HeldDevice, work: Work) -> str:
+def attempt(store: Store, held: HeldDevice, work: Work) -> NotRun | None:
     """Hold the device and do the work. Returns what kept the device from it, if anything did."""
     if obstacle := barred(devices.service(store, held.info.id)):
         return obstacle
@@ -78,21 +78,15 @@ def attempt(store: Store, held: HeldDevice, work: Work) -> str:
         if isinstance(error, DeviceGone) and error.failing:
             until = datetime.now(UTC) + timedelta(seconds=held.suite.faults.quarantine_s)
             devices.quarantine(store, held.info.id, str(error), until)
-        return str(error)
+        return not_run_for(error)
     devices.worked(store, held.info)
-    return ""
+    return None
 
 
-def barred(service: Service) -> str:
-    """Why a device must not be used now, or nothing."""
+def barred(service: Service) -> NotRun | None:
+    """Why a device must not be used now, if there is a reason."""
     if service.state == "out":
-        return f"The device was taken out of service: {service.reason or 'no reason given'}."
+        return NotRun("out of service", service.reason)
     if service.state == "quarantined" and service.until and service.until > datetime.now(UTC):
-        return f"The device is quarantined until {service.until:%H:%M} UTC. {service.reason}"
-    return ""
-
-
-def leave_out(store: Store, run_id: int, device_id: str | None, reason: str) -> None:
-    """Give this reason to a device's remaining cases that have none. `--resume` takes them up."""
-    left = (one for one in results.unmeasured(store, run_id, device_id) if not one.message)
-    results.save_unmeasured(store, [replace(result, message=reason) for result in left])
+        return NotRun("quarantined", f"{service.until:%H:%M} UTC. {service.reason}")
+    return None

@@ -6,10 +6,10 @@ from datetime import UTC, datetime, timedelta
 
 from farm import devices
 from farm.devices import Device
-from farm.measuring.planning import matches
 from farm.records.cases import Case
 from farm.records.devices import DeviceInfo, Service
 from farm.records.errors import UsageError
+from farm.records.patterns import matches
 from farm.records.results import Result
 from farm.records.suites import Selector, Suite
 from farm.store import Store, files, results, runs

@@ -14,9 +14,18 @@ from farm.measuring.device_states import StateJudge
 from farm.measuring.progress import Progress
 from farm.records.cases import Case
 from farm.records.devices import Command, DeviceInfo
-from farm.records.errors import DeviceError, DeviceFroze, DeviceLost, FarmError, Unsteady
+from farm.records.errors import (
+    DeviceBusy,
+    DeviceError,
+    DeviceFroze,
+    DeviceFull,
+    DeviceLost,
+    FarmError,
+    Unsteady,
+)
 from farm.records.launches import Launch, LaunchKind, Measurement
 from farm.records.models import Workload
+from farm.records.results import NotRun, NotRunKind
 from farm.records.suites import Suite
 from farm.runners import adapter, ignored
 
@@ -36,6 +45,17 @@ class DeviceGone(FarmError):
     def __init__(self, message: str, failing: bool) -> None:
         super().__init__(message)
         self.failing = failing
+
+
+def not_run_for(error: FarmError) -> NotRun:
+    """The reason to give a case that this error kept from running."""
+    kinds: dict[type, NotRunKind] = {
+        Unsteady: "unsteady",
+        DeviceFull: "full",
+        DeviceBusy: "busy",
+        DeviceGone: "lost",
+    }
+    return NotRun(kinds.get(type(error), "fault"), str(error))
 
 
 class HeldDevice:

@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from itertools import product
 
 from cachetools import LRUCache, cached
@@ -17,6 +16,7 @@ from farm.records.devices import DeviceInfo
 from farm.records.errors import ModelError, UsageError, nearest
 from farm.records.files import File
 from farm.records.models import InputSet, Model, Workload
+from farm.records.patterns import matches
 from farm.records.runtimes import Runner, Runtime, RuntimeChoice
 from farm.records.suites import Suite
 
@@ -46,11 +46,6 @@ def workload(case: Case) -> Workload:
     """What the desktop runs for the case. A device runs it on `case.model.path`."""
     model = replace(case.model, path=case.source) if case.source else case.model
     return _workload(model, case.key.signature if case.call is None else case.call, case.inputs)
-
-
-def matches(pattern: str, text: str) -> bool:
-    """A suite's patterns: `*` and `?`, in any letter case. Brackets are only brackets."""
-    return fnmatchcase(text.casefold(), pattern.casefold().replace("[", "[[]"))
 
 
 def _kept_bytes(made: Workload) -> int:

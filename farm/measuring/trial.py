@@ -1,23 +1,22 @@
 """One case on its way from launches to a stored result."""
 
 from dataclasses import replace
-from datetime import UTC, date, datetime
-from statistics import median
+from datetime import UTC, datetime
 
 import numpy as np
 
 from farm.devices import Cancelled
-from farm.measuring import expectations, judging, streams
-from farm.measuring.held_device import HeldDevice
+from farm.measuring import judging, metrics, streams
+from farm.measuring.held_device import HeldDevice, not_run_for
 from farm.models import formats, workloads
 from farm.records.cases import Case
+from farm.records.delegates import Delegation
 from farm.records.errors import FarmError, StoreError, Unsteady
 from farm.records.launches import Launch, LaunchKind, Measurement
 from farm.records.models import Workload
-from farm.records.results import Result
+from farm.records.results import NotRun, Provenance, Result
 from farm.records.tensors import Sample, Tensor
 from farm.runners import adapter
-from farm.statistics import intervals
 from farm.store import Store, files, launches, results, tensors
 
 # Each comes after a wait for a steady device, so this many mean that the case itself overheats it.
@@ -52,6 +51,10 @@ class Trial:
     def outputs(self) -> tuple[Sample, ...]:
         return self._accuracy.outputs if self._accuracy else ()
 
+    @property
+    def exact_metrics(self) -> dict[str, float]:
+        return metrics.of_case(self.case, self._delegation)
+
     def start(self, profile: bool = True) -> None:
         """The launch for accuracy, and the profiled one."""
         if launch := self._launch("accuracy"):
@@ -76,11 +79,10 @@ class Trial:
 
     def conclude(self) -> Result:
         """Judge the outputs and sum the launches up. Stores the tensors, but not the result."""
-        result = self._with_accuracy(self._with_provenance(self._summed_up()))
-        return expectations.apply(result, self.held.suite.expect, self._device, date.today())
+        return self._with_accuracy(replace(self._summed_up(), provenance=self._provenance()))
 
     def finish(self) -> Result:
-        """Conclude, and store the result."""
+        """Conclude, and store the result without an assessment."""
         result = self.conclude()
         results.save(self.store, result)
         return result
@@ -114,35 +116,46 @@ class Trial:
         if launch.valid:
             self.timed.append(launch)
 
+    @property
+    def _sources(self) -> list[Measurement]:
+        """The launches that can tell what ran the model."""
+        first = [launch.measurement for launch in self.timed[:1]]
+        return [one for one in (self._accuracy, *first, self._failure) if one]
+
+    @property
+    def _delegation(self) -> Delegation | None:
+        return next((one.delegation for one in self._sources if one.delegation), None)
+
     def _summed_up(self) -> Result:
         result = replace(self._planned, launches=len(self.timed), notes=self._notes())
         if self.fault:
-            return replace(result, message=str(self.fault))
-        result = replace(result, measured_at=datetime.now(UTC))
+            return replace(result, not_run=not_run_for(self.fault))
         if self.case.problem:
-            return replace(result, message=self.case.problem)
+            reason = NotRun("unusable", self.case.problem)
+            return replace(result, measured_at=datetime.now(UTC), not_run=reason)
+        failure, sources = self._failure, self._sources
+        log = (failure or sources[0]).log if sources else ""
+        result = replace(result, delegation=self._delegation, log=log)
+        if failure:
+            result = replace(result, stage=failure.stage, signal=failure.signal)
+        if failure and failure.status == "not-run":
+            return replace(result, not_run=NotRun("fault", failure.message))
+        if not (failure or self.timed):
+            return replace(result, not_run=NotRun("fault", "No time was left for a timed launch."))
+        result = replace(result, measured_at=datetime.now(UTC))
+        if failure:
+            refused = self._workload if failure.status in ("unsupported", "crashed") else None
+            advice = workloads.shape_advice(refused) if refused else ""
+            message = f"{failure.message} {advice}".strip()
+            return replace(result, status=failure.status, message=message)
         found = [launch.measurement for launch in self.timed]
-        sources = [one for one in (self._accuracy, *found[:1], self._failure) if one]
-        result = replace(
+        result = self._with_status(result, found)
+        return replace(
             result,
-            delegation=next((one.delegation for one in sources if one.delegation), None),
-            runtime_version=next(
-                (one.runtime_version for one in sources if one.runtime_version), ""
-            ),
-            api=next((one.api for one in sources if one.api), ""),
-            log=(self._failure or sources[0]).log if sources else "",
+            metrics=metrics.summarise(self.timed, metrics.of_case(self.case, result.delegation)),
+            mean_only=any(one.mean_only for one in found),
+            profile=self._profiled.profile if self._profiled else (),
         )
-        if failure := self._failure:
-            if failure.status == "not-run":
-                result = replace(result, measured_at=None)
-            details = {name: getattr(failure, name) for name in ("message", "stage", "signal")}
-            if self._workload and failure.status in ("unsupported", "crashed"):
-                advice = workloads.shape_advice(self._workload)
-                details["message"] = f"{failure.message} {advice}".strip()
-            return replace(result, status=failure.status, **details)
-        if not found:
-            return replace(result, measured_at=None, message="No time was left for a timed launch.")
-        return self._with_timings(self._with_status(result, found), found)
 
     def _with_status(self, result: Result, found: list[Measurement]) -> Result:
         """A delegate that took nothing in any one launch makes all the timings suspect."""
@@ -153,23 +166,6 @@ class Trial:
                 return replace(result, status="fallback", message=message, delegation=delegation)
         return replace(result, status="ok")
 
-    def _with_timings(self, result: Result, found: list[Measurement]) -> Result:
-        latency_ms, low_ms, high_ms = intervals.latency(
-            [launch.latency_ms for launch in self.timed]
-        )
-        memory = _median([one.peak_memory_bytes for one in found])
-        return replace(
-            result,
-            latency_ms=latency_ms,
-            latency_low_ms=low_ms,
-            latency_high_ms=high_ms,
-            mean_only=any(one.mean_only for one in found),
-            load_ms=_median([one.load_ns for one in found], 1e6),
-            first_ms=_median([one.first_ns for one in found], 1e6),
-            peak_memory_bytes=None if memory is None else round(memory),
-            profile=self._profiled.profile if self._profiled else (),
-        )
-
     def _notes(self) -> tuple[str, ...]:
         notes = [note for launch in self.launches for note in launch.measurement.notes]
         if reasons := [launch.discarded for launch in self.launches if launch.discarded]:
@@ -178,19 +174,21 @@ class Trial:
             notes.append(f"There is no operator profile: {self._profiled.message}")
         return tuple(dict.fromkeys(notes))
 
-    def _with_provenance(self, result: Result) -> Result:
-        case = self.case
-        result = replace(result, model_sha256=case.model.path.sha256, build=self._device.build)
+    def _provenance(self) -> Provenance:
+        case, sources = self.case, self._sources
+        known = Provenance(model_sha256=case.model.path.sha256, build=self._device.build)
         if self._workload is None:
-            return result
+            return known
         binary = adapter(case.runner.kind).binary(case, self._device)
         files.keep(self.store, binary)
         return replace(
-            result,
+            known,
             runner_sha256=binary.sha256,
             inputs_sha256=self._workload.inputs_sha256,
             runtime_sha256=case.runtime_sha256,
             runtime_name=case.runtime.name if case.runtime else "",
+            runtime_version=next(filter(None, (one.runtime_version for one in sources)), ""),
+            api=next(filter(None, (one.api for one in sources)), ""),
         )
 
     def _with_accuracy(self, result: Result) -> Result:
@@ -218,8 +216,3 @@ class Trial:
             self.case, judgement.accuracy, judgement.reference, self.outputs
         )
         return replace(result, accuracy=accuracy, outputs=specs, notes=notes)
-
-
-def _median(values: list[int | None], unit: float = 1) -> float | None:
-    known = [value for value in values if value is not None]
-    return median(known) / unit if known else None

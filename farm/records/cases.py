@@ -24,6 +24,7 @@ class CaseKey:
     runtime: str = "default"
     runner: str = "farm"
     conditions: str = ""  # Steady.conditions
+    scope: str = ""  # the suite or paths that it is from, if others had a model of this name first
 
     @property
     def family(self) -> "CaseKey":

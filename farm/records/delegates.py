@@ -66,9 +66,7 @@ class Delegation:
     def share(self) -> float | None:
         return self.delegated / self.total if self.delegated is not None and self.total else None
 
-    def is_loss_from(self, old: "Delegation") -> bool:
-        """A retrained model may well leave one more operator to the CPU, but not 5% more."""
-        if not (old.total and self.total and old.delegated and self.delegated):
-            return False
-        more_on_cpu = self.total - self.delegated > old.total - old.delegated
-        return more_on_cpu and old.delegated / old.total - self.delegated / self.total >= 0.05
+    @property
+    def left(self) -> int | None:
+        """How many operators the delegate that was asked for did not take."""
+        return None if self.delegated is None or not self.total else self.total - self.delegated

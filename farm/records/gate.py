@@ -1,11 +1,8 @@
-"""The PR gate's settings and its verdict on speed."""
+"""The PR gate's settings."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 from farm.records.setting import Count, Positive, Setting
-
-SpeedVerdict = Literal["same", "slower", "faster", "inconclusive"]
 
 
 @dataclass(frozen=True)
@@ -19,25 +16,3 @@ class Gate(Setting):
     advisory: tuple[str, ...] = ()  # serials or ids of phones that cannot fail a PR
     allow_slower: tuple[str, ...] = ()  # patterns of model names
     max_launches: Count = 100  # of each side of one case
-
-
-@dataclass(frozen=True)
-class Speed:
-    """Head against base, or tonight against history. A positive change is a slowdown."""
-
-    verdict: SpeedVerdict
-    change_percent: float | None = None
-    low_percent: float | None = None
-    high_percent: float | None = None
-    threshold_percent: float | None = None
-    pairs: int = 0
-    message: str = ""
-    output_change_percent: float | None = None  # how far a changed model's outputs moved
-    detectable_percent: float | None = None  # of a side against itself: the least threshold
-    allowed: bool = False  # any change would do, so `inconclusive` holds nothing up
-
-    @property
-    def is_unproven_gain(self) -> bool:
-        """The gate calls a gain `same` until it has the launches to prove it."""
-        threshold = self.threshold_percent or Gate().threshold_percent
-        return self.verdict == "same" and (self.change_percent or 0) < -threshold

@@ -5,14 +5,20 @@ from datetime import datetime
 from typing import Literal
 
 from farm.records.cases import CaseKey
-from farm.records.gate import Speed
+from farm.records.comparisons import Comparison
+from farm.records.metrics import METRICS_BY_KIND, Metric
 from farm.records.series import Point
 from farm.records.setting import NotNegative, Setting
 
-ChangeKind = Literal[
-    "latency", "load", "memory", "error", "mismatch", "non-finite", "delegation", "crash", "missing"
-]
+# One of FAILURES, a metric's `kind`, or one that is only listed: `error` or `missing`.
+ChangeKind = str
+FAILURES: tuple[ChangeKind, ...] = ("crash", "mismatch", "non-finite", "constant", "delegation")
 Cause = Literal["model", "runtime", "device", "suite", "unknown"]
+
+
+def measured_metric(kind: ChangeKind) -> Metric | None:
+    """The metric whose level moved, or None if a change of this kind is a failure."""
+    return None if kind in FAILURES else METRICS_BY_KIND.get(kind)
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,8 @@ class OperatorMove:
 
 @dataclass(frozen=True)
 class Change:
+    """`before` and `after` are the values of two results, and `change_percent` is between them."""
+
     key: CaseKey
     kind: ChangeKind
     date: datetime  # of the first result after the step
@@ -42,6 +50,11 @@ class Change:
     operators: tuple[OperatorMove, ...] = ()
     commit: str | None = None  # of the first result after the step
     incident: int | None = None
+    ab_change: float | None = None  # what an A/B test found, as `Metric.change` gives it
+
+    @property
+    def metric(self) -> Metric | None:
+        return METRICS_BY_KIND.get(self.kind)
 
 
 @dataclass(frozen=True)
@@ -69,7 +82,7 @@ class Confirmation:
     message: str
     cause: Cause = "unknown"
     culprit: str = ""  # the name of the model, runtime or setting
-    speed: Speed | None = None
+    comparisons: dict[str, Comparison] = field(default_factory=dict)  # of its A/B test, by metric
     operators: tuple[OperatorMove, ...] = ()
 
 
@@ -85,4 +98,6 @@ class Tracked:
     id: int = 0  # the store's; 0 before it is stored
     accepted: bool = False
     recovered: bool = False
-    scale: float = 1.0  # on a slow device, the time of the files of `bad` over that of `good`'s
+    start_id: int | None = None  # the result whose value is `change.before`, if not `good`
+    levels: tuple[float, float] | None = None  # a metric's usual cost before and after the change
+    scale: float = 1.0  # on a slow device, the cost of the files of `bad` over that of `good`'s

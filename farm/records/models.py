@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from farm.records.accuracy import OutputRule, Task
 from farm.records.files import File
+from farm.records.metrics import Threshold
 from farm.records.setting import Count, Name, Setting
 from farm.records.tensors import Sample
 
@@ -69,6 +70,7 @@ class Model(Setting):
     max_latency_ms: float | None = None  # these three replace the gate's for this model
     max_load_ms: float | None = None
     max_memory_mb: float | None = None
+    thresholds: dict[str, Threshold | None] = field(default_factory=dict)  # replace the suite's
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,10 @@ from farm.records.devices import DeviceInfo
 from farm.records.incidents import Incident
 from farm.records.results import Result
 
-# Only `nightly` and `import` runs feed series.
-RunKind = Literal["nightly", "check", "noise", "confirm", "bisect", "diff", "replay", "import"]
+# Only `nightly` and `import` runs feed series. An `experiment` is `farm run --no-history`.
+RunKind = Literal[
+    "nightly", "experiment", "check", "noise", "confirm", "bisect", "diff", "replay", "import"
+]
 
 
 @dataclass(frozen=True)
@@ -42,17 +44,18 @@ class Outcome:
     def verdict(self) -> tuple[int, str]:
         """The exit code, and the reason for it in a sentence."""
         tried = [result for result in self.heads if not result.skipped]
-        counted = [result for result in tried if not result.advisory]
+        counted = [result for result in tried if not result.assessment.advisory]
         if failing := sum(result.fails for result in tried):
             return 1, f"Findings in {_cases(failing)} of {len(tried)}."
         if incidents := sum(incident.state == "open" for incident in self.incidents):
             return 1, f"Open incidents: {incidents}. Mend or accept them."
-        if self.run.strict and (doubtful := sum(map(_doubtful, counted))):
+        if self.run.strict and (doubtful := sum(map(_fails_strictly, counted))):
             return 1, f"Strict: fallback, unsupported or inconclusive in {_cases(doubtful)}."
         if missing := sum(result.status == "not-run" for result in counted):
             return 3, f"No verdict: {_cases(missing)} of {len(tried)} did not run."
-        if self.run.kind in ("check", "noise") and (unsure := sum(r.undecided for r in counted)):
-            return 3, f"No verdict: the speed of {_cases(unsure)} is inconclusive."
+        if unsure := [result.assessment.doubts[0] for result in counted if result.undecided]:
+            reason = _DOUBTS[unsure[0].kind] if len(set(unsure)) == 1 else _DOUBTS["unclear"]
+            return 3, f"No verdict: {reason} in {_cases(len(unsure))}."
         if tried and not any(result.status == "ok" for result in tried):
             return 3, "No verdict: no case ran where it was asked to."
         return 0, "Nothing to act on." if tried else "No case changed."
@@ -62,10 +65,18 @@ class Outcome:
         return self.verdict[0]
 
 
-def _doubtful(result: Result) -> bool:
+_DOUBTS = {
+    "unclear": "a comparison is inconclusive",
+    "unconfirmed": "a suspected regression is not confirmed yet",
+    "unmeasured": "a metric that has a limit was not measured",
+    "outputs": "the outputs cannot be compared",
+}
+
+
+def _fails_strictly(result: Result) -> bool:
     unjudged = result.accuracy is not None and result.accuracy.verdict == "inconclusive"
-    excused = result.excuse and result.tolerated
-    return not excused and (unjudged or result.status in ("fallback", "unsupported"))
+    amiss = unjudged or result.status in ("fallback", "unsupported")
+    return amiss and not result.assessment.tolerated
 
 
 def _cases(count: int) -> str:

@@ -1,8 +1,11 @@
 """Series: one case's results over time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
+
+from farm.records.comparisons import ComparisonVerdict
+from farm.records.results import RAN
 
 if TYPE_CHECKING:
     import numpy as np
@@ -10,21 +13,18 @@ if TYPE_CHECKING:
 
 # The codes of `Series.state`: a result's status, except that wrong outputs come first.
 STATES = ("ok", "fallback", "unsupported", "crashed", "timeout", "mismatch")
-LOST_SHARE = 0.1  # of the operators
 
 
 @dataclass(frozen=True, eq=False)
 class Series:
     """Columns of equal length, oldest first. NaN stands for a value that was not measured."""
 
-    result_id: "NDArray[np.float64]"
-    time_s: "NDArray[np.float64]"  # since 1970
-    state: "NDArray[np.float64]"  # an index into STATES
-    latency_ms: "NDArray[np.float64]"
-    load_ms: "NDArray[np.float64]"
-    memory_bytes: "NDArray[np.float64]"
+    result_id: "NDArray[np.int64]"
+    run_id: "NDArray[np.int64]"
+    time_s: "NDArray[np.int64]"  # since 1970
+    state: "NDArray[np.int8]"  # an index into STATES
     error_ratio: "NDArray[np.float64]"
-    share: "NDArray[np.float64]"  # of the operators that the delegate took
+    metrics: "dict[str, NDArray[np.float64]]"  # may lack a metric that no result has
 
     def date(self, index: int) -> datetime:
         return datetime.fromtimestamp(float(self.time_s[index]), UTC)
@@ -37,24 +37,30 @@ class Point:
     result_id: int
     measured_at: datetime
     status: str
-    latency_ms: float | None = None
+    metrics: dict[str, float] = field(default_factory=dict)
     accuracy: str | None = None
-    speed: str | None = None
-    share: float | None = None
+    verdicts: dict[str, ComparisonVerdict] = field(default_factory=dict)  # by tested metric
     excused: bool = False
-    recipe: str = ""  # stands for all of its files and options; empty if it was imported
-    method: str = ""  # stands for the runner's binary and the size of a launch
+    fingerprint: str = ""  # of its case; empty if it was imported
+    method: str = ""  # stands for the runner's binary, the size of a launch and the device's state
     model_sha256: str = ""
     inputs_sha256: str = ""
     runtime_sha256: str = ""
     runtime_name: str = ""
     build: str = ""
     commit: str | None = None
+    run: int = 0
     suite: str = ""
-    non_finite: bool | None = None  # on the desktop too
+    non_finite: bool | None = None  # as in Result, like the next
+    constant: bool | None = None
     reviewed: bool = True  # false if its run ended before it was compared with history
 
     @property
-    def sound(self) -> bool:
-        """Whether it ran where it was asked to, with outputs that were not wrong."""
-        return self.status == "ok" and self.accuracy != "mismatch"
+    def timed(self) -> bool:
+        """Whether it has timings, with outputs that were not wrong."""
+        return self.status in RAN and self.accuracy != "mismatch" and bool(self.metrics)
+
+    @property
+    def broken(self) -> bool:
+        """Whether the model's outputs are useless on the desktop too."""
+        return bool(self.non_finite or self.constant)

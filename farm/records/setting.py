@@ -11,4 +11,6 @@ Name = Annotated[str, MinLen(1)]
 
 
 class Setting:
-    __pydantic_config__: ClassVar[dict[str, Any]] = {"extra": "forbid", "allow_inf_nan": False}
+    """Unknown keys are refused in a suite file, and passed over in a stored record."""
+
+    __pydantic_config__: ClassVar[dict[str, Any]] = {"allow_inf_nan": False}

@@ -11,6 +11,7 @@ from farm.records.devices import Steady
 from farm.records.gate import Gate
 from farm.records.incidents import HistorySettings
 from farm.records.launches import Sizing
+from farm.records.metrics import Threshold
 from farm.records.models import Model
 from farm.records.runtimes import Runner, RuntimeChoice
 from farm.records.setting import Name, NotNegative, Setting
@@ -39,6 +40,18 @@ class Expected(Setting):
 
 
 @dataclass(frozen=True)
+class Budget(Setting):
+    """Limits by metric, for the cases that fit all of the patterns."""
+
+    model: str = "*"
+    delegate: str = "*"
+    chip: str = "*"
+    tag: str | None = None
+    max: dict[str, float] = field(default_factory=dict)
+    min: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Faults(Setting):
     """How patient the farm is with its own faults."""
 
@@ -59,6 +72,8 @@ class Suite(Setting):
     runners: tuple[Runner, ...] = ()  # none means ours
     devices: tuple[str | Selector, ...] = ()  # none means every attached phone
     expect: tuple[Expected, ...] = ()
+    budgets: tuple[Budget, ...] = ()
+    thresholds: dict[str, Threshold | None] = field(default_factory=dict)  # None: never fails
     explain: bool = False  # on every new mismatch
     measure: Sizing = Sizing()
     steady: Steady = Steady()

@@ -31,21 +31,19 @@ _LOG_CHARACTERS = range(500, 20_000)
 
 
 @dataclass(frozen=True)
-class Baseline:
+class ShownBaseline:
     """The base side, or else the last good result before any open change."""
 
     name: str
     result_id: int
-    latency_ms: float | None
-    load_ms: float | None
-    peak_memory_bytes: float | None
+    metrics: dict[str, float]
 
 
 @dataclass(frozen=True)
 class CasePage:
     result: Result
     states: list[str]
-    baseline: Baseline | None
+    baseline: ShownBaseline | None
     incidents: Sequence[Incident]
     charts: dict[str, Any]
     pictures: Pictures | None
@@ -64,21 +62,22 @@ class CasePage:
     @property
     def facts(self) -> dict[str, str]:
         """Those that are known, by label."""
-        result, ran = self.result, self.result.delegation
+        result, ran, used = self.result, self.result.delegation, self.result.provenance
         measured = result.measured_at and not result.skipped
         facts = {
             "Measured": units.moment(result.measured_at) if measured else "no",
-            "Model": _listed(result.key.model, result.model_sha256[:12]),
-            "Inputs": _listed(result.key.inputs, result.inputs_sha256[:12]),
+            "Model": _listed(result.key.model, used.model_sha256[:12]),
+            "Inputs": _listed(result.key.inputs, used.inputs_sha256[:12]),
             "Runtime": _listed(
-                result.runtime_name, result.runtime_version, result.api, result.runtime_sha256[:12]
+                used.runtime_name, used.runtime_version, used.api, used.runtime_sha256[:12]
             ),
-            "Runner": _listed(result.key.runner, result.runner_sha256[:12]),
+            "Runner": _listed(result.key.runner, used.runner_sha256[:12]),
             "Ran on": _listed(ran.delegate, ran.backend, ran.driver) if ran else "",
             "Left on the CPU": _tally(ran.cpu_operators) if ran else "",
             "Stopped at": _listed(result.stage, result.signal) if result.status in _STOPPED else "",
-            "System": result.build,
+            "System": used.build,
             "Conditions": result.key.conditions,
+            "History of": result.key.scope,
             "Reference": result.accuracy.reference if result.accuracy else "",
         }
         return {label: value for label, value in facts.items() if value}
@@ -130,7 +129,7 @@ class CasePages:
             pages.append(self._page(head, baseline, data))
         return pages
 
-    def _past(self, head: Result, past: History) -> tuple[Baseline | None, dict[str, Any]]:
+    def _past(self, head: Result, past: History) -> tuple[ShownBaseline | None, dict[str, Any]]:
         """The case's baseline, and its history's chart."""
         tracked, good_until = [], len(past.runs)
         for incident, change in self._changes.get(head.key, ()):
@@ -143,16 +142,16 @@ class CasePages:
         history = charts.history(past, tracked, find_steps=head.id in self._searched)
         return self._baseline(head, past, good_until), history
 
-    def _baseline(self, head: Result, past: History, good_until: int) -> Baseline | None:
+    def _baseline(self, head: Result, past: History, good_until: int) -> ShownBaseline | None:
         if base := self._bases.get(head.key):
-            return Baseline("base", base.id, base.latency_ms, base.load_ms, base.peak_memory_bytes)
+            return ShownBaseline("base", base.id, base.values)
         for at in reversed(range(good_until)):
             if at not in past.trouble and past.runs[at] != head.run:
-                figures = [one if one > 0 else None for one in past.figures[:, at].tolist()]
-                return Baseline(f"run {past.runs[at]}", past.results.item(at), *figures)
+                values = {name: one.item(at) for name, one in past.metrics.items() if one[at] >= 0}
+                return ShownBaseline(f"run {past.runs[at]}", past.results.item(at), values)
         return None
 
-    def _page(self, head: Result, baseline: Baseline | None, data: dict[str, Any]) -> CasePage:
+    def _page(self, head: Result, baseline: ShownBaseline | None, data: dict[str, Any]) -> CasePage:
         drawn = None
         if head.accuracy and head.id in self._pictured:
             drawn = pictures.draw(self._store, head.id, head.accuracy)
@@ -181,7 +180,7 @@ def _varied(heads: Sequence[Result], most: int) -> set[int]:
     seen: Counter[tuple[str, str]] = Counter()
     turns = {}
     for head in heads:
-        if "mismatch" in head.findings:
+        if head.has("mismatch"):
             seen[head.key.title, head.key.delegate] += 1
             turns[head.id] = seen[head.key.title, head.key.delegate]
     return set(sorted(turns, key=turns.__getitem__)[:most])

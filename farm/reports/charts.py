@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from farm.records.incidents import Change
+from farm.records.metrics import LATENCY
 from farm.records.runs import Run
 from farm.reports import units
 from farm.statistics.change_points import steps
@@ -15,6 +16,7 @@ from farm.store.profiles import Profile
 
 Event = tuple[int, str, str]  # the index of its point, its kind, and its text
 
+_NEAR_ZERO = 1e-12
 _SLOWEST_OPERATORS = 3
 _SAME_STEP_NIGHTS = 2
 
@@ -35,16 +37,20 @@ def history(
     }
 
 
-def figures(pasts: Sequence[History]) -> NDArray[np.int32]:
-    """Each one's figures as steps on a logarithmic scale, which are mostly of one or two digits.
+def figures(pasts: Sequence[History]) -> list[dict[str, NDArray[np.int32]]]:
+    """Each one's metrics as steps on a logarithmic scale, which are mostly of one or two digits.
 
     A figure is exp(sum of the steps up to it / 1000 - 30), and a sum of 0 is a gap.
     """
-    table = np.full((len(pasts), 3, max(len(past.runs) for past in pasts)), np.nan)
-    for rows, past in zip(table, pasts, strict=True):
-        rows[:, : len(past.runs)] = past.figures
-    levels = np.fmax(np.rint((np.log(table) + 30) * 1000), 0)
-    return np.array(np.diff(levels, prepend=0), np.int32)
+    rows = [(at, name) for at, past in enumerate(pasts) for name in past.metrics]
+    table = np.full((len(rows), max(len(past.runs) for past in pasts)), np.nan)
+    for row, (at, name) in zip(table, rows, strict=True):
+        row[: len(pasts[at].runs)] = pasts[at].metrics[name]
+    levels = np.fmax(np.rint((np.log(np.maximum(table, _NEAR_ZERO)) + 30) * 1000), 0)
+    found: list[dict[str, NDArray[np.int32]]] = [{} for _ in pasts]
+    for row, (at, name) in zip(np.diff(levels, prepend=0).astype(np.int32), rows, strict=True):
+        found[at][name] = row
+    return found
 
 
 def place(change: Change, past: History, runs: Mapping[int, Run]) -> int:
@@ -105,7 +111,7 @@ def _updates(setups: Mapping[int, Setup]) -> list[Event]:
 
 def _steps(past: History, tracked_at: Sequence[int]) -> list[Event]:
     """The steps in latency that `farm changes` would list, and that no incident tracks."""
-    sound_ms = past.figures[0].copy()
+    sound_ms = past.metrics[LATENCY].copy()
     sound_ms[list(past.trouble)] = np.nan
     return [
         _change(step.index, "latency", step.change_percent, confirmed=False)

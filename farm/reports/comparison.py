@@ -1,18 +1,21 @@
 """Any two runs side by side.
 
 Their launches were not interleaved, so heat, age and a system update are part of every difference.
-The interval is therefore the widest that the two runs' own intervals allow, and a case is called
-slower or faster only when all of that lies beyond the threshold.
+The policy therefore gets the cautious comparisons of `comparing.of_estimates`.
 """
 
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
-from farm.records.gate import Speed, SpeedVerdict
-from farm.records.results import Result
+from farm.policy import comparing
+from farm.policy.assessing import Baseline, assess
+from farm.policy.rules import Rules
+from farm.records.cases import CaseKey
+from farm.records.metrics import LATENCY, METRICS, Threshold
+from farm.records.results import Provenance, Result
 from farm.records.runs import Outcome
-from farm.reports import labels, units
+from farm.reports import units
 from farm.reports.ranking import counts
 from farm.reports.summary import Verdict
 from farm.store.series import inherited
@@ -28,10 +31,11 @@ def compare(
     `heirs` has the measured device that each imported one stands for.
     """
     before, after = (
-        {inherited(result.key, heirs): result for result in side.heads if not result.skipped}
+        {_shared_key(result.key, heirs): result for result in side.heads if not result.skipped}
         for side in (base, head)
     )
-    judged = [_judge(before.get(key), result, threshold_percent) for key, result in after.items()]
+    rules = Rules(thresholds={**Rules().thresholds, LATENCY: Threshold(threshold_percent)})
+    judged = [_judge(before.get(key), result, rules) for key, result in after.items()]
     notes = [
         *_alone([result for key, result in before.items() if key not in after], base),
         *_alone([result for key, result in after.items() if key not in before], head),
@@ -51,7 +55,7 @@ def verdict(compared: Outcome) -> Verdict:
     if not any(result.side == "base" for result in compared.results):
         reason = "The runs share no case: a case is one model, delegate and runtime on one device."
         return Verdict("warn", "Nothing to compare", reason)
-    if worse := sum(bool(head.regressions) or "slower" in head.findings for head in compared.heads):
+    if worse := sum(head.fails for head in compared.heads):
         return Verdict("bad", f"{units.count(worse, 'case looks', 'cases look')} worse", reason)
     if missing := sum(head.status == "not-run" for head in compared.heads):
         return Verdict("warn", f"{units.count(missing, 'case')} did not run", reason)
@@ -63,51 +67,29 @@ def verdict(compared: Outcome) -> Verdict:
     return Verdict("good", "Nothing looks worse", reason)
 
 
-def _judge(base: Result | None, head: Result, threshold_percent: float) -> Result:
-    """Drops the verdicts that the head had against its own baseline."""
-    head = replace(head, speed=None, regressions=(), excuse="")
-    if base is None:
-        return replace(head, regressions=("It is new, and fails.",) if head.findings else ())
-    if head.non_finite and base.non_finite is False:
-        return replace(head, regressions=(f"It has NaN or Inf, and had none in run {base.run}.",))
-    old, new = base.delegation, head.delegation
-    if old and new and new.is_loss_from(old):
-        shares = f"{units.share(old.share)} in run {base.run} to {units.share(new.share)}"
-        head = replace(head, regressions=(f"Its delegated share fell from {shares}.",))
-    if counts(base) and counts(head):
-        return replace(head, speed=_speed(base, head, threshold_percent))
-    was = replace(base, speed=None, regressions=())
-    lost = base.status == "ok" and head.status in ("fallback", "unsupported")
-    if lost or set(head.findings) - set(was.findings):
-        before, now = (labels.states(side)[0] for side in (was, head))
-        return replace(
-            head, regressions=(f"Its state went from {before} in run {base.run} to {now}.",)
-        )
-    return head
+def _shared_key(key: CaseKey, heirs: Mapping[str, str]) -> CaseKey:
+    """Two runs can be compared whichever suites or paths they were of."""
+    return replace(inherited(key, heirs), scope="")
 
 
-def _speed(base: Result, head: Result, threshold_percent: float) -> Speed:
-    change = _percent(base.latency_ms, head.latency_ms)
-    low = _percent(base.latency_high_ms, head.latency_low_ms)
-    high = _percent(base.latency_low_ms, head.latency_high_ms)
-    word: SpeedVerdict = "inconclusive"
-    message = _differences(base, head)
-    if low is None or high is None:
-        message = f"One run has too few launches for an interval. {message}"
-    elif low > threshold_percent:
-        word = "slower"
-    elif high < -threshold_percent:
-        word = "faster"
-    elif -threshold_percent <= low and high <= threshold_percent:
-        word = "same"
-    return Speed(word, change, low, high, threshold_percent, message=message.strip())
+def _judge(base: Result | None, head: Result, rules: Rules) -> Result:
+    """The head as the policy sees it against the other run, without its own run's assessment."""
+    comparisons = {}
+    if base and counts(base) and counts(head):
+        for name in (name for name in METRICS if name in base.metrics and name in head.metrics):
+            limit, ends = rules.thresholds.get(name), (base.metrics[name], head.metrics[name])
+            comparisons[name] = comparing.of_estimates(METRICS[name], limit, *ends)
+    found = assess(head, rules, Baseline("run", base, comparisons))
+    unclear = LATENCY in comparisons and comparisons[LATENCY].low is None
+    notes = ["One run has too few launches for an interval."] if unclear else []
+    if base and (differences := _differences(base.provenance, head.provenance)):
+        notes.append(differences)
+    # A metric that is too noisy to tell does not hide what the latency says.
+    doubts = tuple(doubt for doubt in found.doubts if doubt.metric == LATENCY)
+    return replace(head, assessment=replace(found, doubts=doubts, notes=tuple(notes)))
 
 
-def _percent(before: float | None, after: float | None) -> float | None:
-    return 100 * (after / before - 1) if before and after else None
-
-
-def _differences(base: Result, head: Result) -> str:
+def _differences(base: Provenance, head: Provenance) -> str:
     if not (base.model_sha256 and head.model_sha256):
         return ""
     pairs = {

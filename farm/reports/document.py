@@ -5,10 +5,13 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from farm.records.comparisons import Speed
 from farm.records.devices import DeviceInfo
-from farm.records.gate import Speed
+from farm.records.findings import Finding
+from farm.records.metrics import METRICS, in_released_unit
 from farm.records.results import Result
 from farm.records.runs import Outcome
+from farm.reports import wording
 from farm.reports.ranking import rank
 
 
@@ -62,6 +65,7 @@ def _names(result: Result, device: DeviceInfo) -> dict[str, Any]:
 
 
 def _result(result: Result, device: DeviceInfo, base: Result | None) -> dict[str, Any]:
+    found = result.assessment
     speed, accuracy = result.speed or Speed("inconclusive"), result.accuracy
     verdicts = {output.name: asdict(output) for output in accuracy.outputs} if accuracy else {}
     return {
@@ -71,12 +75,22 @@ def _result(result: Result, device: DeviceInfo, base: Result | None) -> dict[str
         "accuracy": accuracy and accuracy.verdict,
         "ruled_out": (accuracy and accuracy.ruled_out) or None,
         "speed": result.speed and result.speed.verdict,
-        "message": result.summary,
-        "findings": result.findings,
+        "message": wording.summary(result),
+        "findings": [_name(finding, result) for finding in result.findings],
+        "finding_details": [_finding(finding, result) for finding in result.findings],
         "fails": result.fails,
-        "skipped": bool(result.skipped),
-        **{name: getattr(result, name) for name in _OF_RESULT},
-        **{name: getattr(speed, name) for name in _OF_SPEED},
+        "undecided": result.undecided,
+        "not_run": result.not_run and result.not_run.kind,
+        "skipped": result.skipped,
+        **figures(result, base),
+        "budgets": [asdict(budget) for budget in found.budgets],
+        **{name: getattr(result, name) for name in ("mean_only", "launches", "stage", "signal")},
+        **{name: getattr(result.provenance, name) for name in _OF_PROVENANCE},
+        **{
+            name: getattr(speed, name) for name in ("change_percent", "low_percent", "high_percent")
+        },
+        "detectable_percent": found.detectable_percent,
+        "output_change_percent": found.output_change_percent,
         "base_latency_ms": base and base.latency_ms,
         "delegation": result.delegation and asdict(result.delegation),
         "task": accuracy and accuracy.task and asdict(accuracy.task),
@@ -93,15 +107,57 @@ def _result(result: Result, device: DeviceInfo, base: Result | None) -> dict[str
     }
 
 
-_OF_RESULT = (
-    *("latency_ms", "latency_low_ms", "latency_high_ms", "mean_only", "launches", "load_ms"),
-    *("first_ms", "peak_memory_bytes", "runtime_version", "api", "stage", "signal"),
+_OF_PROVENANCE = (
+    *("runtime_version", "api"),
     *("model_sha256", "runtime_sha256", "runner_sha256", "inputs_sha256"),
 )
-_OF_SPEED = (
-    *("change_percent", "low_percent", "high_percent"),
-    *("detectable_percent", "output_change_percent"),
-)
+_NAMED_BY_KIND = ("crashed", "timeout", "mismatch", "slower", "over budget")
+
+
+def figures(result: Result, base: Result | None = None) -> dict[str, Any]:
+    """The key `metrics`, and the keys under which the first release gave some of them."""
+    latency = result.metrics.get("latency_ms")
+    return {
+        "metrics": metrics(result, base),
+        **{name: result.value(name) for name in ("latency_ms", "load_ms", "first_ms")},
+        "latency_low_ms": latency and latency.low,
+        "latency_high_ms": latency and latency.high,
+        "peak_memory_bytes": in_released_unit("peak_memory_mb", result.value("peak_memory_mb")),
+    }
+
+
+def metrics(result: Result, base: Result | None = None) -> dict[str, dict[str, Any]]:
+    """Each metric's value and interval, with its baseline and the change from that."""
+    baseline, found = base.values if base else result.assessment.baseline, {}
+    for name, estimate in result.metrics.items():
+        metric, before = METRICS[name], baseline.get(name)
+        compared = result.assessment.comparisons.get(name)
+        change = compared.change if compared else None
+        if change is None and before is not None:
+            change = metric.change(before, estimate.value)
+        found[name] = {
+            **asdict(estimate),
+            "base": before,
+            "change_percent": change,
+            "verdict": compared and compared.verdict,
+            "pairs": compared.pairs if compared else 0,
+        }
+        if metric.in_points:
+            relative = 100 * change / before if before and change is not None else None
+            found[name] |= {"change_percent": relative, "change_points": change}
+    return found
+
+
+def _name(finding: Finding, result: Result) -> str:
+    return finding.kind if finding.kind in _NAMED_BY_KIND else wording.finding(finding, result)
+
+
+def _finding(finding: Finding, result: Result) -> dict[str, Any]:
+    return {
+        **{name: getattr(finding, name) for name in ("kind", "metric", "value", "before", "limit")},
+        "excuse": finding.excuse and finding.excuse.kind,
+        "message": wording.finding(finding, result),
+    }
 
 
 def _finite(value: Any) -> Any:

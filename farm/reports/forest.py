@@ -77,7 +77,7 @@ def forest(outcome: Outcome) -> Forest:
 
 def _worst_first(head: Result) -> tuple[bool, bool, int, float]:
     """Findings that fail, then excused ones; among each, a broken case before a slow one."""
-    if set(head.findings) - {"slower"}:
+    if any(finding.kind != "slower" for finding in head.findings):
         word = "broken"
     else:
         word = head.speed.verdict if head.speed else "skipped" if head.skipped else "untimed"

@@ -9,6 +9,7 @@ from pathlib import Path
 from markupsafe import Markup
 
 from farm.records.gate import Gate
+from farm.records.metrics import METRICS
 from farm.records.results import Result
 from farm.records.runs import Outcome, Run
 from farm.reports import comparison, labels, matrix, phones, summary
@@ -151,6 +152,7 @@ def _report(
             case_batches=case_batches,
             charts=charts,
             history_runs={run.id: _stamp(run, site) for run in pages.runs_shown},
+            metric_labels=[(name, (one.title, one.unit)) for name, one in METRICS.items()],
             in_site=bool(site),
             **shared,
         )

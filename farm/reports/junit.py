@@ -3,9 +3,10 @@
 from collections import defaultdict
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from farm.records.metrics import METRICS
 from farm.records.results import Result
 from farm.records.runs import Outcome
-from farm.reports import verdicts
+from farm.reports import verdicts, wording
 
 _COUNTS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
@@ -19,11 +20,10 @@ def render(outcome: Outcome) -> str:
     by_device = defaultdict(list)
     for result in outcome.heads:
         by_device[result.key.device].append(result)
-    gated = outcome.run.kind in ("check", "noise")
     for device, results in by_device.items():
         serial = _text(outcome.devices[device].serial)
         suite = SubElement(root, "testsuite", name=serial)
-        suite.extend(_test(result, serial, gated) for result in results)
+        suite.extend(_test(result, serial) for result in results)
 
     code, reason = outcome.verdict
     tag = "failure" if code == 1 else "error"
@@ -40,25 +40,33 @@ def render(outcome: Outcome) -> str:
     return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
 
 
-def _test(result: Result, serial: str, gated: bool) -> Element:
+def _test(result: Result, serial: str) -> Element:
     name = f"{result.key.title} [{result.key.delegate}]"
     test = Element("testcase", classname=serial, name=_text(name))
-    if tag := _element(result, gated):
+    summary = wording.summary(result)
+    if result.metrics:
+        properties = SubElement(test, "properties")
+        for metric, value in result.values.items():
+            SubElement(properties, "property", name=metric, value=repr(value))
+    if tag := _element(result):
         word = verdicts.word(result)
-        message = _text(f"{word}: {result.summary}" if result.summary else word)
+        message = _text(f"{word}: {summary}" if summary else word)
         SubElement(test, tag, message=message).text = message
-    if result.latency_ms is not None:
-        figures = f"{result.latency_ms:.4g} ms over {result.launches} launches."
-        SubElement(test, "system-out").text = _text(f"{figures} {result.summary}".strip())
+    if result.metrics:
+        figures = (
+            f"{METRICS[m].label} {v:.4g} {METRICS[m].unit}" for m, v in result.values.items()
+        )
+        text = f"Over {result.launches} launches: {', '.join(figures)}. {summary}"
+        SubElement(test, "system-out").text = _text(text.strip())
     return test
 
 
-def _element(result: Result, gated: bool) -> str:
+def _element(result: Result) -> str:
     """The one that a case needs if it did not simply pass."""
     word = verdicts.word(result)
     if result.fails:
         return "failure"
-    if (word == "not-run" or (gated and result.undecided)) and not result.excuse:
+    if (word == "not-run" or result.undecided) and not result.assessment.advisory:
         return "error"
     return "skipped" if result.findings or result.skipped or result.status != "ok" else ""
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from farm.records.devices import DeviceInfo
 from farm.records.results import Result
+from farm.reports import verdicts, wording
 from farm.store.series import IMPORTED
 
 # Every state that a case can be in, worst first, with its tone.
@@ -13,6 +14,7 @@ TONES = {
     "crashed": "bad",
     "timeout": "bad",
     "mismatch": "bad",
+    "over-budget": "bad",
     "slower": "bad",
     "regressed": "bad",
     "not-run": "warn",
@@ -47,20 +49,17 @@ def states(result: Result) -> list[str]:
         found.append(result.accuracy.verdict)
     elif result.status == "ok":
         found.append("unverified")
-    if result.speed and result.speed.verdict == "slower":
-        found.append("slower")
-    if result.speed and result.speed.verdict == "inconclusive":
+    found += (verdicts.of_finding(finding).replace(" ", "-") for finding in result.findings)
+    if result.undecided or (result.speed and result.speed.verdict == "inconclusive"):
         found.append("speed-unclear")
-    if result.regressions:
-        found.append("regressed")
-    return sorted(found, key=SEVERITY.__getitem__)
+    return sorted(set(found), key=SEVERITY.__getitem__)
 
 
 def gist(result: Result) -> str:
     """Its summary, with a wrong output's effect and cause before the figures, which may be cut."""
-    task = result.accuracy.task if result.accuracy and "mismatch" in result.findings else None
+    task = result.accuracy.task if result.accuracy and result.has("mismatch") else None
     first = [part.message for part in (task, result.explanation) if part and part.message]
-    rest = result.summary
+    rest = wording.summary(result)
     for sentence in first:
         rest = rest.replace(sentence, "", 1)
     return " ".join([*first, *rest.split()])

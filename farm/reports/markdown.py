@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Iterable
 
 from farm.records.cases import CaseKey
+from farm.records.metrics import LATENCY, METRICS
 from farm.records.results import Result
 from farm.records.runs import Outcome
-from farm.reports import units, verdicts
+from farm.reports import units, verdicts, wording
 
 # By this first line a workflow finds its earlier comment.
 MARKER = "<!-- farm -->"
@@ -41,9 +42,10 @@ def render(outcome: Outcome, limit_bytes: int = LIMIT_BYTES) -> str:
     header = ["| Verdict | Model | Delegate | Device | Latency (ms) | Change | Details |"]
     rows = [_row(outcome, result, bases.get(result.key)) for result in tried]
     page.add_some([*header, "|---|---|---|---|--:|--:|---|"], rows, "cases")
+    _add_metrics(page, outcome, tried, bases)
 
     skipped = [
-        f"- {', '.join(_names(outcome, result.key))}: {_text(result.skipped)}"
+        f"- {', '.join(_names(outcome, result.key))}: {_text(wording.SKIPPED)}"
         for result in outcome.heads
         if result.skipped
     ]
@@ -93,7 +95,7 @@ def _tally(outcome: Outcome) -> str:
 def _badness(result: Result) -> tuple[bool, int, float]:
     change = result.speed.change_percent if result.speed else None
     return (
-        bool(result.excuse or result.skipped),
+        bool(result.excused or result.skipped),
         verdicts.WORST_FIRST.index(verdicts.word(result)),
         -(change or 0),
     )
@@ -107,9 +109,35 @@ def _row(outcome: Outcome, result: Result, base: Result | None) -> str:
         *_names(outcome, result.key),
         " → ".join(map(units.number, latencies)),
         verdicts.change(result.speed),
-        _text(result.summary),
+        _text(wording.summary(result)),
     )
     return f"| {' | '.join(cells)} |"
+
+
+def _add_metrics(
+    page: _Page, outcome: Outcome, tried: list[Result], bases: dict[CaseKey, Result]
+) -> None:
+    """A table of the other metrics, with a column for each that any case has."""
+    shown = [
+        m for m in METRICS.values() if m.name != LATENCY and any(m.name in r.metrics for r in tried)
+    ]
+    titles = [f"{metric.title} ({metric.unit})" for metric in shown]
+    rows = []
+    for result in (result for result in tried if result.metrics):
+        before = bases[result.key].values if result.key in bases else result.assessment.baseline
+        failing = {finding.metric for finding in result.findings}
+        cells = _names(outcome, result.key)
+        for metric in shown:
+            ends = [before[metric.name]] if metric.name in before else []
+            text = " → ".join(dict.fromkeys(map(units.number, (*ends, result.value(metric.name)))))
+            cells.append(f"**{text}**" if metric.name in failing else text)
+        rows.append(f"| {' | '.join(cells)} |")
+    header = [
+        *("### Metrics", ""),
+        f"| Model | Delegate | Device | {' | '.join(titles)} |",
+        f"|---|---|---|{'--:|' * len(shown)}",
+    ]
+    page.add_some(header, rows if shown else [], "cases' metrics")
 
 
 def _names(outcome: Outcome, key: CaseKey) -> list[str]:

@@ -9,7 +9,7 @@ from statistics import median, median_low
 from farm.records.devices import Service
 from farm.records.results import BLAMELESS, Result
 from farm.records.runs import Outcome, Run
-from farm.reports import units
+from farm.reports import units, wording
 from farm.reports.labels import DeviceLabel
 from farm.store import Store, devices, overview
 from farm.store.overview import Reliability, Spread, Spreads
@@ -53,7 +53,7 @@ def phones(
     ]
     # A model that crashes everywhere is no phone's fault.
     usual = median_low([phone.recent.failing for phone in found if phone.recent.cases] or [0])
-    lost = {one.key.device: one.message for one in outcome.heads if _is_lost(one)}
+    lost = {one.key.device: wording.message(one) for one in outcome.heads if _is_lost(one)}
     judged = [
         replace(
             phone, concerns=_concerns(phone, usual, outcome.run, lost.get(phone.device.info.id))
@@ -81,11 +81,7 @@ def _phone(
 
 
 def _is_lost(result: Result) -> bool:
-    return (
-        result.measured_at is None
-        and bool(result.message)
-        and not result.message.startswith(BLAMELESS)
-    )
+    return result.not_run is not None and result.not_run.kind not in BLAMELESS
 
 
 def _concerns(

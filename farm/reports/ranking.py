@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields, replace
 from operator import attrgetter
 
 from farm.records.cases import CaseKey
+from farm.records.metrics import LATENCY, METRICS
 from farm.records.results import Result
 from farm.records.runs import Outcome
 from farm.reports import units
@@ -54,13 +55,19 @@ class Ranking:
         if self.best is None:
             return "no delegate is known to be correct"
         best = self.best
-        figures = [units.duration(best.latency_ms) + " (mean)" * best.mean_only]
-        if best.load_ms is not None:
-            figures.append(f"load {units.duration(best.load_ms)}")
-        if best.peak_memory_bytes is not None:
-            figures.append(f"peak memory {units.size(best.peak_memory_bytes)}")
+        latency = units.duration(best.latency_ms) + (" (mean)" if best.mean_only else "")
         caveat = f"; {self.caveat}" if self.caveat else ""
-        return f"{best.key.delegate}: {', '.join(figures)}{caveat}"
+        return f"{best.key.delegate}: {', '.join([latency, *self.costs])}{caveat}"
+
+    @property
+    def costs(self) -> list[str]:
+        """The winner's other figures that can fail a check, such as its load time."""
+        values = self.best.values if self.best else {}
+        return [
+            f"{metric.label} {units.figure(metric, values[name])}"
+            for name, metric in METRICS.items()
+            if name in values and name != LATENCY and metric.threshold and not metric.exact
+        ]
 
     @property
     def caveat(self) -> str:
@@ -100,7 +107,7 @@ def _rank(results: list[Result], wrong_on: dict[Hashable, str]) -> Ranking:
         return Ranking(tuple(results), None, losses=tuple(losses[: next(sound, len(losses)) + 1]))
     best, *rivals = correct
     ties = tuple(rival for rival in rivals if _overlap(best, rival))
-    uncertain = bool(rivals) and any(result.latency_low_ms is None for result in correct)
+    uncertain = bool(rivals) and any(result.metrics[LATENCY].low is None for result in correct)
     return Ranking(tuple(results), best, ties, tuple(losses), uncertain)
 
 
@@ -123,8 +130,8 @@ def _objection(result: Result, wrong_on: dict[Hashable, str]) -> str:
 
 
 def _overlap(best: Result, rival: Result) -> bool:
-    slowest_best = best.latency_high_ms or _latency_ms(best)
-    return (rival.latency_low_ms or _latency_ms(rival)) <= slowest_best
+    slowest_best = best.metrics[LATENCY].high or _latency_ms(best)
+    return (rival.metrics[LATENCY].low or _latency_ms(rival)) <= slowest_best
 
 
 def _accuracy(result: Result) -> str | None:

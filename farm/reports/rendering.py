@@ -12,7 +12,9 @@ from jinja2.bccache import Bucket, BytecodeCache, FileSystemBytecodeCache
 from markupsafe import Markup, escape
 
 from farm.records.files import cache_dir, data_dir
-from farm.reports import labels, units
+from farm.records.metrics import METRICS
+from farm.reports import labels, units, wording
+from farm.runners import abilities
 
 
 def render(template: str, **context: Any) -> Markup:
@@ -93,7 +95,9 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(asset=_asset, tones=labels.TONES)
+    environment.globals.update(
+        asset=_asset, tones=labels.TONES, metrics=METRICS, abilities=abilities
+    )
     environment.filters.update(
         number=units.number,
         duration=units.duration,
@@ -110,5 +114,8 @@ def _environment() -> Environment:
         badge=_badge,
         breakable=lru_cache(maxsize=256)(_breakable),
         gist=labels.gist,
+        summary=wording.summary,
+        reason=wording.message,
+        figure=lambda value, name: units.figure(METRICS[name], value),
     )
     return environment

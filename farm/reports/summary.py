@@ -8,7 +8,7 @@ from farm.records.cases import CaseKey
 from farm.records.incidents import Change, Incident
 from farm.records.results import Result
 from farm.records.runs import Outcome
-from farm.reports import labels
+from farm.reports import labels, wording
 
 Groups = list[list[Result]]
 
@@ -17,8 +17,6 @@ _FINDINGS = {
     "latency": "slower",
     "mismatch": "mismatch",
     "crash": "crashed",
-    "non-finite": "regressed",
-    "delegation": "regressed",
 }
 _REMARKS = ("speed-unclear", "fallback", "unsupported", "inconclusive")
 
@@ -49,7 +47,7 @@ class Summary:
     def shows(self, change: Change) -> bool:
         """Whether its case has that failure in this run."""
         states = labels.states(self.results[change.key]) if change.key in self.results else []
-        return _FINDINGS[change.kind] in states or (change.kind == "crash" and "timeout" in states)
+        return _state_of(change) in states or (change.kind == "crash" and "timeout" in states)
 
 
 def verdict(outcome: Outcome) -> Verdict:
@@ -81,7 +79,7 @@ def summarise(outcome: Outcome) -> Summary:
     incidents = [_worst_first(incident) for incident in outcome.incidents]
     unresolved = [incident for incident in incidents if incident.state == "open"]
     tellers = {
-        (change.key, _FINDINGS.get(change.kind)): incident
+        (change.key, _state_of(change)): incident
         for incident in outcome.incidents
         if incident.state != "closed"
         for change in incident.changes
@@ -90,13 +88,14 @@ def summarise(outcome: Outcome) -> Summary:
     untold = [head for head, teller in failing if not teller]
     slower = []
     if any(result.side == "base" for result in outcome.results):
-        slower = [head for head in untold if head.findings == ("slower",)]
-        untold = [head for head in untold if head.findings != ("slower",)]
-    noted = outcome.run.kind == "nightly"
+        slower = [head for head in untold if _is_only_slower(head)]
+        untold = [head for head in untold if not _is_only_slower(head)]
+    noted = outcome.run.kind in ("nightly", "experiment")
     remarks = [
         head
         for head in tried
-        if not head.findings and (_worst(head) in _REMARKS or (noted and head.notes))
+        if not head.findings
+        and (_worst(head) in _REMARKS or (noted and (head.notes or head.assessment.notes)))
     ]
     return Summary(
         counts=counts(outcome),
@@ -107,7 +106,7 @@ def summarise(outcome: Outcome) -> Summary:
         accepted_since=sorted({one.id for _, one in failing if one and one.state == "accepted"}),
         findings=_grouped(untold, _story),
         slower=sorted(slower, key=lambda head: -((head.speed and head.speed.change_percent) or 0)),
-        excused=_grouped((head for head in tried if head.findings and head.excuse), _story),
+        excused=_grouped((head for head in tried if head.findings and head.excused), _story),
         not_run=_grouped((head for head in tried if head.status == "not-run"), _cause),
         remarks=_grouped(remarks, _remark),
     )
@@ -115,10 +114,18 @@ def summarise(outcome: Outcome) -> Summary:
 
 def _worst_first(incident: Incident) -> Incident:
     def rank(change: Change) -> tuple[bool, int, float]:
-        place = labels.SEVERITY[_FINDINGS[change.kind]]
+        place = labels.SEVERITY[_state_of(change)]
         return not change.confirmed, place, -(change.change_percent or 0)
 
     return replace(incident, changes=tuple(sorted(incident.changes, key=rank)))
+
+
+def _state_of(change: Change) -> str:
+    return _FINDINGS.get(change.kind, "regressed")
+
+
+def _is_only_slower(result: Result) -> bool:
+    return [finding.kind for finding in result.findings] == ["slower"]
 
 
 def _worst(result: Result) -> str:
@@ -130,11 +137,11 @@ def _story(result: Result) -> Hashable:
 
 
 def _cause(result: Result) -> Hashable:
-    return result.message
+    return result.not_run
 
 
 def _remark(result: Result) -> Hashable:
-    return result.key.delegate, _worst(result), result.summary
+    return result.key.delegate, _worst(result), wording.summary(result)
 
 
 def _grouped(results: Iterable[Result], key: Callable[[Result], Hashable]) -> Groups:

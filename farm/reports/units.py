@@ -4,6 +4,8 @@ import math
 from bisect import bisect
 from datetime import UTC, datetime
 
+from farm.records.metrics import Estimate, Metric
+
 MISSING = "–"
 _POWERS = (0.01, 0.1, 1, 10, 100)
 _FORMATS = (".5f", ".4f", ".3f", ".2f", ".1f", ",.0f")  # below each power, and above all
@@ -46,6 +48,18 @@ def change(percent: float | None) -> str:
     return f"{percent:+,.1f}%".replace("-", "−").replace("inf", "∞")
 
 
+def figure(metric: Metric, value: float | None) -> str:
+    """A value of a metric, with its unit."""
+    if value is None:
+        return MISSING
+    return f"{value:.4g}%" if metric.in_points else f"{number(value)} {metric.unit}"
+
+
+def metric_change(metric: Metric, size: float | None) -> str:
+    """A change as `Metric.change` gives it."""
+    return change(size).replace("%", " points") if metric.in_points else change(size)
+
+
 def count(amount: int, noun: str, plural: str = "") -> str:
     return f"{amount:,} {noun if amount == 1 else plural or noun + 's'}"
 
@@ -58,10 +72,10 @@ def day(when: datetime) -> str:
     return f"{when.astimezone(UTC):%Y-%m-%d}"
 
 
-def interval(low_ms: float | None, high_ms: float | None) -> str:
-    if low_ms is None or high_ms is None:
+def interval(found: Estimate, unit: str = "ms") -> str:
+    if found.low is None or found.high is None:
         return "no interval"
-    return f"{number(low_ms)}–{duration(high_ms)}"
+    return f"{number(found.low)}–{number(found.high)} {unit}"
 
 
 def versus(value: float | None, baseline: float | None) -> str:

@@ -1,21 +1,29 @@
 """A case's verdict in a word, and a change of speed with its interval."""
 
-from farm.records.gate import Speed
+from farm.records.comparisons import Speed
+from farm.records.findings import Finding
 from farm.records.results import Result
 from farm.reports import units
 
 WORST_FIRST = (
-    *("crashed", "timeout", "mismatch", "regressed", "slower"),
+    *("crashed", "timeout", "mismatch", "over budget", "regressed", "slower"),
     *("not-run", "inconclusive", "unsupported", "fallback"),
     *("faster", "not slower", "same", "ok", "skipped"),
 )
+
+
+def of_finding(finding: Finding) -> str:
+    """The word for a finding. Most kinds that come from a baseline are simply `regressed`."""
+    return finding.kind if finding.kind in WORST_FIRST else "regressed"
 
 
 def word(result: Result) -> str:
     """The worst thing that is true of the case, excused or not."""
     if result.skipped:
         return "skipped"
-    true = {result.status, *result.findings, "regressed" if result.regressions else ""}
+    true = {result.status, *map(of_finding, result.findings)}
+    if result.undecided:
+        true.add("inconclusive")
     if result.speed:
         true.add("not slower" if result.speed.is_unproven_gain else result.speed.verdict)
     return next(word for word in WORST_FIRST if word in true)

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from farm.records.incidents import ChangeKind
-from farm.records.series import LOST_SHARE, STATES, Series
+from farm.records.metrics import DELEGATED, LATENCY, METRICS, Metric
+from farm.records.series import STATES, Series
 from farm.statistics.change_points import MIN_LEVEL, MIN_RESULTS, Floats, scatter, steps
 
 _OK, _FALLBACK, _UNSUPPORTED, _CRASHED, _TIMEOUT, _MISMATCH = range(len(STATES))
@@ -16,6 +17,7 @@ _ERROR_GAIN = 0.05
 _RECENT = 20
 _JUMP_SIGMAS = 4.5
 _MISSED_TURNS = 3.5
+_SAME_PLACE = 2  # results
 
 
 @dataclass(frozen=True)
@@ -30,35 +32,56 @@ class Turn:
 
 
 def latencies(series: Series) -> Floats:
-    """Only where it ran as asked and was right: a fallback's time is not that delegate's."""
-    return np.where(series.state == _OK, series.latency_ms, np.nan)
+    """The latency of each result that ran as asked and was right, and NaN for the others."""
+    return np.where(series.state == _OK, series.metrics[LATENCY], np.nan)
 
 
 def too_short(series: Series) -> bool:
-    return int(np.count_nonzero(latencies(series) > 0)) < MIN_RESULTS
+    timed = (series.state <= _FALLBACK) & (series.metrics[LATENCY] > 0)
+    return int(np.count_nonzero(timed)) < MIN_RESULTS
 
 
 def turns(series: Series, min_change_percent: float) -> Iterator[Turn]:
     ok = series.state == _OK
-    figures: dict[ChangeKind, Floats] = {
-        "latency": series.latency_ms,
-        "load": series.load_ms,
-        "memory": series.memory_bytes,
-    }
-    for kind, values in figures.items():
-        (known,) = (ok & (values > 0)).nonzero()
-        if len(known) < MIN_RESULTS:
-            continue
-        for step in steps(values[known], min_change_percent):
-            last, index = known[step.index - 1 : step.index + 1].tolist()
-            yield Turn(kind, last, index, step.before, step.after)
+    yield from _steps(series, ok, min_change_percent)
     if not ok.all():
+        # A fallback's figures are those of another delegate, so they are followed apart.
+        yield from _steps(series, series.state == _FALLBACK, min_change_percent)
         yield from _failures(series.state)
-    yield from _lost_shares(series.share, ok)
+    if DELEGATED in series.metrics:
+        yield from _lost_shares(series.metrics[DELEGATED], ok)
     yield from _grown_errors(series.error_ratio, ok)
 
 
-def _failures(state: Floats) -> Iterator[Turn]:
+def _steps(series: Series, among: NDArray[np.bool_], min_change_percent: float) -> Iterator[Turn]:
+    """The steps in each metric, but for those that only repeat a step in the one it follows."""
+    places: dict[str, list[int]] = {}
+    for name, values in series.metrics.items():
+        metric = METRICS[name]
+        (known,) = (among & ((values >= 0) if metric.in_points else (values > 0))).nonzero()
+        if name == DELEGATED or len(known) < MIN_RESULTS:
+            continue
+        for at, before, after in _levels(metric, values[known], min_change_percent):
+            last, index = known[at - 1 : at + 1].tolist()
+            places.setdefault(name, []).append(index)
+            if all(abs(index - one) > _SAME_PLACE for one in places.get(metric.follows, ())):
+                yield Turn(metric.kind, last, index, before, after)
+
+
+def _levels(
+    metric: Metric, values: Floats, min_change_percent: float
+) -> Iterator[tuple[int, float, float]]:
+    """Where each step is, with the measured value that is nearest to the level on either side."""
+    scaled = np.exp(values / 100) if metric.in_points else values
+    found = steps(scaled, min_change_percent)
+    edges = [0, *(step.index for step in found), len(values)]
+    for step, start, end in zip(found, edges, edges[2:], strict=False):
+        before = start + np.abs(scaled[start : step.index] - step.before).argmin()
+        after = step.index + np.abs(scaled[step.index : end] - step.after).argmin()
+        yield step.index, values.item(before), values.item(after)
+
+
+def _failures(state: NDArray[np.int8]) -> Iterator[Turn]:
     kinds: dict[ChangeKind, tuple[tuple[int, ...], tuple[int, ...]]] = {
         "crash": ((_OK, _FALLBACK, _UNSUPPORTED, _MISMATCH), (_CRASHED, _TIMEOUT)),
         "mismatch": ((_OK, _FALLBACK), (_MISMATCH,)),
@@ -72,12 +95,18 @@ def _failures(state: Floats) -> Iterator[Turn]:
 
 
 def _lost_shares(share: Floats, ok: NDArray[np.bool_]) -> Iterator[Turn]:
-    known = np.flatnonzero(ok & (share >= 0))
-    if len(known) < 2:
+    """The results at which the share has fallen by the default threshold, at once or bit by bit."""
+    known, metric = np.flatnonzero(ok & (share >= 0)), METRICS[DELEGATED]
+    if len(known) < 2 or np.ptp(share[known]) == 0:
         return
-    for at in np.flatnonzero(share[known[:-1]] - share[known[1:]] >= LOST_SHARE):
-        last, index = known[at : at + 2].tolist()
-        yield Turn("delegation", last, index, float(share[last]), float(share[index]))
+    assert metric.threshold
+    best = int(known[0])
+    for index in known.tolist():
+        if metric.is_regression(metric.threshold, share[best], share[index]):
+            yield Turn(metric.kind, best, index, share.item(best), share.item(index))
+            best = index
+        elif share[index] >= share[best]:
+            best = index
 
 
 def _grown_errors(ratio: Floats, ok: NDArray[np.bool_]) -> Iterator[Turn]:
@@ -101,7 +130,7 @@ def early(series: Series, min_change_percent: float) -> Turn | None:
     known = np.flatnonzero(latencies(series) > 0)[-_RECENT:]
     if len(known) < MIN_RESULTS:
         return None
-    logs = np.log(series.latency_ms[known])
+    logs = np.log(series.metrics[LATENCY][known])
     level = float(np.sort(logs[-MIN_RESULTS:])[MIN_RESULTS // 2])
     least = np.log1p(min_change_percent / 100)
     if logs[-1] - level < least:
@@ -110,8 +139,10 @@ def early(series: Series, min_change_percent: float) -> Turn | None:
     count = int(high.argmin())
     if not 0 < count < MIN_LEVEL:
         return None
-    after = float(np.exp(logs[-count:].mean()))
-    return Turn("latency", int(known[-count - 1]), int(known[-count]), float(np.exp(level)), after)
+    before, after = series.metrics[LATENCY][
+        known[[int(np.abs(logs - level).argmin()), -1]]
+    ].tolist()
+    return Turn("latency", int(known[-count - 1]), int(known[-count]), before, after)
 
 
 def overdue(series: Series, now_s: float) -> bool:

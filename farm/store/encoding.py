@@ -1,4 +1,8 @@
-"""Records as JSON, and back. A field that a stored record lacks takes its default."""
+"""Records as JSON, and back.
+
+Reading is tolerant: a field that a stored record lacks takes its default, and an unknown one is
+passed over.
+"""
 
 from functools import cache
 from typing import Any, TypeVar, cast
@@ -15,10 +19,14 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
     return TypeAdapter(kind | None, config=config)
 
 
-def encode(record: object, kind: Any = None) -> str:
-    """`kind` is needed only for a container, such as `tuple[OperatorTime, ...]`."""
+def encode(record: object, kind: Any = None, brief: bool = False) -> str:
+    """`kind` is needed only for a container, such as `tuple[OperatorTime, ...]`.
+
+    `brief` leaves out the fields that have their defaults. It is not for settings, whose defaults
+    may change.
+    """
     kind = kind or type(record)
-    return _adapter(kind).dump_json(record, warnings=False).decode()
+    return _adapter(kind).dump_json(record, warnings=False, exclude_defaults=brief).decode()
 
 
 def decode(kind: type[T], text: str | bytes) -> T:

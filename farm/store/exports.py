@@ -1,6 +1,7 @@
 """Results and raw samples as flat rows, streamed so that any amount fits in memory."""
 
-from collections.abc import Collection, Iterator
+import json
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -9,7 +10,9 @@ import numpy as np
 from sqlalchemy import Select, select
 
 from farm.records.cases import CaseKey
-from farm.store import series, tables
+from farm.records.comparisons import Comparison, Speed
+from farm.records.metrics import LATENCY, METRICS, RELEASED_UNITS, in_released_unit
+from farm.store import devices, series, tables
 from farm.store.database import Store
 
 _BATCH_ROWS = 2_000
@@ -24,24 +27,29 @@ _NAMES = (
     _RUNS.kind.label("run_kind"),
     _RESULTS.side,
 )
-# The columns that `farm import` needs come first.
 _RESULT = (
     _RESULTS.measured_at.label("date"),
-    *_NAMES[:3],
-    _RESULTS.latency_ms,
-    _RUNS.commit,
-    *_NAMES[3:],
-    *(_RESULTS[name] for name in ("status", "accuracy", "speed", "launches", "load_ms")),
-    *(_RESULTS[name] for name in ("peak_memory_bytes", "error_ratio", "delegated_share")),
+    *_NAMES,
+    *(_RUNS.commit, _RUNS.suite, _RUNS.labels),
+    *(_RESULTS[name] for name in ("status", "accuracy", "launches", "error_ratio")),
+    *(_RESULTS[name] for name in ("latency_ms", "metrics", "verdicts")),
     *(_RESULTS[name] for name in ("model_sha256", "runtime_sha256", "runtime_name", "build")),
     _CASES.device.label("device_id"),
+    _CASES.scope,
+)
+# The columns that `farm import` needs come first. New ones go at the end.
+_FIRST_COLUMNS = (
+    *("date", "model", "device", "delegate", "latency_ms", "commit", "signature", "inputs"),
+    *("runtime", "runner", "conditions", "result", "run", "run_kind", "side", "status"),
+    *("accuracy", "speed", "launches", "load_ms", "peak_memory_bytes", "error_ratio"),
+    *("delegated_share", "model_sha256", "runtime_sha256", "runtime_name", "build", "device_id"),
+    *("suite", "scope", "labels", "phone", "chip", "android", "tags"),
 )
 _LAUNCH = (
     *_NAMES,
     tables.launches.c.number.label("launch"),
     *(tables.launches.c[name] for name in ("valid", "temperature_c")),
 )
-RESULT_COLUMNS = tuple(column.name for column in _RESULT)
 SAMPLE_COLUMNS = (*(column.name for column in _LAUNCH), "iteration", "latency_ms")
 
 
@@ -52,9 +60,41 @@ class Scope:
     since: datetime | None = None
 
 
-def results(store: Store, scope: Scope) -> Iterator[tuple[Any, ...]]:
-    """Rows of RESULT_COLUMNS, by run."""
-    yield from _rows(store, scope, select(*_RESULT).select_from(tables.results))
+def result_columns(store: Store) -> tuple[str, ...]:
+    """The fixed columns, then one for each metric, then `label_NAME` for each label of any run."""
+    with store.reading() as connection:
+        names = {name for labels in connection.scalars(select(_RUNS.labels)) for name in labels}
+    labels = (f"label_{name}" for name in sorted(names))
+    return tuple(dict.fromkeys((*_FIRST_COLUMNS, *METRICS, *labels)))
+
+
+def results(store: Store, scope: Scope, columns: Sequence[str]) -> Iterator[tuple[Any, ...]]:
+    """A row of these columns for each result, by run."""
+    services, names = devices.services(store), [column.name for column in _RESULT]
+    traits = {
+        key: {
+            **{"phone": info.model, "chip": info.chip, "android": info.android},
+            "tags": ",".join(services[key].tags),
+        }
+        for key, info in devices.known(store).items()
+    }
+    for values in _rows(store, scope, select(*_RESULT).select_from(tables.results)):
+        row = dict(zip(names, values, strict=True))
+        labels = row["labels"]
+        row |= traits[row["device_id"]] | {f"label_{name}": labels[name] for name in labels}
+        row["labels"] = ",".join(f"{name}={value}" for name, value in labels.items())
+        row |= _figures(json.loads(row["metrics"] or "{}"), json.loads(row["verdicts"] or "{}"))
+        yield tuple(map(row.get, columns))
+
+
+def _figures(metrics: dict[str, float], verdicts: dict[str, Any]) -> dict[str, Any]:
+    """The metrics, and the columns in which the first release gave some of them."""
+    released = {
+        column: in_released_unit(name, metrics.get(name))
+        for name, (column, _) in RELEASED_UNITS.items()
+    }
+    latency = Comparison(verdicts[LATENCY]) if LATENCY in verdicts else None
+    return {**metrics, **released, "speed": latency and Speed.of(latency).verdict}
 
 
 def samples(store: Store, scope: Scope) -> Iterator[tuple[Any, ...]]:

@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, select, true, update
 from farm.records.errors import UsageError
 from farm.records.incidents import Confirmation, Incident, Tracked
 from farm.records.results import Result
-from farm.store import cases, results, tables
+from farm.store import cases, points, results, tables
 from farm.store.database import Store
 from farm.store.encoding import decode, encode
 from farm.store.incident_tables import changes, incidents, reviews, sightings
@@ -57,7 +57,13 @@ def tracked(store: Store, device_id: str | None = None) -> list[Tracked]:
         on_device = select(tables.cases.c.id).where(tables.cases.c.device == device_id)
         condition &= changes.c.case_id.in_(on_device)
     with store.reading() as connection:
-        return _tracked(connection, condition)
+        found = _tracked(connection, condition)
+    # Their ends are read from the results, since those that they were stored with may be outdated.
+    ends = points.by_id(store, (p.result_id for one in found for p in (one.good, one.bad) if p))
+    return [
+        replace(one, good=one.good and ends[one.good.result_id], bad=ends[one.bad.result_id])
+        for one in found
+    ]
 
 
 def _tracked(connection: Connection, condition: ColumnElement[bool]) -> list[Tracked]:
@@ -121,7 +127,7 @@ def save_review(
     run_id: int,
     *,
     result_ids: Collection[int],
-    judged: Sequence[Result],
+    assessed: Sequence[Result],
     opened: Iterable[tuple[Incident, Sequence[Tracked]]],
     updated: Iterable[Tracked],
     seen: Collection[int],
@@ -135,8 +141,7 @@ def save_review(
         if not _claim(store, connection, result_ids):
             connection.rollback()
             return
-        if judged:
-            results.write(store, connection, judged)
+        results.write_assessments(store, connection, assessed)
         touched, members = {*seen, *closed}, [(one.change.incident, one) for one in updated]
         for incident, own in opened:
             row = {name: getattr(incident, name) for name in _NAMES if name != "id"}

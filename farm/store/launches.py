@@ -52,11 +52,14 @@ def clear(store: Store, result_id: int) -> None:
 
     Launches that lost the device stay, so that a case cannot take it down again and again.
     """
-    earlier = of_result(store, result_id)
+    columns = tables.launches.c
+    own = columns.result_id == result_id
     with store.writing() as connection:
-        connection.execute(delete(tables.launches).where(tables.launches.c.result_id == result_id))
-    for number, launch in enumerate(launch for launch in earlier if launch.lost_in):
-        add(store, result_id, number, launch)
+        rows = connection.execute(select(tables.launches).where(own).order_by(columns.number)).all()
+        connection.execute(delete(tables.launches).where(own))
+        kept = (row for row in rows if decode(Launch, row.content).lost_in)
+        for number, row in enumerate(kept):
+            connection.execute(tables.launches.insert(), {**row._asdict(), "number": number})
 
 
 def _launch(row: Row[*tuple[Any, ...]]) -> Launch:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from sqlalchemy import exists, func, select
+from sqlalchemy import func, select
 
 from farm.records.results import BLAMELESS
 from farm.records.runs import Run
@@ -96,12 +96,8 @@ def reliability(store: Store, run: Run, nights: int) -> dict[str, Reliability]:
         .order_by(_runs.started_at.desc())
         .limit(nights - 1)
     )
-    # With a reason. A case that was skipped, or whose turn never came, says nothing of its device.
-    details = tables.result_details.c
-    described = exists().where(
-        details.result_id == _results.id, *(~details.content.contains(one) for one in BLAMELESS)
-    )
-    left_out = _results.measured_at.is_(None) & described
+    # A case that was skipped, or whose turn never came, says nothing of its device.
+    left_out = _results.measured_at.is_(None) & _results.not_run.not_in(BLAMELESS)
     with store.reading() as connection:
         run_ids = [run.id, *connection.scalars(earlier)]
         rows = connection.execute(

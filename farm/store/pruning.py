@@ -1,6 +1,6 @@
 """Dropping old tensors and files. Results, launches and their samples always stay."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar
@@ -9,9 +9,11 @@ from sqlalchemy import ColumnElement, Connection, delete, exists, func, select, 
 
 from farm.records.cases import Case
 from farm.records.files import files_in
+from farm.records.results import RAN
 from farm.store import incidents, tables
 from farm.store.database import Store
 from farm.store.encoding import decode
+from farm.store.incident_tables import reviews
 
 T = TypeVar("T")
 
@@ -69,19 +71,29 @@ def _live(before: datetime) -> Any:
 
 
 def _baselines(connection: Connection) -> set[int]:
-    """Of each series: its latest result, and the latest with which a new one would be compared."""
-    good = (
-        (_RESULTS.status == "ok")
-        & (func.coalesce(_RESULTS.accuracy, "") != "mismatch")
-        & func.coalesce(_RESULTS.speed, "").not_in(("slower", "inconclusive"))
-    )
-    return {*_latest(connection, true()), *_latest(connection, good)}
+    """Of each series: its latest result, and the one with which a new one would be compared.
+
+    A result that was never reviewed, or is under suspicion, is no baseline. If a series has no
+    other, its first is.
+    """
+    timed = _RESULTS.status.in_(RAN) & (func.coalesce(_RESULTS.accuracy, "") != "mismatch")
+    reviewed = exists().where(reviews.c.result_id == _RESULTS.id, reviews.c.concluded)
+    cleared = timed & _RESULTS.suspect.is_not(True)
+    good = cleared & reviewed & _RESULTS.non_finite.is_not(True) & _RESULTS.constant.is_not(True)
+    baselines = _by_series(connection, func.max, cleared & reviewed)
+    return {
+        *_by_series(connection, func.max, true()).values(),
+        *(_by_series(connection, func.min, cleared) | baselines).values(),
+        *_by_series(connection, func.max, good & (_RESULTS.status == "ok")).values(),
+    }
 
 
-def _latest(connection: Connection, condition: ColumnElement[bool]) -> Iterable[int]:
+def _by_series(connection: Connection, pick: Any, condition: ColumnElement[bool]) -> dict[int, int]:
+    """By case id, the id of the first or the last nightly result that meets the condition."""
     measured = (_RUNS.kind == "nightly") & _RESULTS.measured_at.is_not(None)
-    query = select(func.max(_RESULTS.id)).join_from(tables.results, tables.runs)
-    return connection.scalars(query.where(measured, condition).group_by(_RESULTS.case_id))
+    query = select(_RESULTS.case_id, pick(_RESULTS.id)).join_from(tables.results, tables.runs)
+    rows = connection.execute(query.where(measured, condition).group_by(_RESULTS.case_id))
+    return {row[0]: row[1] for row in rows}
 
 
 def _files_of(connection: Connection, result_ids: Collection[int]) -> set[str]:

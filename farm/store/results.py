@@ -1,75 +1,103 @@
-"""Results, planned and measured."""
+"""Results, planned and measured. Each part of a result is written on its own."""
 
+import json
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, bindparam, null, select, update
+from sqlalchemy import ColumnElement, Connection, Table, bindparam, null, select, update
 
 from farm.records.cases import Case, CaseKey
 from farm.records.errors import UsageError
-from farm.records.results import Result
+from farm.records.explanations import Explanation
+from farm.records.findings import Assessment
+from farm.records.metrics import LATENCY, Estimate
+from farm.records.results import NotRun, Result
 from farm.store import cases, tables
 from farm.store.database import Store
 from farm.store.encoding import decode, encode
 from farm.store.profiles import operators, packed
 
-# The fields of Result that are also columns under their own names.
-_PLAIN = (
-    *("status", "measured_at", "launches", "latency_ms", "load_ms", "peak_memory_bytes", "excuse"),
-    *("model_sha256", "runtime_sha256", "runner_sha256", "inputs_sha256", "runtime_name", "build"),
+_COLUMNS = tables.results.c
+# The fields of Result, and of its provenance, that are also columns under their own names.
+_PLAIN = ("status", "measured_at", "launches")
+_PROVENANCE = (
+    *("model_sha256", "runtime_sha256", "runner_sha256", "inputs_sha256"),
+    *("runtime_name", "build", "device_state"),
 )
+_LARGEST_ID = 2**31 - 1
+_UNASSESSED = Assessment()
 
 
 def save(store: Store, *results: Result) -> None:
-    """Overwrite planned or measured results, all or none. Saving twice is harmless."""
+    """Store what was measured and its first assessment, for all of these results or none."""
     if results:
         with store.writing() as connection:
             write(store, connection, results)
 
 
-def save_unmeasured(store: Store, results: Sequence[Result]) -> None:
-    """Like `save`, but spares any that another host has measured since it was read."""
-    columns = tables.results.c
-    for run_id in {result.run for result in results}:
-        with store.writing() as connection:
-            query = select(columns.id).where(_unmeasured(run_id)).order_by(columns.id)
-            still = set(connection.scalars(query.with_for_update()))
-            if left := [result for result in results if result.id in still]:
-                write(store, connection, left)
+def write(store: Store, connection: Connection, results: Sequence[Result]) -> None:
+    """The same as `save`, within the caller's transaction."""
+    _update(connection, map(_columns, results))
+    _replace(store, connection, tables.result_details, list(map(_details, results)))
+    write_assessments(store, connection, results)
 
 
-def write(store: Store, connection: Connection, results: Iterable[Result]) -> None:
-    """`save`, within the caller's transaction."""
-    rows, details = zip(*((_columns(result), _details(result)) for result in results), strict=True)
-    connection.execute(
-        update(tables.results).where(tables.results.c.id == bindparam("result")), rows
-    )
-    insert = store.insert(tables.result_details)
-    replacing = {"content": insert.excluded.content, "profile": insert.excluded.profile}
-    connection.execute(
-        insert.on_conflict_do_update(index_elements=["result_id"], set_=replacing), details
-    )
+def save_assessments(store: Store, results: Sequence[Result]) -> None:
+    """Store the assessments of these results, and leave their other parts alone."""
+    with store.writing() as connection:
+        write_assessments(store, connection, results)
+
+
+def write_assessments(store: Store, connection: Connection, results: Sequence[Result]) -> None:
+    """The same as `save_assessments`, within the caller's transaction."""
+    _update(connection, map(_assessment_columns, results))
+    rows = [{"result_id": one.id, "content": encode(one.assessment, brief=True)} for one in results]
+    _replace(store, connection, tables.assessments, rows)
+
+
+def save_explanation(store: Store, result_id: int, explanation: Explanation) -> None:
+    row = {"result_id": result_id, "content": encode(explanation)}
+    with store.writing() as connection:
+        _replace(store, connection, tables.explanations, [row])
+
+
+def leave_out(store: Store, run_id: int, device_id: str | None, reason: NotRun) -> None:
+    """Give this reason to the unmeasured cases of a run, or of one of its devices, that have none.
+
+    `--resume` takes them up.
+    """
+    condition = _unmeasured(run_id) & _COLUMNS.not_run.is_(None)
+    if device_id is not None:
+        on_device = select(tables.cases.c.id).where(tables.cases.c.device == device_id)
+        condition &= _COLUMNS.case_id.in_(on_device)
+    _set_reason(store, condition, reason)
+
+
+def give_up(store: Store, result_id: int, reason: NotRun) -> None:
+    """Give a case the reason why it did not run, unless someone has measured it meanwhile."""
+    _set_reason(store, (_COLUMNS.id == result_id) & _COLUMNS.measured_at.is_(None), reason)
 
 
 def get(store: Store, result_id: int) -> Result:
-    for result in where(store, tables.results.c.id == result_id):
-        return result
+    if abs(result_id) <= _LARGEST_ID:
+        for result in where(store, _COLUMNS.id == result_id):
+            return result
     raise UsageError(f"{store.name} has no result {result_id}. `farm export` lists their ids.")
 
 
 def of_run(
     store: Store, run_id: int, device_id: str | None = None, profiles: bool = True
 ) -> list[Result]:
-    """In the order in which they were planned. Never save one that was read without `profiles`."""
-    condition = tables.results.c.run_id == run_id
+    """A run's results, in the order in which they were planned."""
+    condition = _COLUMNS.run_id == run_id
     if device_id is not None:
         condition &= tables.cases.c.device == device_id
     return where(store, condition, profiles)
 
 
 def unmeasured(store: Store, run_id: int, device_id: str | None = None) -> list[Result]:
-    """Those that are only planned, or that a fault of the farm kept from running."""
+    """The results that are only planned, or that a fault of the farm kept from running."""
     condition = _unmeasured(run_id)
     return where(
         store, condition & (tables.cases.c.device == device_id) if device_id else condition
@@ -83,70 +111,128 @@ def unmeasured_devices(store: Store, run_id: int) -> set[str]:
 
 
 def measured_ids(store: Store, run_id: int) -> set[int]:
-    columns = tables.results.c
-    query = select(columns.id).where(columns.run_id == run_id, columns.measured_at.is_not(None))
+    query = select(_COLUMNS.id).where(_COLUMNS.run_id == run_id, _COLUMNS.measured_at.is_not(None))
     with store.reading() as connection:
         return set(connection.scalars(query))
 
 
-def _unmeasured(run_id: int) -> ColumnElement[bool]:
-    return (tables.results.c.run_id == run_id) & tables.results.c.measured_at.is_(None)
-
-
 def where(store: Store, condition: ColumnElement[bool], profiles: bool = True) -> list[Result]:
-    """For the store's other modules: the condition may name `results` and `cases`."""
-    columns, details = tables.results.c, tables.result_details.c
-    own = [columns[name] for name in ("id", "run_id", "side", *_PLAIN)]
-    query = (
-        select(details.content, details.profile if profiles else null(), *cases.KEY_COLUMNS, *own)
-        .select_from(tables.results.join(tables.cases).outerjoin(tables.result_details))
-        .where(condition)
-        .order_by(columns.id)
+    """For the store's other modules. The condition may name `results` and `cases`."""
+    details = tables.result_details.c
+    parts = (tables.result_details, tables.assessments, tables.explanations)
+    source = tables.results.join(tables.cases)
+    for part in parts:
+        source = source.outerjoin(part, part.c.result_id == _COLUMNS.id)
+    query = select(
+        *(part.c.content for part in parts),
+        details.profile if profiles else null(),
+        *(_COLUMNS[name] for name in ("not_run", "not_run_detail", LATENCY, "metrics")),
+        *(_COLUMNS[name] for name in ("id", "run_id", "side", *_PLAIN)),
+        *cases.KEY_COLUMNS,
     )
     with store.reading() as connection:
-        return [_result(*row) for row in connection.execute(query).all()]
+        rows = connection.execute(query.select_from(source).where(condition).order_by(_COLUMNS.id))
+        return [_result(*row) for row in rows.all()]
 
 
 def case(store: Store, result_id: int) -> Case | None:
     """What a result measured; None for an imported one. `files.restore` fetches its files."""
     query = select(tables.recipes.c.content).join(tables.results)
     with store.reading() as connection:
-        content = connection.scalar(query.where(tables.results.c.id == result_id))
+        content = connection.scalar(query.where(_COLUMNS.id == result_id))
     return decode(Case, content) if content else None
 
 
 def cases_of_run(store: Store, run_id: int) -> list[Case]:
     query = select(tables.recipes.c.content).join(tables.results)
     with store.reading() as connection:
-        contents = connection.scalars(query.where(tables.results.c.run_id == run_id))
+        contents = connection.scalars(query.where(_COLUMNS.run_id == run_id))
         return [decode(Case, content) for content in contents]
 
 
+def _unmeasured(run_id: int) -> ColumnElement[bool]:
+    return (_COLUMNS.run_id == run_id) & _COLUMNS.measured_at.is_(None)
+
+
+def _set_reason(store: Store, condition: ColumnElement[bool], reason: NotRun) -> None:
+    query = update(tables.results).where(condition)
+    with store.writing() as connection:
+        connection.execute(query.values(not_run=reason.kind, not_run_detail=reason.detail))
+
+
+def _update(connection: Connection, rows: Iterable[dict[str, Any]]) -> None:
+    if listed := list(rows):
+        connection.execute(update(tables.results).where(_COLUMNS.id == bindparam("result")), listed)
+
+
+def _replace(store: Store, connection: Connection, part: Table, rows: list[dict[str, Any]]) -> None:
+    if rows:
+        insert = store.insert(part)
+        values = {name: insert.excluded[name] for name in rows[0] if name != "result_id"}
+        connection.execute(
+            insert.on_conflict_do_update(index_elements=["result_id"], set_=values), rows
+        )
+
+
 def _columns(result: Result) -> dict[str, Any]:
+    values = result.values
     return {
         "result": result.id,
         **{name: getattr(result, name) for name in _PLAIN},
+        **{name: getattr(result.provenance, name) for name in _PROVENANCE},
+        LATENCY: values.pop(LATENCY, None),
+        "metrics": json.dumps(values, separators=(",", ":")) if values else None,
+        "not_run": result.not_run and result.not_run.kind,
+        "not_run_detail": result.not_run and result.not_run.detail,
         "accuracy": result.accuracy.verdict if result.accuracy else None,
         "error_ratio": result.accuracy.error_ratio if result.accuracy else None,
         "non_finite": result.non_finite,
-        "speed": result.speed.verdict if result.speed else None,
-        "delegated_share": result.delegation.share if result.delegation else None,
+        "constant": result.constant,
+    }
+
+
+def _assessment_columns(result: Result) -> dict[str, Any]:
+    verdicts = {name: one.verdict for name, one in result.assessment.comparisons.items()}
+    return {
+        "result": result.id,
+        "verdicts": json.dumps(verdicts, separators=(",", ":")) if verdicts else None,
+        "suspect": bool({"worse", "inconclusive"} & set(verdicts.values())),
+        "excuse": tolerated.kind if (tolerated := result.assessment.tolerated) else "",
     }
 
 
 def _details(result: Result) -> dict[str, Any]:
-    content = encode(replace(result, profile=()))
+    rest = replace(result, profile=(), not_run=None, assessment=_UNASSESSED, explanation=None)
+    content = encode(rest, brief=True)
     return {"result_id": result.id, "content": content, "profile": packed(result.profile)}
 
 
-def _result(content: str | None, profile: bytes | None, *columns: Any) -> Result:
-    """The columns have the last word."""
-    key = CaseKey(*columns[: len(cases.KEY_COLUMNS)])
-    result = decode(Result, content) if content else Result(key)
-    # No one else has it yet, and `replace` would take longer than all the rest.
+def _result(
+    details: str | None,
+    assessment: str | None,
+    explanation: str | None,
+    profile: bytes | None,
+    not_run: Any,
+    not_run_detail: str | None,
+    latency_ms: float | None,
+    metrics: str | None,
+    *columns: Any,
+) -> Result:
+    """The columns have the last word. An imported result may have nothing else."""
+    names = ("id", "run", "side", *_PLAIN)
+    key = CaseKey(*columns[len(names) :])
+    if details:
+        result = decode(Result, details)
+    else:
+        values = {LATENCY: latency_ms, **json.loads(metrics or "{}")}
+        result = Result(key, metrics={k: Estimate(v) for k, v in values.items() if v is not None})
+    # No one else has the result yet, and `replace` would take longer than all the rest.
     vars(result).update(
-        zip(("id", "run", "side", *_PLAIN), columns[len(cases.KEY_COLUMNS) :], strict=True),
+        zip(names, columns, strict=False),
         key=key,
         profile=operators(profile),
+        not_run=NotRun(not_run, not_run_detail or "") if not_run else None,
+        assessment=decode(Assessment, assessment) if assessment else _UNASSESSED,
+        explanation=decode(Explanation, explanation) if explanation else None,
     )
     return result

@@ -1,23 +1,27 @@
 """Runs and their plans."""
 
-import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import fields, replace
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, Row, exists, select, update
+from filelock import FileLock, Timeout
+from sqlalchemy import Connection, Row, exists, func, select, update
 
 from farm.records.cases import Case
 from farm.records.errors import UsageError
 from farm.records.results import Result, Side
 from farm.records.runs import Outcome, Run, RunKind
 from farm.records.suites import Suite
-from farm.store import cases, devices, files, incidents, results, tables
+from farm.store import cases, devices, files, incidents, recipes, results, tables
 from farm.store.database import Store
 from farm.store.encoding import decode, encode
 
 _COLUMNS = [tables.runs.c[field.name] for field in fields(Run)]
+_SEARCHED_RUNS = 100
+_RUN_LOCKS = 0x72756E73  # PostgreSQL's advisory locks on runs have this and the run's id as keys
 Plan = Sequence[tuple[Case, Side]]
 
 
@@ -48,12 +52,7 @@ def _plan(store: Store, connection: Connection, run_id: int, planned: Plan) -> l
     if not planned:
         return []
     case_ids = cases.ids(store, connection, (case.key for case, _ in planned))
-    contents = [encode(case) for case, _ in planned]
-    hashes = [hashlib.sha256(content.encode()).hexdigest() for content in contents]
-    connection.execute(
-        store.addition(tables.recipes),
-        [{"sha256": a, "content": b} for a, b in sorted(zip(hashes, contents, strict=True))],
-    )
+    hashes = recipes.add(store, connection, [case for case, _ in planned])
     ids = connection.scalars(
         tables.results.insert().returning(tables.results.c.id, sort_by_parameter_order=True),
         [
@@ -65,6 +64,18 @@ def _plan(store: Store, connection: Connection, run_id: int, planned: Plan) -> l
         Result(case.key, side=side, id=result_id, run=run_id)
         for (case, side), result_id in zip(planned, ids, strict=True)
     ]
+
+
+def reopen(store: Store, run_id: int) -> None:
+    """Prepare a run for being resumed: it is going on again, and its cases have no reason yet."""
+    columns = tables.results.c
+    unmeasured = update(tables.results).where(
+        columns.run_id == run_id, columns.measured_at.is_(None)
+    )
+    with store.writing() as connection:
+        connection.execute(unmeasured.values(not_run=None, not_run_detail=None))
+        query = update(tables.runs).where(tables.runs.c.id == run_id)
+        connection.execute(query.values(finished_at=None))
 
 
 def finish(store: Store, run_id: int, notes: Iterable[str] = ()) -> None:
@@ -94,22 +105,52 @@ def newest_first(
         return [_run(row) for row in rows]
 
 
-def interrupted(store: Store, suite: Suite, commit: str | None) -> Run | None:
-    """The last local nightly run of exactly this suite and these files, if it has work left."""
+def interrupted(store: Store, kind: RunKind, wanted: Suite, commit: str | None) -> Run | None:
+    """The last local run of exactly this suite and these files, if it has work left."""
     columns, planned = tables.runs.c, tables.results.c
     unmeasured = exists().where(planned.run_id == columns.id, planned.measured_at.is_(None))
     query = (
-        select(*_COLUMNS, unmeasured.label("unmeasured"))
-        .where(
-            columns.kind == "nightly", columns.commit == commit, columns.settings == encode(suite)
-        )
+        select(*_COLUMNS, columns.settings, unmeasured.label("unmeasured"))
+        .where(columns.kind == kind, columns.commit == commit, columns.suite == wanted.name)
         .where(columns.id.not_in(select(tables.submissions.c.run_id)))
         .order_by(columns.id.desc())
-        .limit(1)
     )
     with store.reading() as connection:
-        row = connection.execute(query).first()
-    return _run(row) if row and (row.unmeasured or not row.finished_at) else None
+        rows = connection.execute(query.limit(_SEARCHED_RUNS)).all()
+    for row in rows:
+        if row.settings and decode(Suite, row.settings) == wanted:
+            return _run(row) if row.unmeasured or not row.finished_at else None
+    return None
+
+
+@contextmanager
+def owning(store: Store, run_id: int) -> Iterator[None]:
+    """Marks a run as going on in this process, for as long as that lives.
+
+    Raises UsageError if another process has it.
+    """
+    refusal = UsageError(
+        f"Run {run_id} is still going in another process, so it cannot be resumed. Wait for it to "
+        "end, or stop it first."
+    )
+    if store.path:
+        path = Path(f"{store.path}.run-{run_id}.lock")
+        try:
+            held = FileLock(path).acquire(blocking=False)
+        except Timeout:
+            raise refusal from None
+        with held:
+            yield
+            path.unlink(missing_ok=True)
+        return
+    with store.reading() as connection:
+        connection.execution_options(isolation_level="AUTOCOMMIT")
+        if not connection.scalar(select(func.pg_try_advisory_lock(_RUN_LOCKS, run_id))):
+            raise refusal
+        try:
+            yield
+        finally:
+            connection.invalidate()  # Closing the connection frees the lock.
 
 
 def suite(store: Store, run_id: int) -> Suite | None:

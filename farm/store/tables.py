@@ -108,9 +108,21 @@ cases = Table(
     Column("runtime", Text, nullable=False),
     Column("runner", Text, nullable=False),
     Column("conditions", Text, nullable=False),
+    Column("scope", Text, nullable=False, server_default=""),
     UniqueConstraint(
-        "model", "device", "delegate", "signature", "inputs", "runtime", "runner", "conditions"
+        *("model", "device", "delegate", "signature", "inputs", "runtime", "runner"),
+        *("conditions", "scope"),
     ),
+)
+
+# Who measured a model of this name first, and so has the series whose `scope` is empty.
+scopes = Table(
+    "scopes",
+    metadata,
+    Column("model", Text, primary_key=True),
+    Column("suite", Text, primary_key=True),
+    Column("place", Text),  # null, like the next, if only the first release has measured it
+    Column("inputs", Text),
 )
 
 # A Case with its files and options. Nights on which nothing changed share one.
@@ -119,6 +131,7 @@ recipes = Table(
     metadata,
     Column("sha256", Text, primary_key=True),
     Column("content", Text, nullable=False),
+    Column("fingerprint", Text),  # made again from the content if it is null or of another version
 )
 
 # A planned case is a `not-run` result with no `measured_at`, so missing data is never a pass.
@@ -134,32 +147,46 @@ results = Table(
     Column("measured_at", Utc),
     Column("launches", Integer, nullable=False, default=0),
     Column("latency_ms", Double),
-    Column("load_ms", Double),
-    Column("peak_memory_bytes", BigInteger),
+    Column("metrics", Text),  # a JSON object with the value of each other metric
     Column("accuracy", Text),
     Column("error_ratio", Double),
-    Column("speed", Text),
-    Column("delegated_share", Double),
-    Column("excuse", Text, nullable=False, default=""),
+    Column("not_run", Text),
+    Column("not_run_detail", Text),
+    # The next three are from the assessment.
+    Column("verdicts", Text),  # a JSON object with the verdict on each tested metric
+    Column("suspect", Boolean),  # true if one of those is `worse` or `inconclusive`
+    Column("excuse", Text, nullable=False, default=""),  # the kind of `tolerated`, if any
     Column("model_sha256", Text, nullable=False, default=""),
     Column("runtime_sha256", Text, nullable=False, default=""),
     Column("runner_sha256", Text, nullable=False, default=""),
     Column("inputs_sha256", Text, nullable=False, default=""),
     Column("runtime_name", Text, nullable=False, default=""),
     Column("build", Text, nullable=False, default=""),
+    Column("device_state", Text),
     Column("non_finite", Boolean),  # on the desktop too; null where no output was compared
+    Column("constant", Boolean),  # likewise
     UniqueConstraint("run_id", "case_id", "side"),
     Index(None, "case_id", "measured_at"),
     sqlite_autoincrement=True,
 )
 
-# The whole Result, apart so that history scans stay narrow. A row of `results` can do without.
+# The rest of what was measured, apart so that history scans stay narrow. A result may lack it.
 result_details = Table(
     "result_details",
     metadata,
     Column("result_id", Integer, ForeignKey("results.id"), primary_key=True, autoincrement=False),
     Column("content", Text, nullable=False),
     Column("profile", LargeBinary),  # JSON by column, compressed by zlib
+)
+
+assessments, explanations = (
+    Table(
+        name,
+        metadata,
+        Column("result_id", ForeignKey("results.id"), primary_key=True, autoincrement=False),
+        Column("content", Text, nullable=False),
+    )
+    for name in ("assessments", "explanations")
 )
 
 launches = Table(

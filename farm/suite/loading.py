@@ -4,6 +4,7 @@ import tomllib
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any, get_args
 
@@ -13,7 +14,7 @@ from farm.records.delegates import BUILT_IN, Delegate
 from farm.records.errors import UsageError, nearest
 from farm.records.runtimes import RunnerKind
 from farm.records.suites import Suite
-from farm.suite import bundle_inputs, shorthand, spelling
+from farm.suite import bundle_inputs, limits, shorthand, spelling
 from farm.suite.overrides import Overrides
 
 MAX_SUITE_BYTES = 4 << 20
@@ -48,6 +49,11 @@ def load(
     return suite
 
 
+def names_itself(path: Path) -> bool:
+    """Whether a suite file has the key `name`."""
+    return "name" in spelling.keys(_read(path))
+
+
 def _read(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_SUITE_BYTES:
@@ -65,12 +71,12 @@ def _build(document: dict[str, Any], folder: Path, overrides: Overrides) -> Suit
     full = overrides.after_shorthand(shorthand.expand(overrides.before_shorthand(document), folder))
     try:
         suite = TypeAdapter(Suite).validate_python(
-            spelling.tidy(full, Suite, folder), context={"folder": folder}
+            spelling.tidy(limits.expand(full), Suite, folder), context={"folder": folder}
         )
     except ValidationError as error:
         raise UsageError(_first_fault(error)) from None
     _check_names(suite)
-    return _with_threads(_with_known_delegates(suite), overrides.threads)
+    return _with_threads(_with_known_delegates(limits.checked(suite)), overrides.threads)
 
 
 def _first_fault(error: ValidationError) -> str:
@@ -134,15 +140,15 @@ def _with_known_delegates(suite: Suite) -> Suite:
     return replace(suite, delegates=resolve(suite.delegates), models=models)
 
 
-def _with_threads(suite: Suite, threads: int | None) -> Suite:
-    """Each delegate becomes a variant such as `xnnpack-4t`, so that its series stays apart."""
-    if threads is None:
+def _with_threads(suite: Suite, counts: Sequence[int]) -> Suite:
+    """Each delegate becomes a variant such as `xnnpack-4t` for each count, with its own series."""
+    if not counts:
         return suite
     variants = dict(suite.variants)
 
     def rename(names: tuple[str, ...]) -> tuple[str, ...]:
         renamed = []
-        for name in names:
+        for name, threads in product(names, counts):
             delegate = suite.delegate(name)
             if delegate.threads != threads:
                 name = f"{name}-{threads}t"

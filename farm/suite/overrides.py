@@ -22,7 +22,7 @@ class Overrides:
     runners: tuple[str, ...] = ()  # KIND=PATH
     launches: int | None = None
     iterations: int | None = None
-    threads: int | None = None
+    threads: tuple[int, ...] = ()
     inputs: tuple[str, ...] = ()  # files, for every model
     settings: tuple[str, ...] = ()  # TABLE.KEY=VALUE
 

@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
 from farm.records.delegates import BUILT_IN
+from farm.records.metrics import METRICS
 from farm.records.suites import Suite
 from farm.suite import keys, shorthand
 
@@ -77,6 +78,16 @@ def _add_short_forms(tables: dict[str, Schema]) -> None:
     retype("Model", "inputs", _one_or_list(text_or("InputSet")))
     retype("Model", "delegates", delegates)
     retype("Delegate", "kind", {"enum": [*BUILT_IN, "external"]})
+    short = {"type": ["number", "boolean", "string"]}
+    threshold = {"anyOf": [short, {"$ref": "#/$defs/Threshold"}]}
+    for table, key, value in (
+        *((table, "thresholds", threshold) for table in ("Suite", "Model")),
+        *(("Budget", bound, {"type": "number"}) for bound in ("max", "min")),
+    ):
+        by_metric = dict.fromkeys(METRICS, value)
+        retype(
+            table, key, {"type": "object", "properties": by_metric, "additionalProperties": False}
+        )
     for word in shorthand.SINGULAR:
         tables["Suite"]["properties"][word] = tables["Suite"]["properties"][f"{word}s"]
 

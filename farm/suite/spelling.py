@@ -45,6 +45,8 @@ def matches(pattern: str, folder: Path) -> list[str]:
 def tidy(value: Any, kind: Any, folder: Path, place: str = "") -> Any:
     """`value` as `kind` spells it. Raises for an unknown key; other faults are pydantic's."""
     origin, arguments = get_origin(kind), get_args(kind)
+    if isinstance(value, bool) and _is_number(kind):
+        raise UsageError(f"{place} is {str(value).lower()}, and must be a number. Write one.")
     if origin in (Union, UnionType):
         for option in arguments:
             if option is not NoneType and _fits(value, option):
@@ -68,6 +70,12 @@ def tidy(value: Any, kind: Any, folder: Path, place: str = "") -> Any:
 
 def _samples(paths: list[str], folder: Path) -> list[str]:
     return [str(file) for path in paths for file in sample_files.at(folder / user_path(path))]
+
+
+def _is_number(kind: Any) -> bool:
+    """Whether a type takes numbers and no truth values, which pydantic would take for 0 and 1."""
+    options = get_args(kind) if get_origin(kind) in (Union, UnionType) else (kind,)
+    return bool not in options and (int in options or float in options)
 
 
 def _fits(value: Any, kind: Any) -> bool:

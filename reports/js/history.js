@@ -1,7 +1,7 @@
 // A case's history: one metric at a time, with its changes, updates and bad nights marked.
 
-// In the order of a history's figures, each with its label, its unit and that unit's size.
-const METRICS = { latency: ["Latency", "ms", 1], load: ["Load time", "ms", 1], memory: ["Peak memory", "MB", 1e6] };
+// By name: each metric's label and unit.
+const METRICS = Object.fromEntries(JSON.parse(document.getElementById("metrics")?.textContent ?? "[]"));
 const EVENTS = {
   change: ["▲", "Change"],
   model: ["M", "New model"],
@@ -24,7 +24,7 @@ function drawHistory(card, given, query) {
   const ends = [...runs.keys()].filter((index) => runs[index - 1]?.imported && !runs[index].imported);
   const events = [...given.events, ...ends.map((index) => [index, "method", "it was timed another way"])];
   const series = { ...given, times, query, events: events.sort(([a], [b]) => a - b) };
-  const metrics = Object.keys(METRICS).filter((name) => metricValues(series, name).some(Boolean));
+  const metrics = Object.keys(METRICS).filter((name) => name in series.figures && metricValues(series, name).some(Boolean));
   if (series.times.length < 2 || !metrics.length) {
     card.append(emptyState("Too short to tell. Each nightly run adds a point, and ", element("code", {}, "farm import"), " brings in earlier ones."));
     return () => {};
@@ -69,9 +69,9 @@ function drawHistory(card, given, query) {
 
 /** Undoes `figures` of farm/reports/charts.py. */
 function metricValues(series, metric) {
-  const steps = series.figures[Object.keys(METRICS).indexOf(metric)].slice(0, series.runs.length);
+  const steps = series.figures[metric].slice(0, series.runs.length);
   let level = 0;
-  return steps.map((step) => ((level += step) ? Math.exp(level / 1000 - 30) / METRICS[metric][2] : null));
+  return steps.map((step) => ((level += step) ? Number(Math.exp(level / 1000 - 30).toFixed(9)) : null));
 }
 
 function metricText(value, metric) {

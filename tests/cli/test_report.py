@@ -5,13 +5,13 @@ from pathlib import Path
 import pytest
 
 from farm.records.accuracy import Accuracy, OutputVerdict
-from farm.records.gate import Speed
 from farm.records.launches import OperatorTime
 from farm.reports import html
 from farm.reports.cases import database_option
 from farm.store import Store
 from tests.reports import scenes
 from tests.reports.scenes import result
+from tests.results import speed
 
 
 @pytest.fixture
@@ -60,7 +60,7 @@ def test_odd_results_are_reported_from_either_database(database_url, tmp_path):
     figures = OutputVerdict("y", "mismatch", max_error=nan, tolerance=0, snr_db=-inf, cosine=nan)
     odd = [
         result("zero", latency_ms=0, load_ms=0, profile=(OperatorTime(0, "ADD", nan),)),
-        result("endless", latency_ms=inf, speed=Speed("slower", inf, nan, inf, 5)),
+        result("endless", latency_ms=inf, speed=speed("slower", inf, nan, inf, 5)),
         result("nan", accuracy=Accuracy("mismatch", outputs=(figures,))),
         result("means", mean_only=True, verdict=None, delegation=None, log="x" * 10**6),
         result("planned", latency_ms=None),

@@ -6,12 +6,13 @@ from farm.records.cases import CaseKey
 from farm.records.devices import DeviceInfo
 from farm.records.results import Result
 from farm.records.runs import Outcome, Run
+from tests.results import changed
 
 PHONE = DeviceInfo("id1", "R5CT10", "android-arm64", model="Pixel 8")
 
 
 def result(model="m", status="ok", **fields):
-    return Result(CaseKey(model, PHONE.id, "gpu"), status, **fields)
+    return changed(Result(CaseKey(model, PHONE.id, "gpu"), status), **fields)
 
 
 def outcome_of(*results, strict=False):

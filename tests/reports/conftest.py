@@ -6,12 +6,12 @@ from playwright.sync_api import sync_playwright
 
 from farm.records.accuracy import Box, TaskVerdict
 from farm.records.explanations import Explanation
-from farm.records.gate import Speed
 from farm.reports import html
 from farm.store import Store
 from tests.reports import scenes
 from tests.reports.browser import launch_chromium
 from tests.reports.scenes import fallback, result
+from tests.results import speed
 
 NIGHTS = 20
 
@@ -109,12 +109,12 @@ def _last_night(store):
 
 def _check(store):
     speeds = {
-        "steady": Speed("same", 0.2, -1, 1.5, 5),
-        "bit-slower": Speed("slower", 8, 6, 10, 5),
-        "quicker": Speed("faster", -20, -22, -18, 5),
-        "much-slower": Speed("slower", 300, 280, 320, 5),
+        "steady": speed("same", 0.2, -1, 1.5, 5),
+        "bit-slower": speed("slower", 8, 6, 10, 5),
+        "quicker": speed("faster", -20, -22, -18, 5),
+        "much-slower": speed("slower", 300, 280, 320, 5),
     }
     heads = [result(name, speed=speed) for name, speed in speeds.items()]
     bases = [result(name, side="base") for name in speeds]
-    skipped = result("untouched", latency_ms=None, status="ok", skipped="The files are the same.")
+    skipped = result("untouched", latency_ms=None, status="ok", skipped=True)
     scenes.record(store, [*heads, *bases, skipped], NIGHTS, kind="check")

@@ -12,12 +12,14 @@ from farm.records.devices import DeviceInfo, Health
 from farm.records.files import File
 from farm.records.incidents import Change, Incident, OperatorMove, Tracked
 from farm.records.launches import Launch, Measurement, OperatorTime
+from farm.records.metrics import Estimate
 from farm.records.models import InputSet, Model
 from farm.records.results import Result
 from farm.records.runs import Outcome, Run
 from farm.records.runtimes import Runner
 from farm.records.tensors import Tensor
-from farm.store import devices, incidents, launches, results, runs, series, tensors
+from farm.store import devices, incidents, launches, points, results, runs, tensors
+from tests.results import changed
 
 FIRST_NIGHT = datetime(2026, 3, 1, 2, tzinfo=UTC)
 PHONES = {
@@ -30,17 +32,16 @@ def result(model="net", delegate="cpu", latency_ms=10.0, device="a", verdict="ma
     """A measured result whose interval is ±2%."""
     key = CaseKey(model, device, delegate, inputs=fields.pop("inputs", "default"))
     if latency_ms is None:
-        return Result(key, **fields)
+        return changed(Result(key), **fields)
     kind = "drift" if verdict == "mismatch" else None
+    ends = (latency_ms * 0.98, latency_ms * 1.02) if fields.get("launches", 5) >= 5 else ()
     defaults = {
         "status": "ok",
         "launches": 5,
-        "latency_ms": latency_ms,
-        "latency_low_ms": latency_ms * 0.98,
-        "latency_high_ms": latency_ms * 1.02,
-        "load_ms": 12.0,
+        "latency_ms": Estimate(latency_ms, *ends),
+        "load_ms": Estimate(12.0, 11.0, 13.0),
         "first_ms": latency_ms * 2,
-        "peak_memory_bytes": 31_000_000,
+        "peak_memory_mb": Estimate(31.0, 31.0, 31.0),
         "accuracy": verdict
         and Accuracy(verdict, outputs=(OutputVerdict("y", verdict, kind, tolerance=0.01),)),
         "delegation": Delegation(delegate, True, 9, 10, 1, ("SOFTMAX",)),
@@ -50,7 +51,7 @@ def result(model="net", delegate="cpu", latency_ms=10.0, device="a", verdict="ma
         "runtime_name": "litert:1.4.0",
         "build": "build-1",
     }
-    return Result(key, **{**defaults, **fields})
+    return changed(Result(key), **{**defaults, **fields})
 
 
 def fallback(model="net", delegate="nnapi", latency_ms=1.0, **fields):
@@ -124,12 +125,12 @@ def add_incident(store, stored, title, night, state="open", opened_run=None):
     incident = Incident(
         0, state, "runtime", title, "Try `farm bisect`.", opened_run or stored.run, date, ()
     )
-    point = series.points(store, [stored.id])[stored.id]
+    point = points.by_id(store, [stored.id])[stored.id]
     incidents.save_review(
         store,
         stored.run,
         result_ids=(),
-        judged=(),
+        assessed=(),
         opened=[(incident, [Tracked(change, "runtime", "litert:2", None, point)])],
         updated=(),
         seen=(),

@@ -1,6 +1,7 @@
 import pytest
 
 from farm.records.delegates import Delegation
+from farm.records.metrics import Estimate
 from farm.reports import comparison
 from tests.reports.scenes import fallback, outcome, result
 
@@ -27,9 +28,7 @@ def test_only_a_whole_interval_beyond_the_threshold_is_a_change(latency_ms, spee
 
 
 def test_without_intervals_even_a_doubling_is_inconclusive():
-    (head,) = compare(
-        [result(latency_low_ms=None, latency_high_ms=None)], [result(latency_ms=20)]
-    ).heads
+    (head,) = compare([result(launches=2)], [result(latency_ms=20)]).heads
     assert (head.speed.verdict, head.speed.change_percent) == ("inconclusive", 100)
 
 
@@ -44,10 +43,13 @@ def test_a_wrong_output_or_a_fallback_is_worse_and_never_faster(now):
 
 def test_a_new_crash_is_worse_and_an_old_one_is_not():
     crashed = result(delegate="nnapi", latency_ms=None, status="crashed")
-    assert compare([fallback()], [crashed]).heads[0].regressions == (
-        "Its state went from fallback in run 1 to crashed.",
-    )
-    assert compare([crashed], [crashed]).heads[0].regressions == ()
+    assert compare([fallback()], [crashed]).heads[0].fails
+    assert not compare([crashed], [crashed]).heads[0].fails
+
+
+def test_more_memory_is_worse():
+    compared = compare([result()], [result(peak_memory_mb=Estimate(101, 100, 102))])
+    assert comparison.verdict(compared).headline == "1 case looks worse"
 
 
 def test_lost_delegation_and_a_new_case_that_fails_are_worse():
@@ -63,7 +65,7 @@ def test_a_case_that_did_not_run_is_no_pass():
 
 def test_it_says_what_changed_between_the_runs():
     (head,) = compare([result()], [result(runtime_sha256="9" * 64, build="build-2")]).heads
-    assert head.speed.message == "Changed: runtime, system."
+    assert head.assessment.notes == ("Changed: runtime, system.",)
 
 
 def test_cases_on_different_devices_are_listed_and_not_paired():

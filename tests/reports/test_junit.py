@@ -2,9 +2,9 @@ from xml.etree.ElementTree import fromstring
 
 import pytest
 
-from farm.records.gate import Speed
 from farm.reports import junit
 from tests.reports.checked import outcome_of, result
+from tests.results import speed
 
 
 def parsed(outcome):
@@ -14,13 +14,13 @@ def parsed(outcome):
 def test_each_case_is_a_test_with_its_verdict():
     root = parsed(
         outcome_of(
-            result("fine", speed=Speed("same")),
+            result("fine", speed=speed("same")),
             result("slow", side="base"),
-            result("slow", speed=Speed("slower", message="9% slower.")),
-            result("allowed", speed=Speed("slower"), excuse="Allowed."),
-            result("unsure", speed=Speed("inconclusive")),
+            result("slow", speed=speed("slower", message="9% slower.")),
+            result("allowed", speed=speed("slower"), excuse="Allowed."),
+            result("unsure", speed=speed("inconclusive")),
             result("lost", "not-run"),
-            result("twin", "not-run", skipped="Identical."),
+            result("twin", "not-run", skipped=True),
             result("refused", "unsupported"),
         )
     )

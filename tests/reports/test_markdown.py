@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from farm.records.accuracy import Accuracy
-from farm.records.gate import Speed
 from farm.reports import markdown
 from tests.reports.checked import outcome_of, result
+from tests.results import speed
 
 OUR_TAGS = {"h2", "h3", "p", "ul", "li", "table", "thead", "tbody", "tr", "th", "td", "code"}
 
@@ -42,17 +42,17 @@ class Rendered(HTMLParser):
 
 def test_the_worst_come_first_and_skipped_cases_say_why():
     outcome = outcome_of(
-        result("fine", speed=Speed("same", 0.2, -1, 1)),
-        result("twin", status="not-run", skipped="Identical."),
-        result("allowed", speed=Speed("slower", 90, 80, 99), excuse="Allowed."),
+        result("fine", speed=speed("same", 0.2, -1, 1)),
+        result("twin", status="not-run", skipped=True),
+        result("allowed", speed=speed("slower", 90, 80, 99), excuse="Allowed."),
         result("slow", side="base", latency_ms=2.0),
-        result("slow", speed=Speed("slower", 8, 6, 10), latency_ms=2.16),
-        result("slowest", speed=Speed("slower", 30, 25, 35)),
-        result("unsure", speed=Speed("inconclusive")),
+        result("slow", speed=speed("slower", 8, 6, 10), latency_ms=2.16),
+        result("slowest", speed=speed("slower", 30, 25, 35)),
+        result("unsure", speed=speed("inconclusive")),
         result("wrong", accuracy=Accuracy("mismatch")),
     )
     text = markdown.render(outcome)
-    rows = Rendered(text).rows[1:]
+    rows = Rendered(text.partition("### Metrics")[0]).rows[1:]
     assert [row[1] for row in rows] == ["wrong", "slowest", "slow", "unsure", "fine", "allowed"]
     assert rows[2][4:6] == ["2.00 → 2.16", "+8.0% (+6.0% to +10.0%)"]
     assert text.startswith(f"{markdown.MARKER}\n## ❌")
@@ -60,8 +60,8 @@ def test_the_worst_come_first_and_skipped_cases_say_why():
 
 
 def test_a_huge_run_fits_a_comment_and_keeps_its_worst_case():
-    many = [result(f"模型{n}", notes=("é" * 900,), speed=Speed("same", 0)) for n in range(3000)]
-    skipped = [result(f"s{n}", skipped="Identical.") for n in range(3000)]
+    many = [result(f"模型{n}", notes=("é" * 900,), speed=speed("same", 0)) for n in range(3000)]
+    skipped = [result(f"s{n}", skipped=True) for n in range(3000)]
     outcome = outcome_of(*many, *skipped, result("last", status="crashed"))
     outcome = replace(outcome, run=replace(outcome.run, notes=("x" * 300,) * 999))
     text = markdown.render(outcome)

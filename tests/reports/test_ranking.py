@@ -20,7 +20,7 @@ def test_the_fastest_correct_delegate_wins_and_each_faster_one_is_told_why_not()
             fallback(latency_ms=4),
         )
     )
-    assert ranking.answer == "xnnpack: 5.00 ms, load 12.0 ms, peak memory 31.0 MB"
+    assert ranking.answer == "xnnpack: 5.00 ms, load time 12.0 ms, peak memory 31.0 MB"
     assert reasons(ranking) == {
         "gpu": "its output is wrong (drift)",
         "gpu-fp16": "its output could not be verified",
@@ -51,7 +51,7 @@ def test_overlapping_intervals_are_a_tie():
 
 
 def test_without_intervals_the_order_is_not_claimed():
-    few = {"launches": 2, "latency_low_ms": None, "latency_high_ms": None}
+    few = {"launches": 2}
     (ranking,) = rank(outcome(result(**few), result(delegate="gpu", latency_ms=9, **few)))
     assert ranking.best.key.delegate == "gpu"
     assert "too few launches" in ranking.answer
@@ -77,7 +77,7 @@ def test_with_nothing_verified_there_is_no_winner_and_the_fastest_is_named():
 
 def test_the_base_side_and_skipped_cases_take_no_part():
     base = replace(result(delegate="gpu", latency_ms=1), side="base")
-    (ranking,) = rank(outcome(result(), base, result("other", skipped="The files are the same.")))
+    (ranking,) = rank(outcome(result(), base, result("other", skipped=True)))
     assert [one.key.delegate for one in ranking.results] == ["cpu"]
 
 

@@ -5,9 +5,8 @@ from dataclasses import replace
 from farm.records.cases import Case
 from farm.records.delegates import BUILT_IN
 from farm.records.files import File
-from farm.records.gate import Speed
 from farm.records.models import InputSet, Model
-from farm.records.results import TOO_LATE
+from farm.records.results import NotRun
 from farm.records.runtimes import Runner
 from farm.reports import html, markdown, summary
 from farm.store import incidents, results, runs
@@ -15,6 +14,7 @@ from farm.workflows.data.importing import import_files
 from farm.workflows.data.importing.headers import ImportOptions
 from tests.reports import scenes
 from tests.reports.scenes import record, result
+from tests.results import speed
 
 
 def text(store, run_id, tmp_path):
@@ -22,7 +22,7 @@ def text(store, run_id, tmp_path):
 
 
 def test_only_cases_that_a_device_lost_count_against_it(store, tmp_path):
-    skipped = result("same", latency_ms=None, skipped="Identical.")
+    skipped = result("same", latency_ms=None, skipped=True)
     stored = record(store, [result(), result(device="b"), skipped], kind="check")
     results.save(store, replace(stored[2], measured_at=stored[0].measured_at))
     model = Model("late", File.of("net.tflite", b"model"))
@@ -31,15 +31,19 @@ def test_only_cases_that_a_device_lost_count_against_it(store, tmp_path):
     checked = text(store, 1, tmp_path)
     assert ">failing<" not in checked and "--resume" not in checked
 
-    record(store, [result(latency_ms=None, message=TOO_LATE), result(device="b")], 1)
+    record(store, [result(latency_ms=None, not_run=NotRun("deadline")), result(device="b")], 1)
     assert ">failing<" not in text(store, 2, tmp_path)
-    record(store, [result(latency_ms=None, message="Unplugged."), result(device="b")], 2)
+    record(
+        store,
+        [result(latency_ms=None, not_run=NotRun("lost", "Unplugged.")), result(device="b")],
+        2,
+    )
     failing = text(store, 3, tmp_path)
     assert failing.count(">failing<") == 1 and "In this run: Unplugged." in failing
 
 
 def test_an_incident_accepted_since_its_run_is_no_new_finding(store):
-    (stored,) = record(store, [result(speed=Speed("slower", 30))])
+    (stored,) = record(store, [result(speed=speed("slower", 30))])
     scenes.add_incident(store, stored, "Slower", night=0)
     incidents.set_state(store, 1, "accepted", "")
     told = summary.summarise(runs.outcome(store, 1))
@@ -47,7 +51,7 @@ def test_an_incident_accepted_since_its_run_is_no_new_finding(store):
 
 
 def test_an_incident_shows_its_worst_changes_first(store):
-    (stored,) = record(store, [result(speed=Speed("slower", 30))])
+    (stored,) = record(store, [result(speed=speed("slower", 30))])
     scenes.add_incident(store, stored, "Slower", night=0)
     outcome = runs.outcome(store, 1)
     (usual,) = outcome.incidents[0].changes
@@ -64,7 +68,7 @@ def test_an_incident_shows_its_worst_changes_first(store):
 
 
 def test_a_gain_that_is_not_proven_is_not_called_the_same(store, tmp_path):
-    gain = result(speed=Speed("same", -77, -78, -76, 5))
+    gain = result(speed=speed("same", -77, -78, -76, 5))
     record(store, [gain, result(side="base")], kind="check")
     assert ">not slower<" in text(store, 1, tmp_path)
     assert "| not slower |" in markdown.render(runs.outcome(store, 1))

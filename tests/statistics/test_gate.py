@@ -5,6 +5,9 @@ import numpy as np
 import pytest
 
 from benchmarks.gate import Noise, Phone, farm_check, simulate
+from farm.policy import comparing
+from farm.records.comparisons import Speed
+from farm.records.metrics import METRICS, Threshold
 from farm.statistics import paired
 
 
@@ -17,9 +20,14 @@ def sample(latency, threshold=5.0, cases=1, most=100):
             for turn, side in enumerate(paired.order(len(pairs)))
         }
         pairs.append((times["base"], times["head"]))
-        if speed := paired.judge(pairs, threshold, cases):
-            return speed
-    return paired.conclude(pairs, threshold, cases)
+        found, settled = compared(pairs, threshold, cases)
+        if settled:
+            break
+    return Speed.of(found)
+
+
+def compared(pairs, threshold=5, cases=1):
+    return comparing.of_pairs(METRICS["latency_ms"], Threshold(threshold), pairs, cases)
 
 
 @pytest.mark.parametrize(
@@ -53,8 +61,8 @@ def test_sampling_stops_as_soon_as_the_answer_is_clear():
 
 @pytest.mark.parametrize("count", range(paired.MIN_PAIRS))
 def test_too_few_pairs_are_never_a_pass(count):
-    assert paired.judge([(1.0, 1.0)] * count, 5, 1) is None
-    assert paired.conclude([(1.0, 1.0)] * count, 5, 1).verdict == "inconclusive"
+    found, settled = compared([(1.0, 1.0)] * count)
+    assert (found.verdict, settled) == ("inconclusive", False)
 
 
 def test_a_latency_of_zero_is_no_error():
@@ -94,12 +102,13 @@ def test_false_alarms_stay_rare_whatever_the_shape_of_the_noise(draw):
     assert verdicts["slower"] <= 4
 
 
+@pytest.mark.slow
 def test_simulated_prs_pass_and_slowdowns_are_caught():
     rates = simulate(farm_check, Noise("standard"), prs=100, seed=1)
     assert rates.false_alarms <= 1
     assert rates.inconclusive <= 1
     assert rates.caught_5 >= 93
-    assert rates.caught_10 >= 99
+    assert min(rates.caught_10, rates.caught_memory) >= 99 and rates.caught_load >= 95
     assert rates.launches <= 18
 
 

@@ -21,7 +21,7 @@ def read(store, heads, length=90):
 
 
 def latencies(history):
-    return history.figures[0].tolist()
+    return history.metrics["latency_ms"].tolist()
 
 
 def test_each_case_gets_its_own_last_nights_in_order(store, monkeypatch):
@@ -46,13 +46,13 @@ def test_troubles_gaps_and_setups_keep_their_places(store):
         result(latency_ms=None, status="crashed"),
         result(latency_ms=None),
         result(verdict="mismatch", build=odd),
-        result(latency_ms=math.inf, build=odd),
+        result(latency_ms=1e300, build=odd),
     ]
     for night, found in enumerate(nights):
         heads = record(store, [found], night)
     (history,) = read(store, heads)
-    assert latencies(history) == pytest.approx([10, math.nan, 10, math.nan], nan_ok=True)
-    assert history.figures[1:, 0].tolist() == [12, 31e6]
+    assert latencies(history) == pytest.approx([10, math.nan, 10, 1e300], nan_ok=True)
+    assert [history.metrics[name][0] for name in ("load_ms", "peak_memory_mb")] == [12, 31]
     assert history.trouble == {1: "crashed", 2: "mismatch"}
     usual = Setup("11111111", "22222222", "litert:1.4.0", "build-1")
     assert history.setups == {0: usual, 1: ("", "", "", ""), 2: usual._replace(build=odd)}

@@ -10,15 +10,19 @@ from farm.records.accuracy import Accuracy, OutputVerdict
 from farm.records.cases import Case, CaseKey
 from farm.records.delegates import BUILT_IN
 from farm.records.devices import DeviceInfo, Health
-from farm.records.errors import FarmError
+from farm.records.errors import FarmError, UsageError
+from farm.records.explanations import Explanation
 from farm.records.files import File
+from farm.records.findings import Assessment, Excuse, Finding
 from farm.records.launches import Launch, Measurement, OperatorTime
+from farm.records.metrics import Estimate
 from farm.records.models import InputSet, Model
+from farm.records.results import NotRun
 from farm.records.runs import Run
 from farm.records.runtimes import Runner
 from farm.records.suites import Suite
 from farm.records.tensors import Tensor
-from farm.store import devices, files, launches, results, runs, tensors
+from farm.store import Store, devices, files, launches, results, runs, tensors
 
 NAME = "模型'; DROP TABLE runs; --"
 NOW = datetime(2026, 3, 1, 12, tzinfo=timezone(timedelta(hours=9)))
@@ -52,8 +56,8 @@ def test_a_result_comes_back_whole(store, case):
         planned,
         status="ok",
         measured_at=NOW,
-        latency_ms=0.123456789012,
-        peak_memory_bytes=5 << 30,
+        metrics={"latency_ms": Estimate(0.123456789012, 0.1, 0.2), "peak_memory_mb": Estimate(5e3)},
+        assessment=Assessment((Finding("mismatch", excuse=Excuse("accepted", "1")),)),
         accuracy=Accuracy("mismatch", outputs=(output,), error_ratio=math.inf),
         profile=(OperatorTime(0, "CONV_2D", 12.5),),
         log="a\0b",
@@ -113,12 +117,12 @@ def test_tensors_come_back_whole(store, case):
 def test_only_the_same_suite_with_work_left_is_resumed(store, case):
     run, result = start(store, case)
     suite = runs.suite(store, run.id)
-    assert runs.interrupted(store, suite, "abc") == run
-    assert runs.interrupted(store, suite, None) is None
-    assert runs.interrupted(store, replace(suite, delegates=("gpu",)), "abc") is None
+    assert runs.interrupted(store, "nightly", suite, "abc") == run
+    assert runs.interrupted(store, "nightly", suite, None) is None
+    assert runs.interrupted(store, "nightly", replace(suite, delegates=("gpu",)), "abc") is None
     results.save(store, replace(result, status="ok", measured_at=NOW))
     runs.finish(store, run.id)
-    assert runs.interrupted(store, suite, "abc") is None
+    assert runs.interrupted(store, "nightly", suite, "abc") is None
 
 
 def test_contact_keeps_what_a_person_set(store, case):
@@ -134,5 +138,35 @@ def test_giving_a_reason_never_overwrites_a_measurement(store, case):
     _, planned = start(store, case)
     measured = replace(planned, status="ok", measured_at=NOW)
     results.save(store, measured)
-    results.save_unmeasured(store, [replace(planned, message="Cancelled.")])
+    results.leave_out(store, planned.run, None, NotRun("cancelled"))
+    results.give_up(store, planned.id, NotRun("fault"))
     assert results.get(store, planned.id) == measured
+
+
+def test_each_part_of_a_result_is_written_without_the_others(store, case):
+    _, planned = start(store, case)
+    measured = replace(planned, status="ok", measured_at=NOW, profile=(OperatorTime(0, "ADD", 1),))
+    results.save(store, measured)
+    assessment, explanation = Assessment(notes=("Later.",)), Explanation("Operator 0.")
+    results.save_explanation(store, planned.id, explanation)
+    results.save_assessments(store, [replace(planned, assessment=assessment)])
+    whole = replace(measured, assessment=assessment, explanation=explanation)
+    assert results.get(store, planned.id) == whole
+
+
+def test_a_stored_case_with_an_unknown_field_is_read(store, case):
+    _, planned = start(store, case)
+    with store.writing() as connection:
+        connection.exec_driver_sql(
+            """UPDATE recipes SET content = replace(content, '"seed":', '"later":1,"seed":')"""
+        )
+    assert results.case(store, planned.id) == case
+
+
+def test_a_run_is_owned_by_one_process_at_a_time(store, database_url):
+    with Store.open(database_url) as other:
+        refused = pytest.raises(UsageError, match="Run 1 is still going")
+        with runs.owning(store, 1), runs.owning(other, 2), refused, runs.owning(other, 1):
+            pass
+        with runs.owning(other, 1):
+            assert runs.newest_first(other) == []

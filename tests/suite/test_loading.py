@@ -138,7 +138,7 @@ def test_bad_models(suite, models, message):
 
 def test_options_win(suite):
     found = suite(
-        FULL, delegates=("xnnpack",), threads=4, launches=2, settings=("steady.pin=none",)
+        FULL, delegates=("xnnpack",), threads=(4,), launches=2, settings=("steady.pin=none",)
     )
     assert found.delegates == ("xnnpack-4t",)
     assert found.delegate("xnnpack-4t").threads == 4

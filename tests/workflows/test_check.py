@@ -81,7 +81,11 @@ def test_a_new_crash_fails_and_mending_one_passes(planted, fault):
         (["--allow-slower", "other"], 1, "latency changed"),
         (["--advisory", "host"], 0, "advisory"),
         (["--allow-slower", "*", "--max-latency-ms", "11"], 1, "over its budget of 11 ms"),
-        (["--threshold", "30", "--max-load-ms", "1", "--max-memory-mb", "1gb"], 1, "Load time"),
+        (
+            ["--threshold", "30", "--max-load-ms", "1", "--max-memory-mb", "1gb"],
+            1,
+            "load time",
+        ),
         (["--threshold", "30", "--max-output-change", "1"], 3, "cannot be compared"),
         (["--budget", "0.001s"], 3, "time budget ended"),
         (["--max-launches", "7"], 3, "no clear answer after 7 pairs"),

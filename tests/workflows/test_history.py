@@ -1,13 +1,19 @@
 """The nightly review, from stored results to incidents and exit codes."""
 
 from dataclasses import replace
+from datetime import date
 
 import pytest
 
+from farm.policy.history.case_history import WINDOW
 from farm.records.accuracy import Accuracy, OutputVerdict
+from farm.records.delegates import Delegation
 from farm.records.errors import UsageError
 from farm.records.launches import Sizing
+from farm.records.suites import Expected
+from farm.reports import wording
 from farm.store import Store, incidents, results
+from farm.workflows.history import review
 from farm.workflows.history.listing import list_changes
 from farm.workflows.history.triage import accept, undo
 from tests.histories import Nights, delegated
@@ -163,15 +169,27 @@ def test_a_shared_machine_may_swing_yet_hides_no_slower_model(sqlite):
     assert story(nights.run()) == (1, [(1, "open", "model")])
 
 
-def test_an_unconfirmed_suspicion_fails_nothing_and_is_not_forgotten(sqlite):
+@pytest.mark.parametrize("nights_without_time", [1, 7, 45])
+def test_an_unconfirmed_suspicion_is_no_verdict_and_never_expires(sqlite, nights_without_time):
     nights = Nights(sqlite)
-    nights.run()
-    nights.models["net"], nights.confirms = 20.0, False
-    first = nights.run()
-    assert (story(first), speeds(first)) == ((0, []), ["inconclusive"])
+    nights.run(3)
+    nights.models["net"], nights.confirms = 90.0, False
+    outcomes = [nights.run() for _ in range(nights_without_time)]
+    assert {(one.exit_code, *speeds(one)) for one in outcomes} == {(3, "inconclusive")}
     nights.confirms = True
     (incident,) = nights.run().incidents
-    assert incident.changes[0].date == first.results[0].measured_at
+    assert (incident.changes[0].before, incident.changes[0].after) == (10, 90)
+    if nights_without_time < WINDOW:
+        assert incident.changes[0].date == outcomes[0].results[0].measured_at
+
+
+def test_nights_that_were_never_reviewed_make_no_baseline(sqlite):
+    nights = Nights(sqlite)
+    nights.run(3)
+    nights.models["net"] = 90.0
+    for _ in range(8):
+        nights.measure()
+    assert story(nights.run()) == (1, [(1, "open", "model")])
 
 
 def test_an_unconfirmed_slowdown_stays_out_of_an_incident_of_wrong_outputs(sqlite):
@@ -212,13 +230,6 @@ def test_outputs_that_can_no_longer_be_judged_are_not_mended(sqlite, usual, stat
     assert nights.run(accuracy=Accuracy("inconclusive")).incidents[0].state == state
 
 
-def test_a_baseline_from_another_suite_is_pointed_out(sqlite):
-    nights = Nights(sqlite)
-    nights.run()
-    nights.suite, nights.models["net"] = replace(nights.suite, name="other"), 20.0
-    assert "from the suite nightly" in nights.run().incidents[0].advice
-
-
 def test_small_slowdowns_add_up(sqlite):
     nights = Nights(sqlite)
     codes = []
@@ -252,10 +263,10 @@ def test_wrong_outputs_are_no_baseline_for_speed(sqlite):
 def test_lost_delegation_is_a_finding_until_it_is_accepted(sqlite, loss):
     nights = Nights(sqlite)
     nights.run(delegation=delegated(10))
-    nights.models["net"] = 9.0
+    nights.models["net"] = 10.1
     outcome = nights.run(2, **loss)
     assert story(outcome) == (1, [(1, "open", "model")])
-    assert outcome.results[0].regressions[0].startswith("Lost")
+    assert outcome.results[0].has("lost delegation")
     accept(sqlite, 1, "")
     assert ("no longer supported" in outcome.incidents[0].title) == ("unsupported" in loss.values())
     for _ in range(2):
@@ -295,7 +306,7 @@ def test_a_model_that_turns_nan_on_the_desktop_too_is_an_incident(sqlite, usual)
     for _ in range(2):
         outcome = nights.run(accuracy=unjudged("non-finite"))
         assert story(outcome) == (1, [(1, "open", "model")])
-        assert "had none on" in outcome.results[0].regressions[0]
+        assert "had none in run 1" in wording.summary(outcome.results[0])
     accept(sqlite, 1, "")
     assert nights.run(accuracy=unjudged("non-finite")).exit_code == 0
     nights.models["net"] = 10.2
@@ -319,7 +330,7 @@ def test_an_accepted_crash_is_excused_only_while_it_lasts(sqlite):
     crash = {"status": "crashed", "accuracy": None}
     nights.run(**crash)
     accept(sqlite, 1, "")
-    assert nights.run(**crash).results[0].excuse == "Accepted in incident 1."
+    assert wording.summary(nights.run(**crash).results[0]) == "Accepted in incident 1."
     nights.run()
     assert story(nights.run(**crash)) == (1, [(2, "open", "unknown")])
 
@@ -327,9 +338,10 @@ def test_an_accepted_crash_is_excused_only_while_it_lasts(sqlite):
 def test_an_expected_failure_opens_no_incident_and_silences_an_open_one(sqlite):
     nights = Nights(sqlite)
     nights.run()
-    assert nights.run(status="crashed", excuse="Expected.").incidents == ()
-    assert len(nights.run(status="crashed").incidents) == 1
-    assert nights.run(status="crashed", excuse="Expected.").incidents == ()
+    plain = nights.suite
+    expecting = replace(plain, expect=(Expected("A driver's fault.", date.max),))
+    for nights.suite, incidents_seen in ((expecting, 0), (plain, 1), (expecting, 0)):
+        assert len(nights.run(status="crashed").incidents) == incidents_seen
 
 
 def test_a_case_that_did_not_run_is_not_mended(sqlite):
@@ -340,10 +352,10 @@ def test_a_case_that_did_not_run_is_not_mended(sqlite):
 
 def test_changes_lists_every_kind(store):
     nights = Nights(store, models=("net", "gone"))
-    healthy = {"load_ms": 5.0, "peak_memory_bytes": 10**7, "delegation": delegated(10)}
+    healthy = {"load_ms": 5.0, "peak_memory_mb": 10, "delegation": delegated(10)}
     nights.run(5, accuracy=Accuracy("match", error_ratio=0.1), **healthy)
     nights.runtime, nights.confirms = 1.5, False
-    worse = {"load_ms": 9.0, "peak_memory_bytes": 2 * 10**7, "delegation": delegated(10)}
+    worse = {"load_ms": 9.0, "peak_memory_mb": 20, "delegation": delegated(10)}
     nights.run(4, only=["net"], accuracy=Accuracy("match", error_ratio=0.6), **worse)
     for failure in (
         {"accuracy": Accuracy("mismatch")},
@@ -429,3 +441,87 @@ def test_a_model_that_gains_a_signature_keeps_its_baseline(sqlite):
     nights.run()
     nights.signature, nights.models["net"] = "serving_default", 20.0
     assert story(nights.run()) == (1, [(1, "open", "model")])
+
+
+def test_both_ends_of_a_change_were_measured_and_each_night_has_its_own_figure(sqlite):
+    nights = Nights(sqlite)
+    nights.models["net"] = 5.8
+    nights.run(8)
+    nights.phones["A"] = 7.1 / 5.8
+    assert story(nights.run()) == (1, [(1, "open", "device")])
+    nights.models["net"] = 5.8 * 1.7
+    first = nights.run(luck=11.9 / (7.1 * 1.7))
+    (change,) = first.incidents[1].changes
+    assert (change.before, change.after) == pytest.approx((7.1, 11.9))
+    assert (change.change_percent, change.ab_change) == pytest.approx((67.6, 70), abs=0.1)
+    said = wording.summary(first.results[0])
+    assert "11.9 ms, +67.6% from 7.10 ms in run 9 (+70.0% in an A/B test)" in said
+    said = wording.summary(nights.run().results[0])
+    assert "12.1 ms, +70.0% from 7.10 ms" in said and "model" in said and "device" in said
+    nights.models["net"] = 5.8
+    said = wording.summary(nights.run().results[0])
+    assert "7.10 ms, +22.4% from 5.80 ms" in said and "model" not in said
+
+
+def with_memory(nights, by_runtime):
+    nights.more = lambda case: {"peak_memory_mb": by_runtime[case.runtime.library.path.read_text()]}
+
+
+@pytest.mark.parametrize(("before", "after", "code"), [(18, 101, 1), (18, 26, 0), (100, 120, 0)])
+def test_a_runtime_that_takes_far_more_memory_is_an_incident(sqlite, before, after, code):
+    nights = Nights(sqlite)
+    with_memory(nights, {"1.0": before, "1.001": after})
+    nights.run()
+    nights.runtime = 1.001
+    for _ in range(2):
+        outcome = nights.run()
+        assert story(outcome) == (code, [(1, "open", "runtime")] * code)
+    if code:
+        assert "more peak memory" in outcome.incidents[0].title
+        accept(sqlite, 1, "")
+    assert nights.run().exit_code == 0
+
+
+def test_a_share_that_sinks_a_little_every_night_is_noticed(sqlite):
+    nights = Nights(sqlite)
+    codes = []
+    for taken in range(100, 90, -2):
+        nights.models["net"] += 0.01
+        codes.append(nights.run(delegation=Delegation("gpu", True, taken, 100)).exit_code)
+    assert codes == [0, 0, 0, 1, 1]
+
+
+@pytest.mark.parametrize(("confirms", "code"), [(True, 0), (False, 3)])
+def test_a_model_that_is_proven_faster_may_leave_operators_to_the_cpu(sqlite, confirms, code):
+    nights = Nights(sqlite)
+    nights.run(delegation=delegated(10))
+    nights.models["net"], nights.confirms = 3.0, confirms
+    assert [nights.run(delegation=delegated(7)).exit_code for _ in range(2)] == [code] * 2
+    nights.models["net"], nights.confirms = 3.01, True
+    assert nights.run(delegation=delegated(5)).exit_code == confirms
+
+
+def test_the_speed_of_a_fallback_is_followed(sqlite):
+    nights = Nights(sqlite)
+    nights.run(2, status="fallback")
+    nights.models["net"] = 20.0
+    assert story(nights.run(status="fallback")) == (1, [(1, "open", "model")])
+    assert story(nights.run()) == (0, [(1, "closed", "model")])
+
+
+def test_outputs_that_turn_constant_are_an_incident(sqlite):
+    nights = Nights(sqlite)
+    nights.run()
+    nights.models["net"] = 10.1
+    outcome = nights.run(accuracy=Accuracy("inconclusive", constant=True))
+    assert story(outcome) == (1, [(1, "open", "model")]) and outcome.results[0].has("constant")
+
+
+def test_editing_a_budget_is_not_new_files(sqlite):
+    nights = Nights(sqlite, shared=True)
+    nights.run()
+    plain = nights.case
+    nights.case = lambda *names: replace(
+        plain(*names), model=replace(plain(*names).model, max_latency_ms=50)
+    )
+    assert review.suspects(sqlite, nights.measure(), nights.suite, nights.info("A")) == []

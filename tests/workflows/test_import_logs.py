@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from farm.records.errors import UsageError
+from farm.reports import wording
 from farm.workflows.data.importing import logs as import_logs
 from tests.runners.benchmark_model import logs
 
@@ -16,8 +17,8 @@ def test_a_log_names_its_own_case():
     assert (result.key.model, result.key.delegate) == ("my net", "gpu")
     assert (result.key.runner, result.status, result.launches) == ("benchmark_model", "ok", 0)
     assert (result.latency_ms, result.mean_only) == (2.01225, True)
-    assert (result.load_ms, result.first_ms) == (12.503, 3.1)
-    assert "median 2.001 ms" in result.summary
+    assert (result.value("load_ms"), result.value("first_ms")) == (12.503, 3.1)
+    assert "median 2.001 ms" in wording.summary(result)
 
 
 def test_a_log_that_was_copied_from_a_web_page_reads_the_same():

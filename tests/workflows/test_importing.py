@@ -137,7 +137,7 @@ def test_one_day_may_have_several_commits_or_times(load, database_url):
     load("\n".join([HEADER.strip() + ",commit", *rows]), db=database_url)
     with Store.open(database_url) as store:
         (one,) = series.read(store).values()
-    assert one.latency_ms.tolist() == [1, 2, 3]
+    assert one.metrics["latency_ms"].tolist() == [1, 2, 3]
     assert one.date(2) == datetime(2026, 1, 13, 22, tzinfo=UTC)
 
 
@@ -194,8 +194,8 @@ def test_imported_history_continues_into_the_only_phone_with_that_serial(load, s
     load(HEADER + "2020-01-01,net,A,gpu,1\n", db=database_url)
     nights = Nights(store)
     outcome = nights.run()
-    assert outcome.exit_code == 0 and "imported history" in outcome.results[0].notes[0]
-    assert {k.device: s.latency_ms.tolist() for k, s in series.read(store).items()} == {
+    assert outcome.exit_code == 0 and "imported history" in outcome.results[0].assessment.notes[0]
+    assert {k.device: s.metrics["latency_ms"].tolist() for k, s in series.read(store).items()} == {
         "id-A": [1, 10]
     }
     devices.seen(store, [replace(nights.info("A"), id="twin")])
@@ -245,7 +245,7 @@ def test_a_name_joins_the_series_that_spells_it_another_way(load, store, databas
     names = ("net", "é", "ü", "u\u0308")
     rows = "".join(f"2020-01-0{day},{name},A,gpu,1\n" for day, name in enumerate(names, 1))
     load(HEADER + rows, db=database_url)
-    lengths = {key.model: len(one.latency_ms) for key, one in series.read(store).items()}
+    lengths = {key.model: len(one.state) for key, one in series.read(store).items()}
     assert lengths == {" net ": 2, "e\u0301": 2, "ü": 2}
 
 

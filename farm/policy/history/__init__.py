@@ -1,1 +1,1 @@
-"""Which results are measured again, what caused a change, and how changes become incidents."""
+"""What a night's results mean against the nights before: suspicions, causes and incidents."""

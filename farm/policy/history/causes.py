@@ -6,17 +6,19 @@ from itertools import islice
 from statistics import median
 from typing import Protocol
 
+from farm.policy.history.case_history import MetricHistory
 from farm.policy.history.suspicions import Suspicion
-from farm.records.gate import Speed
+from farm.records.comparisons import Comparison
 from farm.records.incidents import Cause, ChangeKind, Confirmation, OperatorMove
+from farm.records.metrics import DELEGATED, LATENCY, Metric
 
 # The gate's error rate is meant for one PR, and a farm confirms some thousand suspicions a month.
 # Each is held to the rate of one case among so many.
 COMPARISONS = 100
 NO_TIME = "The device or the time for it ran out; history.confirm_budget_s sets how long."
-PRECAUTION_PERCENT = 30.0  # the threshold of an A/B without a suspicion, which must be quick
+PRECAUTION_PERCENT = 30.0  # the threshold of an A/B test without a suspicion, which must be quick
 _RECHECK_LAUNCHES = 10
-_LUCKY_LAUNCHES = 1  # of those, so many may be fast on a slower device
+_LUCKY_LAUNCHES = 1  # of those, so many may be as good as ever on a device that got worse
 
 
 class Rerun(Protocol):
@@ -26,60 +28,115 @@ class Rerun(Protocol):
     def changed(self) -> Mapping[Cause, str]:
         """The parts that differ between the two nights, each with its name."""
 
-    def compare(self, parts: Collection[Cause]) -> Speed:
-        """An A/B against the last good files."""
+    def compare(self, parts: Collection[Cause], metric: str) -> dict[str, Comparison]:
+        """An A/B test against the last good files, until it has an answer for this metric."""
 
     def operators(self) -> tuple[OperatorMove, ...]:
-        """Those whose time moved most in the last A/B."""
+        """The operators whose time moved most in the A/B test of all the changed parts."""
 
-    def old_launches_ms(self) -> Iterator[float]:
-        """Tonight's launches of the last good files: those of the last A/B, then new ones."""
+    def values(self, parts: Collection[Cause], metric: str) -> Iterator[float]:
+        """The metric in each launch of these files: those of an A/B test, then new ones."""
 
     def fails(self, parts: Collection[Cause], kind: ChangeKind) -> bool | None:
-        """None if it could not be tried."""
+        """Whether these files have the failure. None if they could not be tried."""
+
+    def loses_delegation(self, compared: Mapping[str, Comparison]) -> bool:
+        """Whether the policy calls tonight's smaller share a loss, given this A/B test."""
 
 
 def confirm(suspicion: Suspicion, rerun: Rerun) -> Confirmation:
-    if suspicion.kind != "latency":
+    if (past := suspicion.past) is None:
         return _failure(suspicion, rerun)
     if not rerun.changed:
-        return _device(suspicion, rerun, Speed("same"))
-    speed = rerun.compare(rerun.changed)
-    if speed.verdict == "slower":
-        return _slower_files(rerun, speed)
-    if speed.verdict == "inconclusive":
-        message = f"The A/B against the last good files was inconclusive{_so_far(speed)}. "
-        message += speed.message
-        return Confirmation("latency", "unsure", message.strip(), speed=speed)
-    return _device(suspicion, rerun, speed)
+        return _device(suspicion, past, rerun, {})
+    compared = rerun.compare(rerun.changed, past.metric.name)
+    found = compared[past.metric.name]
+    if found.verdict == "worse":
+        return _worse_files(past.metric, rerun, compared)
+    if found.obstacle == "no base":
+        return without_old_files(suspicion, rerun, found.message)
+    if found.verdict == "inconclusive":
+        message = (
+            f"The A/B test against the last good files was inconclusive{_so_far(past, found)}."
+        )
+        if found.obstacle == "launches":
+            message += " If a change of that size does not matter, raise the model's threshold."
+        message = f"{message} {found.message}".strip()
+        return Confirmation(suspicion.kind, "unsure", message, comparisons=compared)
+    return _device(suspicion, past, rerun, compared)
 
 
-def _so_far(speed: Speed) -> str:
-    if speed.change_percent is None:
+def without_old_files(suspicion: Suspicion, rerun: Rerun, reason: str) -> Confirmation:
+    """If the last good files are gone or no longer run, tonight's are held against history."""
+    if (past := suspicion.past) is None or suspicion.precaution:
+        return unmeasured(suspicion, rerun.changed, reason)
+    assert suspicion.good
+    limit = max(
+        suspicion.device_limit if suspicion.usual else 0,
+        suspicion.before * past.failing_ratio(suspicion.good),
+    )
+    values = _consistently_above(past.metric, rerun.values(rerun.changed, past.metric.name), limit)
+    if values is None:
+        return Confirmation(suspicion.kind, "unsure", "It could not be measured again in full.")
+    if not values:
+        return Confirmation(suspicion.kind, "cleared", f"{reason} It was not worse when repeated.")
+    message = f"{reason} The new files were worse than history in {len(values)} more launches."
+    found = Confirmation(suspicion.kind, "confirmed", message)
+    return _blaming(found, list(rerun.changed), rerun)
+
+
+def unmeasured(suspicion: Suspicion, changed: Mapping[Cause, str], reason: str) -> Confirmation:
+    """What can be said of a suspicion without the device."""
+    if suspicion.past:
+        return Confirmation(suspicion.kind, "unsure", reason)
+    return _presumed(suspicion, changed)
+
+
+def is_smaller_share(suspicion: Suspicion) -> bool:
+    """Whether the delegate still runs the case, and only takes less of it."""
+    return suspicion.kind == "delegation" and suspicion.history.tonight.status == "ok"
+
+
+def no_loss(compared: Mapping[str, Comparison]) -> Confirmation:
+    """The answer for a smaller share that the policy does not count as a loss."""
+    comparisons = {**compared, DELEGATED: Comparison("same")}
+    return Confirmation("delegation", "cleared", "", comparisons=comparisons)
+
+
+def _so_far(past: MetricHistory, found: Comparison) -> str:
+    if found.change is None:
         return ""
-    return f": {speed.change_percent:+.1f}% in {speed.pairs} pairs, too few or too noisy for proof"
+    size = _size(past.metric, found.change)
+    return f": {size} in {found.pairs} pairs, too few or too noisy for proof"
 
 
-def _slower_files(rerun: Rerun, speed: Speed) -> Confirmation:
-    operators = rerun.operators()
-    message = f"An A/B of {speed.pairs} pairs against the last good files confirms it."
+def _size(metric: Metric, change: float) -> str:
+    return f"{change:+.1f} points" if metric.in_points else f"{change:+.1f}%"
+
+
+def _worse_files(metric: Metric, rerun: Rerun, compared: dict[str, Comparison]) -> Confirmation:
+    pairs = compared[metric.name].pairs
+    test = f"An A/B test of {pairs} pairs" if pairs else "An A/B test"
+    message = f"{test} against the last good files confirms it."
+    operators = rerun.operators() if metric.kind == "latency" else ()
     guilty = list(rerun.changed)
     if len(guilty) > 1:
-        alone = {part: rerun.compare([part]) for part in guilty}
-        slower = [part for part in guilty if alone[part].verdict == "slower"]
+        alone = {part: rerun.compare([part], metric.name)[metric.name] for part in guilty}
+        worse = [part for part in guilty if alone[part].verdict == "worse"]
         # A new model may not run on the old runtime at all; it is to blame if the rest is not.
         unclear = [part for part in guilty if alone[part].verdict == "inconclusive"]
-        worst = sorted(slower, key=lambda part: alone[part].change_percent or 0)[-1:]
-        guilty = worst or unclear
-        message += " One at a time: " + "; ".join(_told(*item) for item in alone.items()) + "."
-    found = Confirmation("latency", "confirmed", message, speed=speed, operators=operators)
+        guilty = sorted(worse, key=lambda part: abs(alone[part].change or 0))[-1:] or unclear
+        message += f" One at a time: {'; '.join(_told(metric, *one) for one in alone.items())}."
+    found = Confirmation(
+        metric.kind, "confirmed", message, comparisons=compared, operators=operators
+    )
     return _blaming(found, guilty, rerun)
 
 
-def _told(part: Cause, speed: Speed) -> str:
-    if speed.change_percent is None or speed.verdict == "inconclusive":
+def _told(metric: Metric, part: Cause, found: Comparison) -> str:
+    if found.change is None or found.verdict == "inconclusive":
         return f"the new {part} is inconclusive"
-    return f"the new {part} {speed.change_percent:+.1f}%"
+    return f"the new {part} {_size(metric, found.change)}"
 
 
 def _blaming(found: Confirmation, guilty: list[Cause], rerun: Rerun) -> Confirmation:
@@ -88,34 +145,49 @@ def _blaming(found: Confirmation, guilty: list[Cause], rerun: Rerun) -> Confirma
     return replace(found, cause=guilty[0], culprit=rerun.changed[guilty[0]])
 
 
-def _device(suspicion: Suspicion, rerun: Rerun, speed: Speed) -> Confirmation:
-    """The files are not to blame. Is the device slower with those that it used to run fast?"""
-    cleared = (
-        "An A/B against the last good files found no slowdown."
-        if rerun.changed
-        else "It was slow at first, but not when it was measured again."
-    )
-    if not suspicion.usual_ms:
-        return Confirmation("latency", "cleared", cleared, speed=speed)
-    launches_ms = []
-    for latency_ms in islice(rerun.old_launches_ms(), _RECHECK_LAUNCHES):
-        launches_ms.append(latency_ms)
-        if sum(one < suspicion.slow_ms for one in launches_ms) > _LUCKY_LAUNCHES:
-            return Confirmation("latency", "cleared", cleared, speed=speed)
-    if len(launches_ms) < _RECHECK_LAUNCHES:
-        return Confirmation("latency", "unsure", "It could not be measured again in full.")
-    now_ms = median(launches_ms)
+def _device(
+    suspicion: Suspicion, past: MetricHistory, rerun: Rerun, compared: dict[str, Comparison]
+) -> Confirmation:
+    """The files are not to blame, so this asks whether the device got worse with the old ones."""
+    metric, kind = past.metric, suspicion.kind
+    values: list[float] | None = []
+    if suspicion.usual:
+        values = _consistently_above(metric, rerun.values([], metric.name), suspicion.device_limit)
+    if values is None:
+        return Confirmation(kind, "unsure", "It could not be measured again in full.")
+    if not values:
+        message = "It was worse at first, but not when it was measured again."
+        if rerun.changed:
+            message = "An A/B test against the last good files found no regression."
+        return Confirmation(kind, "cleared", message, comparisons=compared)
+    assert suspicion.good
     message = (
-        f"The same files took {suspicion.usual_ms:.4g} ms on this device, and take "
-        f"{now_ms:.4g} ms in {len(launches_ms)} more launches."
+        f"The same files had {past.value(suspicion.good):.4g} {metric.unit} on this device, and "
+        f"have {median(values):.4g} {metric.unit} in {len(values)} more launches."
     )
-    slower = Speed("slower", change_percent=100 * (now_ms / suspicion.usual_ms - 1))
-    return Confirmation("latency", "confirmed", message, "device", speed=slower)
+    return Confirmation(kind, "confirmed", message, "device")
+
+
+def _consistently_above(
+    metric: Metric, values: Iterator[float], limit: float
+) -> list[float] | None:
+    """Ten values if their costs are above the limit, or none if not. None if they ran out."""
+    taken = []
+    for value in islice(values, _RECHECK_LAUNCHES):
+        taken.append(value)
+        if sum(metric.cost(one) < limit for one in taken) > _LUCKY_LAUNCHES:
+            return []
+    return taken if len(taken) == _RECHECK_LAUNCHES else None
 
 
 def _failure(suspicion: Suspicion, rerun: Rerun) -> Confirmation:
     """A failure needs no confirming, only a cause."""
     kind, parts = suspicion.kind, list(rerun.changed)
+    if is_smaller_share(suspicion):
+        timed = "model" in parts and rerun.loses_delegation({})
+        compared = rerun.compare(parts, LATENCY) if timed else {}
+        if not rerun.loses_delegation(compared):
+            return no_loss(compared)
     old_fails = rerun.fails([], kind) if parts else None
     if old_fails is None:
         return _presumed(suspicion, rerun.changed)
@@ -127,13 +199,6 @@ def _failure(suspicion: Suspicion, rerun: Rerun) -> Confirmation:
     return _blaming(
         Confirmation(kind, "confirmed", "The last good files still work."), parts, rerun
     )
-
-
-def unmeasured(suspicion: Suspicion, changed: Mapping[Cause, str], reason: str) -> Confirmation:
-    """What can be said of a suspicion without the device."""
-    if suspicion.kind == "latency":
-        return Confirmation("latency", "unsure", reason)
-    return _presumed(suspicion, changed)
 
 
 def _presumed(suspicion: Suspicion, changed: Mapping[Cause, str]) -> Confirmation:

@@ -1,20 +1,21 @@
 """What a night does to the incidents: which changes are new, go on or recover, and their groups."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
-from farm.policy.history.suspicions import (
-    CaseHistory,
-    Suspicion,
-    is_nearer_to_slow,
-    shows,
-    still_slow,
-    timed,
+from farm.policy.history.case_history import CaseHistory, MetricHistory
+from farm.policy.history.suspicions import Suspicion, is_nearer_to_worse, still_worse, suspicions
+from farm.records.comparisons import ComparisonVerdict
+from farm.records.incidents import (
+    Cause,
+    Change,
+    ChangeKind,
+    Confirmation,
+    Tracked,
+    measured_metric,
 )
-from farm.records.gate import Speed
-from farm.records.incidents import Cause, Change, ChangeKind, Confirmation, Tracked
 from farm.records.series import Point
 
 # A case that has left the suite cannot recover, and must not keep its incident open for ever.
@@ -36,6 +37,30 @@ class Night:
         return [one for one in (*new, *self.updated) if not one.recovered]
 
 
+def examine(
+    histories: Sequence[CaseHistory], confirm: Callable[[Suspicion], Confirmation]
+) -> Found:
+    """One device's suspicions, in the order in which they get its time, with what came of each."""
+    found = {}
+    for suspicion in suspicions(histories):
+        confirmation = confirm(suspicion)
+        if confirmation.verdict == "confirmed" or not suspicion.precaution:
+            found[suspicion.history.tonight.result_id, suspicion.kind] = suspicion, confirmation
+    return found
+
+
+def verdict(confirmation: Confirmation | None, still_showing: bool) -> ComparisonVerdict | None:
+    """A metric's verdict in history, from tonight's confirmation and any confirmed change.
+
+    None means that nothing was suspected.
+    """
+    if still_showing:
+        return "worse"
+    if confirmation is None or confirmation.verdict == "confirmed":
+        return None
+    return "inconclusive" if confirmation.verdict == "unsure" else "same"
+
+
 def settle(histories: Iterable[CaseHistory], found: Found, tracked: Sequence[Tracked]) -> Night:
     """`tracked` has all live changes, also those of cases that were not measured tonight."""
     night, taken = Night(), set()
@@ -45,7 +70,7 @@ def settle(histories: Iterable[CaseHistory], found: Found, tracked: Sequence[Tra
             again = found[place][1] if place in found else None
             if again and (beneath := _still_beneath(known, history, again)):
                 night.updated.append(beneath)
-            elif now := _followed(known, history.tonight, again):
+            elif now := _followed(known, history, again):
                 night.updated.append(now)
                 taken |= set() if now.recovered else {place}
     live = {one.id: one for one in (*tracked, *night.updated)}.values()
@@ -55,35 +80,44 @@ def settle(histories: Iterable[CaseHistory], found: Found, tracked: Sequence[Tra
     return night
 
 
-def speed(found: Confirmation | None, known: Tracked | None) -> Speed | None:
-    """A result's verdict, from tonight's confirmation and its slowdown that is still showing."""
-    if known and known.change.confirmed:
-        measured = found.speed if found and found.verdict == "confirmed" else None
-        return measured or Speed("slower", known.change.change_percent)
-    return (found.speed or Speed("inconclusive")) if found else None
-
-
 def _still_beneath(known: Tracked, history: CaseHistory, again: Confirmation) -> Tracked | None:
-    """A slow device's change, if it is still there beneath what slower files add."""
-    percent = again.speed and again.speed.change_percent
+    """A device's regression, if it is still there beneath what worse files add."""
+    metric = measured_metric(known.change.kind)
     by_files = again.verdict == "confirmed" and again.cause not in ("device", "unknown")
-    if known.cause != "device" or known.accepted or not (by_files and percent):
+    if not (metric and by_files) or known.cause != "device" or known.accepted:
         return None
-    scale = (known.scale if history.supersedes(known) else 1) * (1 + percent / 100)
+    past = history.metrics[metric.name]
+    if (ratio := _ab_ratio(past, again)) is None:
+        return None
+    scale = (known.scale if history.supersedes(known) else 1) * ratio
     moved = replace(known, bad=history.tonight, scale=scale)
-    return moved if is_nearer_to_slow(moved, history.tonight) else None
+    return moved if is_nearer_to_worse(moved, past.cost(history.tonight)) else None
 
 
-def _followed(known: Tracked, tonight: Point, again: Confirmation | None) -> Tracked | None:
+def _ab_ratio(past: MetricHistory, found: Confirmation) -> float | None:
+    """The ratio of costs that an A/B test confirmed."""
+    compared = found.comparisons.get(past.metric.name)
+    if compared is None or compared.change is None or found.verdict != "confirmed":
+        return None
+    return past.metric.cost_of_change(compared.change)
+
+
+def _followed(known: Tracked, history: CaseHistory, again: Confirmation | None) -> Tracked | None:
     """A known change after tonight. None where tonight has nothing to do with it."""
-    kind = known.change.kind
-    if kind == "latency":
-        followed = timed(tonight) and not known.accepted  # an accepted level is the baseline
-        return _followed_latency(known, tonight, again) if followed else None
+    kind, tonight = known.change.kind, history.tonight
+    if metric := measured_metric(kind):
+        if known.accepted or not tonight.timed:
+            return None  # an accepted level is the baseline
+        if (past := history.metrics.get(metric.name)) is None:
+            unlimited = metric.name not in history.rules.thresholds
+            return replace(known, recovered=True) if unlimited else None
+        if tonight.status == "ok" != known.bad.status:
+            return replace(known, recovered=True)  # it was a fallback's, and there is none now
+        return _followed_metric(known, past, again) if past.is_comparable(known.bad) else None
     usual = known.good.accuracy if known.good else "match"
     if kind == "mismatch" and tonight.accuracy == "inconclusive" != usual:
         return None  # outputs that can no longer be judged are not mended
-    showing = shows(kind, tonight, known.good)
+    showing = history.shows(kind, tonight, known.good)
     accepted_loss = known.accepted and kind == "delegation"
     if showing is False or (accepted_loss and tonight.status == "ok" != known.bad.status):
         return replace(known, recovered=True)
@@ -92,52 +126,61 @@ def _followed(known: Tracked, tonight: Point, again: Confirmation | None) -> Tra
     return replace(known, bad=tonight) if showing and not tonight.excused else None
 
 
-def _followed_latency(known: Tracked, tonight: Point, again: Confirmation | None) -> Tracked:
+def _followed_metric(known: Tracked, past: MetricHistory, again: Confirmation | None) -> Tracked:
     if again is None:
-        if still_slow(known, tonight):
-            return replace(known, bad=tonight)
+        if still_worse(known, past):
+            return replace(known, bad=past.case.tonight)
         return replace(known, recovered=True)
     if again.verdict == "unsure":
         return known
     if again.verdict == "cleared" or again.cause not in (known.cause, "unknown"):
         return replace(known, recovered=True)
-    change = _measured(known.change, tonight, again)
-    return replace(known, change=change, bad=tonight, scale=1.0)
+    assert known.levels
+    return _sized(replace(known, bad=past.case.tonight, scale=1.0), past, known.levels[0], again)
 
 
-def _measured(change: Change, tonight: Point, found: Confirmation) -> Change:
-    """With the confirmed size of a slowdown, which is surer than two nights' difference."""
-    assert change.before and tonight.latency_ms
-    percent = found.speed.change_percent if found.speed and found.verdict == "confirmed" else None
-    after = tonight.latency_ms if percent is None else change.before * (1 + percent / 100)
-    return replace(
-        change,
+def _sized(one: Tracked, past: MetricHistory, level: float, found: Confirmation) -> Tracked:
+    """The change with tonight's value as its end, and with what an A/B test found beside that."""
+    metric, tonight = past.metric, past.case.tonight
+    before, after = one.change.before, past.value(tonight)
+    ratio = _ab_ratio(past, found)
+    change = replace(
+        one.change,
         after=after,
-        change_percent=100 * (after / change.before - 1),
+        change_percent=100 * (after / before - 1) if before else None,
+        ab_change=None if ratio is None else metric.change_of_cost(ratio),
         confirmed=found.verdict == "confirmed",
         message=found.message,
         operators=found.operators,
     )
+    # An A/B test's ratio is surer than the difference of two nights.
+    levels = level, past.cost(tonight) if ratio is None else level * ratio
+    return replace(one, change=change, levels=levels)
 
 
 def _new(suspicion: Suspicion, found: Confirmation) -> Tracked:
-    history, tonight = suspicion.history, suspicion.history.tonight
+    history, past, good = suspicion.history, suspicion.past, suspicion.good
     first = _first_bad(suspicion)
     change = Change(history.key, suspicion.kind, first.measured_at, commit=first.commit)
-    if suspicion.kind == "latency":
-        before_ms = suspicion.usual_ms if found.cause == "device" else suspicion.before_ms
-        change = _measured(replace(change, before=before_ms), tonight, found)
+    one = Tracked(change, found.cause, found.culprit, good, history.tonight)
+    if past is None or good is None:
+        return replace(one, change=replace(change, confirmed=True, message=found.message))
+    if found.cause == "device":
+        level, start = suspicion.usual, good
     else:
-        change = replace(change, confirmed=True, message=found.message)
-    return Tracked(change, found.cause, found.culprit, suspicion.good, tonight)
+        # The old files' latest result holds whatever the device has lost since they were good.
+        old = [p for p in history.earlier if p.fingerprint == good.fingerprint]
+        level, start = suspicion.before, [good, *filter(past.is_comparable, old)][-1]
+    one = replace(one, change=replace(change, before=past.value(start)), start_id=start.result_id)
+    return _sized(one, past, level, found)
 
 
 def _first_bad(suspicion: Suspicion) -> Point:
-    """A slowdown may be confirmed some nights after its files came."""
+    """A regression may be confirmed some nights after its files came."""
     first, good = suspicion.history.tonight, suspicion.good
-    if suspicion.kind == "latency" and good:
+    if suspicion.past and good:
         for point in reversed(suspicion.history.earlier):
-            if point.recipe != first.recipe or point.measured_at <= good.measured_at:
+            if point.fingerprint != first.fingerprint or point.measured_at <= good.measured_at:
                 break
             first = point
     return first
@@ -149,12 +192,12 @@ def _group(
     groups: dict[_Subject, list[Tracked]] = defaultdict(list)
     for one in (_new(*pair) for pair in news if pair[1].verdict == "confirmed"):
         groups[_subject(one)].append(one)
-    # What there was no time to confirm goes with a confirmed slowdown of the same files, so that
-    # accepting the incident covers it. By itself it opens nothing.
+    # What there was no time to confirm goes with a confirmed regression of the same files, so
+    # that accepting the incident covers it. By itself it opens nothing.
     for one in (_new(*pair) for pair in news if pair[1].verdict == "unsure"):
         for cause in _possible(one):
             group = groups.get(_subject(replace(one, cause=cause)), [])
-            if any(other.change.kind == "latency" for other in group):
+            if any(other.change.kind == one.change.kind for other in group):
                 group.append(replace(one, cause=cause, culprit=group[0].culprit))
                 break
     known = {(_subject(one), _version(one)): one.change.incident for one in joinable}
@@ -173,7 +216,7 @@ def _possible(one: Tracked) -> list[Cause]:
     changed: dict[Cause, bool] = {
         "runtime": one.good.runtime_sha256 != one.bad.runtime_sha256,
         "model": one.good.model_sha256 != one.bad.model_sha256,
-        "device": one.good.recipe == one.bad.recipe,
+        "device": one.good.fingerprint == one.bad.fingerprint,
     }
     return [cause for cause, differs in changed.items() if differs]
 
@@ -182,7 +225,7 @@ def _subject(one: Tracked) -> _Subject:
     """Changes with the same subject are one incident."""
     key = one.change.key
     if one.cause == "model":
-        return "model", key.model
+        return "model", f"{key.model} {key.scope}"
     if one.cause == "runtime":
         return "runtime", key.runtime
     if one.cause == "device":
@@ -196,7 +239,7 @@ def _subject(one: Tracked) -> _Subject:
 def _version(one: Tracked) -> str:
     """A later night's change joins an incident only if this is the same as well."""
     versions = {"model": one.bad.model_sha256, "runtime": one.bad.runtime_sha256, "device": ""}
-    return versions.get(one.cause, one.bad.recipe)
+    return versions.get(one.cause, one.bad.fingerprint)
 
 
 def _closed(night: Night, tracked: Sequence[Tracked]) -> set[int]:

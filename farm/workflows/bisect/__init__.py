@@ -8,14 +8,15 @@ from farm.measuring.device_selection import choose_devices
 from farm.measuring.progress import Progress
 from farm.records.cases import CaseKey
 from farm.records.errors import FarmError, UsageError
-from farm.records.results import Result
+from farm.records.models import Model
+from farm.records.results import RAN, Result
 from farm.records.runs import Outcome
-from farm.reports import units, verdicts
+from farm.reports import units, verdicts, wording
 from farm.store import Store, runs
 from farm.workflows.bisect.builds import Build
 from farm.workflows.bisect.commits import BuildFailed
 from farm.workflows.bisect.search import Verdict, search
-from farm.workflows.check import check_rules, local, pairing, sides
+from farm.workflows.check import local, pairing, sides
 from farm.workflows.check.pairing import Plan
 from farm.workflows.run.nightly import Request
 
@@ -101,8 +102,10 @@ class _Prober:
         if all(one.skipped for one in planned.pairings):
             return BuildCheck(build, "good", "Its files are those of the first build.")
         # Most commits leave the files as they were, and noise must not tell such builds apart.
-        gate = planned.suite.gate
-        substance = repr([pairing.substance(one.head, gate) for one in planned.pairings])
+        heads = [(pairing.substance(one.head), one.head.model) for one in planned.pairings]
+        substance = repr(
+            [(same, _limits(model)) for same, model in heads] + [planned.suite.budgets]
+        )
         if substance not in self._by_substance:
             self._by_substance[substance] = self._judge(build, self._check(planned, build))
         return replace(self._by_substance[substance], build=build)
@@ -148,18 +151,22 @@ def _require_a_baseline(outcome: Outcome) -> None:
     """Neither a lost device nor a bad first build would go away by skipping builds."""
     for result in outcome.results:
         if result.measured_at is None:
-            raise FarmError(f"The search has stopped: {result.message}")
+            raise FarmError(f"The search has stopped: {wording.message(result)}")
     bases = [result for result in outcome.results if result.side == "base"]
-    if bases and not any(base.status in check_rules.RAN and not base.findings for base in bases):
+    if bases and not any(base.status in RAN and not base.findings for base in bases):
         raise FarmError(f"The first build must be good, and is not. {_account(bases)}")
 
 
+def _limits(model: Model) -> object:
+    return model.max_latency_ms, model.max_load_ms, model.max_memory_mb, model.thresholds
+
+
 def _unclear(result: Result) -> bool:
-    return not result.advisory and (result.undecided or result.status == "not-run")
+    return not result.assessment.advisory and (result.undecided or result.status == "not-run")
 
 
 def _account(results: Sequence[Result]) -> str:
     first, *others = results
     more = f" And {units.count(len(others), 'more case')}." if others else ""
     case = f"{first.key.title} on {first.key.delegate}"
-    return f"{case}: {verdicts.word(first)}. {first.summary}".strip() + more
+    return f"{case}: {verdicts.word(first)}. {wording.summary(first)}".strip() + more

@@ -2,15 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 from farm.measuring import device_pool
 from farm.measuring.device_selection import Chosen, choose_devices
 from farm.measuring.held_device import HeldDevice
 from farm.measuring.progress import Progress
+from farm.policy.rules import is_advisory
+from farm.records.findings import Assessment
 from farm.records.runs import Outcome, RunKind
 from farm.records.suites import Suite
 from farm.store import Store, devices, results, runs
-from farm.workflows.check import check_rules, pairing, pairs
+from farm.workflows import case_rules
+from farm.workflows.check import pairing, pairs
 from farm.workflows.check.pairing import Plan
 from farm.workflows.run.nightly import Request
 
@@ -28,13 +32,13 @@ def run_check(
     Bad input raises UsageError before anything is stored.
     """
     with Store.existing(db) as known:
-        chosen = choose_devices(head, known)
+        chosen, tags = choose_devices(head, known), case_rules.tags(known)
     if base is None:
         planned = pairing.plan_noise(head, chosen.infos)
     else:
         # A phone that is away would take its share of the pairs with it.
         away = [info.id for info in chosen.infos if info.id not in chosen.devices]
-        planned = pairing.plan(base, head, chosen.infos, split, away)
+        planned = pairing.plan(base, head, chosen.infos, split, away, tags)
     with Store.open(db) as store:
         return carry_out(store, planned, chosen, "check" if base else "noise", request, progress)
 
@@ -64,14 +68,13 @@ def conclude(store: Store, run_id: int) -> None:
     """End a check's run, once none of its pairs will be measured any more. Harmless to repeat."""
     suite, outcome = runs.suite(store, run_id), runs.outcome(store, run_id, profiles=False)
     assert suite
-    unmeasured = (result for result in outcome.heads if result.measured_at is None)
-    results.save_unmeasured(
-        store,
-        [
-            check_rules.excused(result, None, outcome.devices[result.key.device], suite.gate)
-            for result in unmeasured
-        ],
-    )
+    advisory = [
+        replace(result, assessment=Assessment(advisory=True))
+        for result in outcome.heads
+        if result.measured_at is None
+        and is_advisory(outcome.devices[result.key.device], suite.gate)
+    ]
+    results.save_assessments(store, advisory)
     notes = _sensitivities(outcome, suite) if outcome.run.kind == "noise" else ()
     runs.finish(store, run_id, notes)
 
@@ -80,9 +83,9 @@ def _sensitivities(outcome: Outcome, suite: Suite) -> Iterator[str]:
     """A device is as sensitive as its noisiest case."""
     threshold = suite.gate.threshold_percent
     for device in outcome.devices.values():
-        speeds = [r.speed for r in outcome.heads if r.speed and r.key.device == device.id]
-        known = [s.detectable_percent for s in speeds if s.detectable_percent is not None]
-        if not known or len(known) < len(speeds):
+        timed = [r.assessment for r in outcome.heads if r.speed and r.key.device == device.id]
+        known = [s.detectable_percent for s in timed if s.detectable_percent is not None]
+        if not known or len(known) < len(timed):
             yield f"{device.serial}: too few launches to tell the smallest change it can detect."
             continue
         enough = "enough" if max(known) <= threshold else "too noisy"

@@ -1,24 +1,25 @@
 """Two suites become a check's pairs of cases. Nothing here touches a device."""
 
-import dataclasses
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import date
 from itertools import product
 
 from farm.measuring import planning
+from farm.policy import rules
 from farm.records.cases import MAIN_SIGNATURE, Case, CaseKey
 from farm.records.devices import DeviceInfo
-from farm.records.files import File
+from farm.records.findings import Assessment
+from farm.records.fingerprints import fingerprint
 from farm.records.gate import Gate
 from farm.records.results import Side
 from farm.records.runs import Run
 from farm.records.suites import Suite
 from farm.store import Store, devices, results, runs
-from farm.workflows.check import check_rules
+from farm.workflows import case_rules
 
-IDENTICAL = "Skipped: its files and settings are identical on both sides."
-_LIMITS = ("max_latency_ms", "max_load_ms", "max_memory_mb", "outputs")  # a model's own
+_LIMITS = ("max_latency_ms", "max_load_ms", "max_memory_mb", "thresholds", "outputs")  # of a model
 
 
 @dataclass(frozen=True)
@@ -55,10 +56,12 @@ def plan(
     infos: Sequence[DeviceInfo],
     split: bool = False,
     away: Collection[str] = (),
+    tags: Mapping[str, Collection[str]] = {},
 ) -> Plan:
     """Pair the cases by name. With `split`, identical phones share the pairs out.
 
     A phone whose id is in `away` gets a share only if all that are like it are away too.
+    `tags` has those of each device, by id.
 
     Raises UsageError for bad input on either side.
     """
@@ -67,10 +70,17 @@ def plan(
     # The PR may be the very one that mends the base's rules.
     before = _named_as(after, planning.plan(comparable, infos, lenient=True))
     stand_ins = _stand_ins(after, before)
-    pairings = [
-        stand_ins.get(case.key) or _pair(case, before.get(case.key), base.gate, head.gate)
-        for case in after
-    ]
+    by_id = {info.id: info for info in infos}
+
+    def pair(case: Case) -> Pairing:
+        old, device = before.get(case.key), by_id[case.key.device]
+        place = case.key, device, tags.get(device.id, ()), date.today()
+        budgets = [set(rules.for_case(suite, *place).budgets) for suite in (base, head)]
+        if old and substance(old) == substance(case) and budgets[0] == budgets[1]:
+            return Pairing(case, None, skipped=True)
+        return Pairing(case, old)
+
+    pairings = [stand_ins.get(case.key) or pair(case) for case in after]
     notes = (
         *_differences("Added", after, before.values()),
         *_differences("Removed", before.values(), after),
@@ -92,14 +102,14 @@ def start(store: Store, planned: Plan, run: Run) -> tuple[Run, list[PairJob]]:
     devices.add(store, planned.devices)
     sides: list[tuple[Case, Side]] = [(one.head, "head") for one in planned.pairings]
     sides += [(one.base, "base") for one in planned.pairings if one.base]
-    run = replace(run, notes=(*run.notes, *planned.notes))
+    unused = case_rules.unused(store, planned.suite, (one.head.key for one in planned.pairings))
+    run = replace(run, notes=(*run.notes, *planned.notes, *unused))
     run, stored = runs.start(store, run, sides, planned.suite)
     found = {(result.key, result.side): result for result in stored}
 
     skipped = (found[one.head.key, "head"] for one in planned.pairings if one.skipped)
-    results.save(
-        store, *(replace(r, skipped=IDENTICAL, measured_at=run.started_at) for r in skipped)
-    )
+    same = Assessment(skipped=True)
+    results.save(store, *(replace(r, assessment=same, measured_at=run.started_at) for r in skipped))
 
     wanted = [one for one in planned.pairings if not one.skipped]
     per_device = Counter(one.head.key.device for one in wanted)
@@ -173,31 +183,9 @@ def _signature(case: Case) -> str:
     return case.key.signature or planning.workload(case).call.signature or MAIN_SIGNATURE
 
 
-def _pair(head: Case, base: Case | None, base_gate: Gate, head_gate: Gate) -> Pairing:
-    if base and substance(base, base_gate) == substance(head, head_gate):
-        return Pairing(head, None, skipped=True)
-    return Pairing(head, base)
-
-
-def substance(case: Case, gate: Gate) -> object:
-    """All that the verdict on a case depends on."""
-    model = replace(case.model, signatures=(), inputs=(), delegates=())
-    runtime = replace(case.runtime, name="") if case.runtime else None
-    parts = (model, case.source, case.inputs, case.delegate, case.runner, runtime)
-    # A checkpoint is the one file that a model opens by its name.
-    checkpoints = [file.name for file in model.checkpoints]
-    return _by_content(parts), checkpoints, check_rules.budgets(model, gate)
-
-
-def _by_content(value: object) -> object:
-    """A record with each file replaced by its hash, since a file's name changes nothing."""
-    if isinstance(value, File):
-        return value.sha256
-    if dataclasses.is_dataclass(value):
-        return [_by_content(getattr(value, field.name)) for field in dataclasses.fields(value)]
-    if isinstance(value, Mapping):
-        return {name: _by_content(item) for name, item in value.items()}
-    return [_by_content(item) for item in value] if isinstance(value, tuple) else value
+def substance(case: Case) -> object:
+    """What is measured, and how its outputs are judged."""
+    return fingerprint(case), case.model.task, case.model.outputs
 
 
 def _differences(verb: str, these: Iterable[Case], others: Iterable[Case]) -> Iterator[str]:
@@ -221,8 +209,15 @@ def _other_settings(base: Suite, head: Suite) -> Iterator[str]:
     earlier = {model.name: vars(model) for model in base.models}
     for model, name in product(head.models, _LIMITS):
         if (was := earlier.get(model.name)) and was[name] != (now := getattr(model, name)):
-            values = "" if name == "outputs" else f" from {was[name]} to {now}"
+            values = "" if isinstance(now, dict) else f" from {was[name]} to {now}"
             yield f"The head changes {name} of {model.name}{values}."
+    for name in {**base.thresholds, **head.thresholds}:
+        if base.thresholds.get(name, "default") != head.thresholds.get(name, "default"):
+            yield f"The head changes the threshold of {name}."
+    for budget in base.budgets:
+        if budget not in head.budgets:
+            limits = ", ".join(f"{k} {v:g}" for k, v in {**budget.min, **budget.max}.items())
+            yield f"The head changes or drops a budget for {budget.model}: {limits}."
     for entry in head.expect:
         if entry not in base.expect:
             yield f"The head expects {entry.model} to fail on {entry.delegate}: {entry.reason}"
@@ -233,7 +228,7 @@ def _shared_out(
 ) -> list[Pairing]:
     """Of the copies of a pair on identical phones, keep that on the phone with the least to do."""
     kinds = {
-        info.id: (info.model, info.chip, info.build, check_rules.is_advisory(info, gate))
+        info.id: (info.model, info.chip, info.build, rules.is_advisory(info, gate))
         for info in infos
         if info.model and info.build and not info.is_host
     }

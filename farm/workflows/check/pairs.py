@@ -6,26 +6,26 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from farm.accuracy.movement import output_change_percent
-from farm.measuring import planning
-from farm.measuring.ab_test import Comparison
+from farm.measuring import budget_launches, planning
+from farm.measuring.ab_test import ABTest
 from farm.measuring.held_device import DeviceGone, HeldDevice
 from farm.measuring.trial import Trial
-from farm.records.gate import Speed
-from farm.records.results import Result
+from farm.policy.assessing import Baseline, assess
+from farm.records.comparisons import Comparison
+from farm.records.findings import Assessment
+from farm.records.metrics import LATENCY, METRICS
+from farm.records.results import RAN, Result
 from farm.records.tensors import Sample
-from farm.statistics import paired as statistics
+from farm.reports import wording
+from farm.statistics import paired
 from farm.store import Store, launches, results, runs
-from farm.workflows.check import check_rules
+from farm.workflows import case_rules
 from farm.workflows.check.pairing import PairJob
 
 # Enough to know a device's noise to within about a fifth.
 _NOISE_PAIRS = 20
 # Two quantisations of one input differ by less.
 _SAME_INPUTS_PERCENT = 2.0
-_UNLIKE = (
-    "It has none of the base's signatures or steps, so there is no time to compare with. "
-    "--allow-slower lets it through."
-)
 
 
 def measure(store: Store, held: HeldDevice, job: PairJob) -> Result:
@@ -70,15 +70,20 @@ class _Pair:
         self._head = self._trial(planned)
         self._base = None if job.base is None else self._trial(results.get(store, job.base))
         self._trials = [self._head, self._base] if self._base else [self._head]
-        self._comparison: Comparison | None = None
+        self._rules = case_rules.on_device(store, held.suite, held.info)(planned.key)
+        if self._noise:
+            self._rules = replace(self._rules, budgets=())
+        self._test: ABTest | None = None
         if self._base:
-            least = _NOISE_PAIRS if self._noise else 0
-            self._comparison = Comparison(self._base, self._head, self._gate, job.cases, least)
+            least = max(_NOISE_PAIRS if self._noise else 0, held.suite.measure.launches)
+            most = max(self._gate.max_launches, held.suite.measure.launches)
+            limits = self._rules.thresholds, job.cases, min(least, most), most
+            self._test = ABTest(self._base, self._head, *limits)
         self._started = False
 
     @property
     def ended(self) -> bool:
-        return self._comparison is None or self._comparison.ended
+        return self._test is None or self._test.ended()
 
     def sample(self, share_s: float) -> float:
         """Returns the seconds that the comparison took."""
@@ -87,25 +92,21 @@ class _Pair:
             for trial in self._trials:
                 trial.start(profile=not self._noise)
         start = time.monotonic()
-        if self._comparison:
-            self._comparison.sample(start + share_s)
+        if self._test:
+            self._test.sample(start + share_s)
         return time.monotonic() - start
 
     def finish(self) -> Result:
         """Both results are stored at once, so that no head is ever seen without its verdict."""
         self._time_survivor()
+        budget_launches.add(self._head, self._rules)
         for trial in self._trials:
             if isinstance(trial.fault, DeviceGone):
                 raise trial.fault
         head = self._head.conclude()
         base = self._base.conclude() if self._base else None
-        if base:
-            head = self._against(base, head)
-        if self._noise:
-            head = self._with_detectable(head)
-        else:
-            head = check_rules.within_budgets(head, self._head.case.model, self._gate)
-        head = check_rules.excused(head, base, self._held.info, self._gate)
+        assessment = assess(head, self._rules, self._baseline(base, head))
+        head = replace(head, assessment=self._with_detectable(assessment))
         results.save(self._store, head, *([base] if base else []))
         return head
 
@@ -123,47 +124,53 @@ class _Pair:
             while len(alive[0].timed) < self._held.suite.measure.launches and alive[0].time():
                 pass
 
-    def _against(self, base: Result, head: Result) -> Result:
-        assert self._base and self._comparison
-        if head.status in check_rules.RAN and head.status == base.status:
-            unlike = Speed("inconclusive", message=_UNLIKE)
-            speed = unlike if self._job.unlike else self._comparison.speed()
-            head = check_rules.with_speed(head, speed, self._gate)
-        head = check_rules.against_base(head, base, self._gate)
-        ran = head.status in check_rules.RAN and base.status in check_rules.RAN
-        if ran and head.model_sha256 != base.model_sha256:
-            if self._job.unlike:
-                percent, obstacle = None, "they come from another signature"
-            else:
-                percent, obstacle = _output_change(self._base, self._head)
-            head = check_rules.with_output_change(head, percent, obstacle, self._gate)
-        return head
+    def _baseline(self, base: Result | None, head: Result) -> Baseline:
+        found = Baseline("base", base)
+        if not (base and self._base and self._test):
+            return found
+        if base.status == "not-run":
+            message = f"The base did not run: {wording.message(base)}"
+            unknown = Comparison("inconclusive", obstacle="no base", message=message)
+            return replace(found, comparisons={LATENCY: unknown})
+        if head.status not in RAN or base.status not in RAN:
+            return found
+        if head.status == base.status:
+            unlike = {LATENCY: Comparison("inconclusive", obstacle="unlike")}
+            found = replace(
+                found, comparisons=unlike if self._job.unlike else self._test.comparisons()
+            )
+        if head.provenance.model_sha256 == base.provenance.model_sha256:
+            return found
+        if self._job.unlike:
+            return replace(found, output_change="they come from another signature")
+        return replace(found, output_change=_output_change(self._base, self._head))
 
-    def _with_detectable(self, head: Result) -> Result:
-        if not (head.speed and self._comparison and self._comparison.pairs):
-            return head
-        pairs = self._comparison.pairs
-        in_budget = math.floor(len(pairs) * self._job.budget_s / self._comparison.spent_s)
+    def _with_detectable(self, found: Assessment) -> Assessment:
+        """Adds, in a check of noise, the least change in latency that could be detected."""
+        if not (self._noise and self._test and self._test.pairs and LATENCY in found.comparisons):
+            return found
+        latency = METRICS[LATENCY]
+        pairs = [(latency.cost(a), latency.cost(b)) for a, b in self._test.values(latency)]
+        in_budget = math.floor(len(pairs) * self._job.budget_s / self._test.spent_s)
         affordable = min(in_budget, self._gate.max_launches)
-        percent = statistics.detectable_percent(pairs, affordable, self._job.cases)
+        percent = paired.detectable_percent(pairs, affordable, self._test.share_of_alarms(latency))
         note = "Its share of the budget is too small to detect any change."
         if percent is not None:
             note = f"In {affordable} pairs of launches, a change of {percent:.2g}% can be detected."
-        speed = replace(head.speed, detectable_percent=percent)
-        return replace(head, speed=speed, notes=(*head.notes, note))
+        return replace(found, detectable_percent=percent, notes=(*found.notes, note))
 
 
-def _output_change(base: Trial, head: Trial) -> tuple[float | None, str]:
-    """How far the outputs moved, or else why that is unknown."""
+def _output_change(base: Trial, head: Trial) -> float | str:
+    """How far the outputs moved, in percent, or else why that is unknown."""
     if not (base.outputs and head.outputs):
-        return None, "the runner gives none"
+        return "the runner gives none"
     inputs = [planning.workload(trial.case).call.samples for trial in (base, head)]
     apart = output_change_percent(*inputs) or 0
     if _shapes(inputs[0]) != _shapes(inputs[1]) or apart > _SAME_INPUTS_PERCENT:
-        return None, "the two models got different inputs"
+        return "the two models got different inputs"
     alike = _shapes(base.outputs) == _shapes(head.outputs)
     percent = output_change_percent(base.outputs, head.outputs) if alike else None
-    return percent, "their number, shapes or types differ"
+    return "their number, shapes or types differ" if percent is None else float(percent)
 
 
 def _shapes(samples: Sequence[Sample]) -> list[list[tuple[int, ...]]]:

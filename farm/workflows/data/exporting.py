@@ -35,7 +35,8 @@ def table(
     scope = exports.Scope(selection.of(series.keys(store), devices.known(store)), run_id, since)
     if samples:
         return Table("samples", exports.SAMPLE_COLUMNS, exports.samples(store, scope))
-    return Table("results", exports.RESULT_COLUMNS, exports.results(store, scope))
+    columns = exports.result_columns(store)
+    return Table("results", columns, exports.results(store, scope, columns))
 
 
 class _Lines:
@@ -48,7 +49,7 @@ class _Lines:
 def as_csv(content: Table) -> Iterator[str]:
     # Quotes keep a name with a semicolon whole, where a spreadsheet splits at those too.
     writer = csv.writer(_Lines(), quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-    yield ",".join(content.columns) + "\n"
+    yield csv.writer(_Lines(), lineterminator="\n").writerow(content.columns)
     for row in content.rows:
         yield writer.writerow([_harmless(_plain(value)) for value in row])
 
@@ -58,7 +59,7 @@ def as_json(content: Table) -> Iterator[str]:
     for index, row in enumerate(content.rows):
         record = dict(zip(content.columns, map(_plain, row), strict=True))
         record["signature"] = record["signature"] or None
-        yield f"{',' * bool(index)}\n{json.dumps(record)}"
+        yield f"{',' if index else ''}\n{json.dumps(record)}"
     yield "\n]}\n"
 
 

@@ -17,6 +17,7 @@ from farm.records.devices import DeviceInfo
 from farm.records.errors import UsageError, nearest
 from farm.records.files import File
 from farm.records.models import InputSet, Model, Workload
+from farm.records.results import Provenance
 from farm.records.runs import Run
 from farm.records.runtimes import Runner
 from farm.records.tensors import Sample
@@ -90,8 +91,9 @@ def save(store: Store, diff: Diff, run: Run) -> int:
         measured_at=datetime.now(UTC),
         accuracy=diff.judgement.accuracy,
         outputs=tuple(tensor.spec for tensor in diff.outputs[0]),
-        model_sha256=diff.workload.model.sha256,
-        inputs_sha256=diff.workload.inputs_sha256,
+        provenance=Provenance(
+            diff.workload.model.sha256, inputs_sha256=diff.workload.inputs_sha256
+        ),
     )
     results.save(store, result)
     runs.finish(store, run.id)

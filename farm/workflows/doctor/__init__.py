@@ -21,6 +21,7 @@ from farm.records.errors import DeviceBusy, FarmError, UsageError
 from farm.records.files import write_atomically
 from farm.records.runtimes import RuntimeChoice
 from farm.records.suites import Suite
+from farm.reports import wording
 from farm.runners.runtimes import old_android
 from farm.store import Store
 from farm.store import devices as stored_devices
@@ -136,7 +137,7 @@ def _database(db: str | None, found: Sequence[Device]) -> Iterator[Check]:
             for info in (device.info for device in found):
                 if store and (reason := device_pool.barred(stored_devices.service(store, info.id))):
                     remedy = f"`farm devices in {info.id}` puts it back."
-                    yield Check(info.serial, "service", "note", reason, remedy)
+                    yield Check(info.serial, "service", "note", wording.not_run(reason), remedy)
     except FarmError as error:
         yield Check("", "database", "problem", "It cannot be used.", str(error))
 

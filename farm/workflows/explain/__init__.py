@@ -97,7 +97,7 @@ def explain_result(
         with HeldDevice(device, suite, progress) as held:
             explanation = explain(held, moved, out_dir)
         if moved.key == result.key and explanation.finding and result.findings:
-            results.save(store, replace(result, explanation=explanation))
+            results.save_explanation(store, result.id, explanation)
         found.append(Explained(moved, device.info, explanation))
     return found
 
@@ -109,7 +109,7 @@ def explain_new_mismatches(
     before = latest.of_cases(store, before_run=run_id)
     for result in results.of_run(store, run_id, held.info.id):
         known = result.key in before and before[result.key].accuracy == "mismatch"
-        if known or result.explanation or not (result.fails and "mismatch" in result.findings):
+        if known or result.explanation or not (result.fails and result.has("mismatch")):
             continue
         if case := results.case(store, result.id):
             yield
@@ -121,7 +121,7 @@ def explain_new_mismatches(
             except FarmError as error:  # the run's verdict stands without its explanation
                 held.progress.note(f"{result.key.title} could not be explained: {error}")
                 continue
-            results.save(store, replace(result, explanation=explanation))
+            results.save_explanation(store, result.id, explanation)
 
 
 def _call_name(case: Case) -> str | None:

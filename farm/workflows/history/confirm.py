@@ -2,22 +2,28 @@
 
 import time
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from farm.measuring.ab_test import compare
+from farm.measuring import metrics
+from farm.measuring.ab_test import ABTest
 from farm.measuring.held_device import HeldDevice
 from farm.measuring.trial import Trial
+from farm.policy.assessing import lost_delegation
 from farm.policy.history import causes
-from farm.policy.history.suspicions import Suspicion, shows
+from farm.policy.history.suspicions import Suspicion
+from farm.records import fingerprints
 from farm.records.cases import Case, CaseKey
+from farm.records.comparisons import Comparison
 from farm.records.errors import FarmError, StoreError
-from farm.records.gate import Speed
+from farm.records.findings import Assessment
 from farm.records.incidents import Cause, ChangeKind, Confirmation, OperatorMove
+from farm.records.metrics import LATENCY, Threshold
 from farm.records.results import Result
 from farm.records.runs import Run
-from farm.store import Store, files, results, runs, series
+from farm.reports import wording
+from farm.store import Store, files, points, results, runs
 
 _MOVES_SHOWN = 5
 _LEAST_MOVE = 0.01  # of the time of all operators
@@ -33,33 +39,38 @@ def cases_of(store: Store, suspicion: Suspicion) -> tuple[Case, Case]:
 
 def changed(old: Case, new: Case) -> dict[Cause, str]:
     """The parts that differ, each with its name."""
+    parts = fingerprints.differences(old, new)
     found: dict[Cause, str] = {}
-    if old.model.path.sha256 != new.model.path.sha256:
+    if "model" in parts:
         found["model"] = new.key.model
-    if old.runtime_sha256 != new.runtime_sha256 and new.runtime:
-        found["runtime"] = new.runtime.name
-    elif _programs(old) != _programs(new):
-        found["runtime"] = ", ".join(sorted(name for name, _ in _programs(new) - _programs(old)))
+    if "runtime" in parts:
+        other_library = new.runtime and old.runtime_sha256 != new.runtime_sha256
+        names = {name for name, _ in _programs(new) - _programs(old)}
+        found["runtime"] = (
+            new.runtime.name if new.runtime and other_library else ", ".join(sorted(names))
+        )
     # A new model often needs new inputs, and then the two cannot be tried apart.
-    other_calls = "model" not in found and _calls(old) != _calls(new)
-    if other_calls or _options(old) != _options(new):
-        found["suite"] = "inputs" if other_calls else f"options of {new.key.delegate}"
+    if "inputs" in parts and "model" not in parts:
+        found["suite"] = "inputs"
+    elif "options" in parts:
+        found["suite"] = f"options of {new.key.delegate}"
     return found
 
 
+def loses_delegation(
+    store: Store, suspicion: Suspicion, compared: Mapping[str, Comparison]
+) -> bool:
+    """Whether the policy calls tonight's smaller share a loss, given the results of an A/B test."""
+    assert suspicion.good
+    history = suspicion.history
+    tonight, good = (results.get(store, p.result_id) for p in (history.tonight, suspicion.good))
+    return lost_delegation(tonight, good, history.rules, compared.get(LATENCY)) is not None
+
+
 def _programs(case: Case) -> set[tuple[str, str]]:
-    """Besides the runtime's libraries. Another runner has its runtime built in."""
+    """The programs that a case uses besides its runtime's libraries, by name and hash."""
     used = (case.runner.path, case.delegate.plugin, *case.delegate.libraries)
     return {(file.name, file.sha256) for file in used if file}
-
-
-def _calls(case: Case) -> object:
-    return case.inputs, case.model.steps, case.model.checkpoints
-
-
-def _options(case: Case) -> object:
-    delegate = replace(case.delegate, plugin=None, libraries=(), models={})
-    return delegate, case.runner.flags, case.runtime.api if case.runtime else None
 
 
 def mixed(old: Case, new: Case, parts: Collection[Cause]) -> Case:
@@ -93,6 +104,7 @@ class Confirmer:
         self._nightly = runs.get(store, run_id)
         self._run_ids: list[int] = []
         self._uses: Counter[CaseKey] = Counter()
+        self._last: tuple[object, _DeviceRerun] | None = None
 
     def __enter__(self) -> "Confirmer":
         return self
@@ -106,17 +118,24 @@ class Confirmer:
         return bool(self.held.gone) or time.monotonic() >= self.deadline
 
     def confirm(self, suspicion: Suspicion) -> Confirmation:
-        old, new = cases_of(self.store, suspicion)
-        rerun = _DeviceRerun(self, suspicion, old, new)
+        """Suspicions of one case share their launches if they come one after the other."""
+        subject = suspicion.history.key, suspicion.good, suspicion.precaution
+        if self._last is None or self._last[0] != subject:
+            self._last = subject, _DeviceRerun(self, suspicion, *cases_of(self.store, suspicion))
+        rerun = self._last[1]
         try:
-            files.restore(self.store, (old, new))
+            try:
+                files.restore(self.store, rerun.old)
+            except files.Gone:
+                reason = "The last good files are no longer in the database."
+                return causes.without_old_files(suspicion, rerun, reason)
             return causes.confirm(suspicion, rerun)
         except StoreError:
             raise
         except FarmError as error:
             return causes.unmeasured(suspicion, rerun.changed, str(error))
         finally:
-            rerun.finish()
+            rerun.store_results()
 
     def trials(self, *cases: Case) -> list[Trial]:
         """Of a base and, if given, a head. A run has room for one pair of each key."""
@@ -132,44 +151,54 @@ class Confirmer:
 
 
 class _DeviceRerun:
-    """`changes_causes.Rerun` on a real device."""
+    """`causes.Rerun` on a real device."""
 
     def __init__(self, confirmer: Confirmer, suspicion: Suspicion, old: Case, new: Case) -> None:
-        self.changed = changed(old, new)
-        self._confirmer, self._suspicion, self._old, self._new = confirmer, suspicion, old, new
-        self._base: Trial | None = None
-        self._compared: list[Result] = []
+        self.changed, self.old = changed(old, new), old
+        self._confirmer, self._suspicion, self._new = confirmer, suspicion, new
+        self._tests: dict[frozenset[Cause], tuple[ABTest, Trial, Trial]] = {}
+        self._timed: dict[frozenset[Cause], Trial] = {}  # the latest trial of each mix of files
+        self._stored: dict[Trial, Result] = {}
 
-    def compare(self, parts: Collection[Cause]) -> Speed:
-        if self._confirmer.over:
-            return Speed("inconclusive", message=causes.NO_TIME)
-        trials = self._trials([], parts)
-        self._base = trials[0]
-        for trial in trials:
-            trial.start(profile=len(parts) == len(self.changed))
-        gate, deadline = self._confirmer.held.suite.gate, self._confirmer.deadline
-        if self._suspicion.precaution:
-            coarse = max(gate.threshold_percent, causes.PRECAUTION_PERCENT)
-            gate = replace(gate, threshold_percent=coarse)
-        speed = compare(trials[0], trials[1], gate, causes.COMPARISONS, deadline)
-        # The gate's own words name options that `farm run` does not have.
-        speed = replace(speed, message="")
-        self._compared = [trials[0].conclude(), replace(trials[1].conclude(), speed=speed)]
-        results.save(self._confirmer.store, *self._compared)
-        for side, result in zip(("last good", "new"), self._compared, strict=True):
-            if result.status != "ok":
-                reason = f"With the {side} files the status is {result.status}. {result.message}"
-                return Speed("inconclusive", message=reason.strip())
-        return speed
+    def compare(self, parts: Collection[Cause], metric: str) -> dict[str, Comparison]:
+        if frozenset(parts) not in self._tests and self._confirmer.over:
+            return {metric: Comparison("inconclusive", obstacle="time", message=causes.NO_TIME)}
+        test, base, head = self._test(frozenset(parts))
+        test.sample(self._confirmer.deadline, [metric])
+        found = {metric: Comparison("inconclusive")} | test.comparisons()
+        before, after = self._store(base), self._store(head, found)
+        for side, result in (("new", after), ("last good", before)):
+            if result.status != self._suspicion.history.tonight.status:
+                reason = f"With the {side} files the status is {result.status}."
+                broken = result is before and result.status != "not-run"
+                unknown = Comparison(
+                    "inconclusive",
+                    obstacle="no base" if broken else "stopped",
+                    message=f"{reason} {wording.message(result)}".strip(),
+                )
+                return {metric: unknown}
+        return found
 
     def operators(self) -> tuple[OperatorMove, ...]:
-        return moves(*self._compared)
+        _, base, head = self._tests[frozenset(self.changed)]
+        return moves(self._stored[base], self._stored[head])
 
-    def old_launches_ms(self) -> Iterator[float]:
-        self._base = self._base or self._trials([])[0]
-        yield from [launch.latency_ms for launch in self._base.timed]
-        while not self._confirmer.over and (launch := self._base.time()):
-            yield launch.latency_ms
+    def values(self, parts: Collection[Cause], metric: str) -> Iterator[float]:
+        if frozenset(parts) not in self._timed:
+            self._timed[frozenset(parts)] = self._trials(parts)[0]
+        trial, taken = self._timed[frozenset(parts)], 0
+        while True:
+            # A percentile may need several launches for each value.
+            for end in range(taken + 1, taken + self._most_launches + 1):
+                if end > len(trial.timed) and (self._confirmer.over or not trial.time()):
+                    return
+                found = metrics.summarise(trial.timed[taken:end], trial.exact_metrics)
+                if metric in found:
+                    yield found[metric].value
+                    taken = end
+                    break
+            else:
+                return
 
     def fails(self, parts: Collection[Cause], kind: ChangeKind) -> bool | None:
         if self._confirmer.over:
@@ -180,16 +209,48 @@ class _DeviceRerun:
         result = trial.finish()
         if result.status == "not-run":
             return None
-        return shows(kind, series.point_of(result), self._suspicion.good)
+        return self._suspicion.history.shows(kind, points.of_result(result), self._suspicion.good)
 
-    def finish(self) -> None:
-        """Store the result of the old files, if they had launches besides those of an A/B."""
-        stored = self._compared[0].launches if self._compared else None
-        if self._base and len(self._base.timed) != stored:
-            self._base.finish()
+    def loses_delegation(self, compared: Mapping[str, Comparison]) -> bool:
+        return loses_delegation(self._confirmer.store, self._suspicion, compared)
+
+    def store_results(self) -> None:
+        """Store the result of each trial that has had launches since it was last stored."""
+        for trial in self._timed.values():
+            stored = self._stored.get(trial)
+            if stored is None or stored.launches != len(trial.timed):
+                self._store(trial, stored.assessment.comparisons if stored else {})
+
+    @property
+    def _most_launches(self) -> int:
+        return self._confirmer.held.suite.gate.max_launches
+
+    def _test(self, parts: frozenset[Cause]) -> tuple[ABTest, Trial, Trial]:
+        if parts not in self._tests:
+            base, head = self._trials([], parts)
+            for trial in (base, head):
+                trial.start(profile=len(parts) == len(self.changed))
+            thresholds = dict(self._suspicion.history.rules.thresholds)
+            thresholds.setdefault(
+                LATENCY, Threshold(self._confirmer.held.suite.gate.threshold_percent)
+            )
+            if self._suspicion.precaution:
+                coarse = max(thresholds[LATENCY].percent, causes.PRECAUTION_PERCENT)
+                thresholds[LATENCY] = replace(thresholds[LATENCY], percent=coarse)
+            least = self._confirmer.held.suite.measure.launches
+            test = ABTest(base, head, thresholds, causes.COMPARISONS, least, self._most_launches)
+            self._tests[parts] = test, base, head
+            self._timed |= {frozenset(): base, parts: head}
+        return self._tests[parts]
+
+    def _store(self, trial: Trial, compared: Mapping[str, Comparison] = {}) -> Result:
+        result = replace(trial.conclude(), assessment=Assessment(comparisons=dict(compared)))
+        results.save(self._confirmer.store, result)
+        self._stored[trial] = result
+        return result
 
     def _trials(self, *sides: Collection[Cause]) -> list[Trial]:
-        return self._confirmer.trials(*(mixed(self._old, self._new, parts) for parts in sides))
+        return self._confirmer.trials(*(mixed(self.old, self._new, parts) for parts in sides))
 
 
 def moves(before: Result, after: Result) -> tuple[OperatorMove, ...]:

@@ -3,16 +3,27 @@
 from collections.abc import Mapping, Sequence
 
 from farm.policy.history.suspicions import Suspicion
+from farm.records.comparisons import Comparison
 from farm.records.devices import DeviceInfo
-from farm.records.incidents import Cause, ChangeKind, Confirmation, Incident, Tracked
+from farm.records.incidents import (
+    Cause,
+    Change,
+    ChangeKind,
+    Confirmation,
+    Incident,
+    Tracked,
+    measured_metric,
+)
+from farm.records.metrics import LATENCY, Metric
 from farm.records.runs import Run
+from farm.records.series import Point
 from farm.reports import units
 
 _EFFECTS: dict[ChangeKind, str] = {
-    "latency": "slower",
     "crash": "crashes or timeouts",
     "mismatch": "wrong outputs",
     "non-finite": "NaN or Inf outputs",
+    "constant": "constant outputs",
     "delegation": "lost delegation",
 }
 _CAUSES: dict[Cause, str] = {
@@ -39,11 +50,6 @@ def opened(run: Run, group: Sequence[Tracked], infos: Mapping[str, DeviceInfo]) 
     advice = _ADVICE[cause] if cause != "unknown" or group[0].good else _NEVER_GOOD
     if all(one.change.kind == "mismatch" for one in group):
         advice = f"`farm explain` finds the operator. {advice}"
-    if others := {one.good.suite for one in group if one.good and one.good.suite != one.bad.suite}:
-        advice += (
-            f" The last good result is from the suite {min(others)}. If that has another model of "
-            "this name, give one of them a `name` of its own."
-        )
     return Incident(
         id=0,
         state="open",
@@ -73,13 +79,34 @@ def _subject(group: Sequence[Tracked], infos: Mapping[str, DeviceInfo]) -> str:
 
 
 def _effects(group: Sequence[Tracked]) -> str:
-    effects = {one.change.kind: _EFFECTS[one.change.kind] for one in group}
-    if {one.bad.status for one in group if one.change.kind == "delegation"} == {"unsupported"}:
-        effects["delegation"] = "no longer supported"
-    changes = [one.change for one in group if one.change.confirmed]
-    if sizes := [one.change_percent for one in changes if one.change_percent is not None]:
-        effects["latency"] = f"{'up to ' * (len(sizes) > 1)}{max(sizes):,.1f}% slower"
-    return " and ".join(effects.values())
+    effects = []
+    for kind in dict.fromkeys(one.change.kind for one in group):
+        alike = [one for one in group if one.change.kind == kind]
+        if metric := measured_metric(kind):
+            effects.append(_worsening(metric, [one.change for one in alike]))
+        elif {one.bad.status for one in alike} == {"unsupported"}:
+            effects.append("no longer supported")
+        else:
+            effects.append(_EFFECTS[kind])
+    return " and ".join(effects)
+
+
+def _worsening(metric: Metric, changes: Sequence[Change]) -> str:
+    """The largest of the confirmed changes, by an A/B test where there was one."""
+    sizes = [
+        (abs(metric.change(one.before, one.after)), False)
+        if one.ab_change is None
+        else (abs(one.ab_change), True)
+        for one in changes
+        if one.confirmed and one.before is not None and one.after is not None
+    ]
+    direction = "less" if metric.higher_is_better else "more"
+    effect = "slower" if metric.name == LATENCY else f"{direction} {metric.label}"
+    if not sizes:
+        return effect
+    size, tested = max(sizes)
+    amount = f"{size:,.1f} points" if metric.in_points else f"{size:,.1f}%"
+    return f"{'up to ' if sizes[1:] else ''}{amount} {effect}{' (A/B)' if tested else ''}"
 
 
 def _extent(group: Sequence[Tracked], infos: Mapping[str, DeviceInfo]) -> str:
@@ -87,48 +114,51 @@ def _extent(group: Sequence[Tracked], infos: Mapping[str, DeviceInfo]) -> str:
     devices = [infos[name] for name in dict.fromkeys(key.device for key in keys)]
     what = f"{keys[0].title} with {keys[0].delegate}"
     if len({(key.title, key.delegate) for key in keys}) > 1:
-        one_delegate = len({key.delegate for key in keys}) == 1
-        what = units.count(len(keys), "case") + f" with {keys[0].delegate}" * one_delegate
+        what = units.count(len(keys), "case")
+        if len({key.delegate for key in keys}) == 1:
+            what += f" with {keys[0].delegate}"
     if len(devices) > 1:
         return f"in {what} on {len(devices)} devices"
     device = devices[0]
-    traits = ", ".join(filter(None, (device.chip, device.build))) * (not device.is_host)
+    traits = "" if device.is_host else ", ".join(filter(None, (device.chip, device.build)))
     return f"in {what} on {device.serial}" + (f" ({traits})" if traits else "")
 
 
-def slowdown(one: Tracked) -> str:
-    """The message of a result that a confirmed change makes `slower`."""
-    change = one.change
-    known = f"Known from incident {change.incident}. " if one.id else ""
+def regression(
+    metric: Metric, showing: Sequence[Tracked], start: Point, tested: Comparison | None
+) -> str:
+    """The message of a result that confirmed changes make worse. The newest change comes last.
+
+    Its figures are tonight's value, that of the result `start`, and tonight's A/B test, if any.
+    """
+    newest = showing[-1]
+    before, now = start.metrics[metric.name], newest.bad.metrics[metric.name]
     message = (
-        f"{known}{units.change(change.change_percent)} from {units.duration(change.before)}, "
-        f"because of {_CAUSES[one.cause]}."
+        f"The {metric.label} is {units.figure(metric, now)}, "
+        f"{units.metric_change(metric, metric.change(before, now))} from "
+        f"{units.figure(metric, before)} in run {start.run}"
     )
-    if one.id:
+    if tested:
+        message += f" ({units.metric_change(metric, tested.change)} in an A/B test)"
+    causes = [
+        _CAUSES[one.cause] + (f" (incident {one.change.incident})" if one.id else "")
+        for one in reversed(showing)
+    ]
+    message += f", because of {' and, before that, of '.join(causes)}."
+    if newest.id:
         return message
     moved = ", ".join(
         f"{move.type} {units.number(move.before_ms)} to {units.duration(move.after_ms)}"
-        for move in change.operators
+        for move in newest.change.operators
     )
-    return f"{message} {change.message}" + (f" Moved most: {moved}." if moved else "")
+    return f"{message} {newest.change.message}" + (f" Moved most: {moved}." if moved else "")
 
 
-def suspicion(suspected: Suspicion, found: Confirmation) -> str:
-    """The message of a result that seemed slower, and was not confirmed to be."""
-    change = units.versus(suspected.history.tonight.latency_ms, suspected.before_ms)
+def suspicion(metric: Metric, suspected: Suspicion, found: Confirmation) -> str:
+    """The message of a result that seemed worse, and was not confirmed to be."""
+    assert suspected.good
+    before, now = (p.metrics[metric.name] for p in (suspected.good, suspected.history.tonight))
+    change = units.metric_change(metric, metric.change(before, now))
     state = "Cleared" if found.verdict == "cleared" else "Suspected, not confirmed"
-    return f"{state}: {change} against history. {found.message}"
-
-
-def loss(one: Tracked) -> str:
-    """The finding of a result that has lost its numbers, its delegate or a part of that."""
-    assert one.good
-    since = units.day(one.good.measured_at)
-    if one.change.kind == "non-finite":
-        return f"Its outputs have NaN or Inf on the desktop too, and had none on {since}."
-    if one.bad.status != "ok":
-        return f"Lost: the status was ok on {since}, and is {one.bad.status}."
-    return (
-        f"Lost delegation: {one.change.key.delegate} takes {units.share(one.bad.share)} of the "
-        f"operators, and took {units.share(one.good.share)} on {since}."
-    )
+    suspected_change = f"{metric.label} {change} against run {suspected.good.run}"
+    return f"{state}: {suspected_change}. {found.message}".strip()

@@ -11,11 +11,12 @@ from farm.records.cases import CaseKey
 from farm.records.devices import DeviceInfo
 from farm.records.errors import UsageError, nearest
 from farm.records.incidents import Change, Incident
+from farm.records.metrics import in_released_unit
 from farm.records.series import Point, Series
 from farm.statistics import series_changes
 from farm.statistics.change_points import MIN_CHANGE_PERCENT
 from farm.statistics.series_changes import Turn
-from farm.store import Store, devices, incidents, series
+from farm.store import Store, devices, incidents, points, series
 
 _SAME_PLACE = 2  # results; a step so near to an incident's change is that change
 
@@ -75,9 +76,12 @@ class ChangeList:
     def row(self, change: Change) -> dict[str, Any]:
         """As `--json` spells a change."""
         details = {name: value for name, value in vars(change).items() if name != "key"}
+        metric = change.metric.name if change.metric else ""
         return {
             **self.names(change.key),
             **details,
+            **{end: in_released_unit(metric, details[end]) for end in ("before", "after")},
+            "metric": metric if change.before is not None and metric else None,
             "date": change.date.date().isoformat(),
             "time": change.date.isoformat(),
             "operators": [vars(move) for move in change.operators],
@@ -135,9 +139,9 @@ def _changes(
         (int(found[key].result_id[turn.last]), int(found[key].result_id[turn.index]))
         for key, turn in turns
     ]
-    points = series.points(store, (result_id for pair in ends for result_id in pair))
+    by_id = points.by_id(store, (result_id for pair in ends for result_id in pair))
     for (key, turn), (last_id, first_id) in zip(turns, ends, strict=True):
-        last, first = points[last_id], points[first_id]
+        last, first = by_id[last_id], by_id[first_id]
         # Another model, or other inputs, have another error; that is no growth.
         if turn.kind == "error" and _workload(last) != _workload(first):
             continue
@@ -160,7 +164,7 @@ def _workload(point: Point) -> tuple[str, str]:
 
 def _circumstances(last: Point, first: Point) -> str:
     """What else is different at a change: a hint, where an incident has a cause."""
-    if bool(last.recipe) != bool(first.recipe):
+    if bool(last.fingerprint) != bool(first.fingerprint):
         return "Imported and measured history meet here, so the way of timing changed."
     differences = {
         f"The status became {first.status}.": first.status not in (last.status, "ok"),
@@ -196,13 +200,13 @@ def _place(change: Change, found: Mapping[CaseKey, Series]) -> int:
 def _missing(store: Store, found: Mapping[CaseKey, Series]) -> Iterator[Change]:
     """Cases that their suite's latest run lacks, and imported ones that stop before the rest."""
     starts = series.last_starts(store)
-    points = series.points(store, (int(one.result_id[-1]) for one in found.values()))
+    by_id = points.by_id(store, (int(one.result_id[-1]) for one in found.values()))
     for key, one in found.items():
-        last = points[int(one.result_id[-1])]
+        last = by_id[int(one.result_id[-1])]
         latest = starts.get(last.suite, last.measured_at)
-        if last.recipe and latest > last.measured_at:
+        if last.fingerprint and latest > last.measured_at:
             message = f"The latest run of {last.suite} did not measure it."
-        elif not last.recipe and series_changes.overdue(one, latest.timestamp()):
+        elif not last.fingerprint and series_changes.overdue(one, latest.timestamp()):
             message = f"Other imported series go on until {latest:%Y-%m-%d}."
         else:
             continue

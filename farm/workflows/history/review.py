@@ -5,47 +5,54 @@ Each does only what is left to do, and so can be repeated.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import timedelta
-from statistics import median
+from functools import partial
 
 from farm.measuring.held_device import HeldDevice
 from farm.notify import webhook
-from farm.policy.history import causes, suspicions
-from farm.policy.history.grouping import Found, Night, settle, speed
-from farm.policy.history.suspicions import CaseHistory, Suspicion
-from farm.records.cases import CaseKey
+from farm.policy.history import causes
+from farm.policy.history.case_history import MIN_BASELINE, WINDOW, CaseHistory
+from farm.policy.history.grouping import Found, Night, examine, settle
+from farm.policy.history.suspicions import Suspicion, suspicions
+from farm.records.comparisons import Comparison
 from farm.records.devices import DeviceInfo
 from farm.records.incidents import ChangeKind, Confirmation, Tracked
+from farm.records.metrics import LATENCY
 from farm.records.results import Result
 from farm.records.runs import Run
 from farm.records.series import Point
 from farm.records.suites import Suite
 from farm.reports import units
-from farm.store import Store, devices, incidents, results, runs, series
-from farm.workflows.history import confirm, incident_wording
+from farm.store import Store, devices, incidents, points, results, runs
+from farm.workflows import case_rules
+from farm.workflows.history import baselines, confirm, incident_wording
 
 _ACCEPTED_SHOWN = timedelta(days=7)
-_IMPORTED_COMPARED = 7
 
 
 def suspects(store: Store, run_id: int, suite: Suite, device: DeviceInfo) -> list[Suspicion]:
     """What `confirm_device` has left to measure. Needs no device."""
     confirmed, concluded = incidents.reviewed(store, run_id)
-    histories = _histories(store, run_id, device, incidents.tracked(store, device.id))
+    histories = _histories(store, run_id, suite, device, incidents.tracked(store, device.id))
     return [
         one
-        for one in suspicions.suspicions(histories, suite.gate.threshold_percent)
+        for one in suspicions(histories)
         if one.good
         and (result_id := one.history.tonight.result_id) not in concluded
         and one.kind not in {found.kind for found in confirmed.get(result_id, ())}
     ]
 
 
-def confirm_device(store: Store, run_id: int, held: HeldDevice, spent_s: float) -> Iterator[None]:
-    """Measure one device's suspected cases again while the budget lasts. Yields before each."""
-    if not (queue := suspects(store, run_id, held.suite, held.info)):
+def confirm_device(
+    store: Store, run_id: int, held: HeldDevice, spent_s: float, only: int | None = None
+) -> Iterator[None]:
+    """Measure one device's suspected cases again while the budget lasts. Yields before each.
+
+    `only` is the id of the one result to confirm.
+    """
+    queue = suspects(store, run_id, held.suite, held.info)
+    if not (queue := [one for one in queue if only in (None, one.history.tonight.result_id)]):
         return
     confirmed, _ = incidents.reviewed(store, run_id)
     with confirm.Confirmer(store, run_id, held, spent_s) as confirmer:
@@ -69,21 +76,19 @@ def conclude(store: Store, run_id: int, suite: Suite) -> list[str]:
     planned = results.of_run(store, run_id, profiles=False)
     tracked = incidents.tracked(store)
     confirmed, concluded = incidents.reviewed(store, run_id)
-    histories, found = [], {}
+    histories: list[CaseHistory] = []
+    found: dict[tuple[int, ChangeKind], tuple[Suspicion, Confirmation]] = {}
     for device_id in dict.fromkeys(result.key.device for result in planned):
-        own = _histories(store, run_id, infos[device_id], tracked)
+        own = _histories(store, run_id, suite, infos[device_id], tracked)
         histories += [one for one in own if one.tonight.result_id not in concluded]
-        for suspicion in suspicions.suspicions(own, suite.gate.threshold_percent):
-            if (result_id := suspicion.history.tonight.result_id) not in concluded:
-                confirmation = _confirmation(store, suspicion, confirmed.get(result_id, ()))
-                if confirmation.verdict == "confirmed" or not suspicion.precaution:
-                    found[result_id, suspicion.kind] = (suspicion, confirmation)
+        examined = examine(own, partial(_confirmation, store, confirmed))
+        found |= {place: pair for place, pair in examined.items() if place[0] not in concluded}
     night = settle(histories, found, tracked)
     incidents.save_review(
         store,
         run_id,
         result_ids=[one.tonight.result_id for one in histories],
-        judged=list(_judged(store, histories, found, night)),
+        assessed=baselines.assess_all(store, planned, histories, found, night),
         opened=[(incident_wording.opened(run, group, infos), group) for group in night.opened],
         updated=night.updated,
         seen=_seen(run, planned, tracked, night),
@@ -104,16 +109,16 @@ def _retitle(store: Store, grown: set[int | None], infos: dict[str, DeviceInfo])
 
 
 def _histories(
-    store: Store, run_id: int, device: DeviceInfo, tracked: Sequence[Tracked]
+    store: Store, run_id: int, suite: Suite, device: DeviceInfo, tracked: Sequence[Tracked]
 ) -> list[CaseHistory]:
     by_case = defaultdict(list)
     for one in tracked:
         by_case[one.change.key].append(one)
     shared = device.is_host or device.simulated
-    histories = []
-    for key, points in series.recent(store, run_id, device.id, suspicions.WINDOW).items():
-        known = [one for one in by_case[key] if not _outgrown(store, one, points[-1])]
-        histories.append(CaseHistory(key, points[:-1], points[-1], known, shared))
+    histories, rules_of = [], case_rules.on_device(store, suite, device)
+    for key, (*earlier, tonight) in points.recent(store, run_id, device.id, WINDOW).items():
+        known = [one for one in by_case[key] if not _outgrown(store, one, tonight)]
+        histories.append(CaseHistory(key, earlier, tonight, known, shared, rules_of(key)))
     return histories
 
 
@@ -123,7 +128,7 @@ def _outgrown(store: Store, known: Tracked, tonight: Point) -> bool:
     shown = {"mismatch": tonight.accuracy == "mismatch", "non-finite": tonight.non_finite}
     if not (known.accepted and shown.get(kind)):
         return False
-    if (tonight.recipe, tonight.build) == (known.bad.recipe, known.bad.build):
+    if (tonight.fingerprint, tonight.build) == (known.bad.fingerprint, known.bad.build):
         return False
     then, now = (results.get(store, point.result_id) for point in (known.bad, tonight))
     if kind == "non-finite":
@@ -132,74 +137,31 @@ def _outgrown(store: Store, known: Tracked, tonight: Point) -> bool:
 
 
 def _confirmation(
-    store: Store, suspicion: Suspicion, stored: Sequence[Confirmation]
+    store: Store, stored: Mapping[int, Sequence[Confirmation]], suspicion: Suspicion
 ) -> Confirmation:
-    for found in stored:
+    """What measuring again said of a suspicion or, if it never came to that, what can be said."""
+    for found in stored.get(suspicion.history.tonight.result_id, ()):
         if found.kind == suspicion.kind:
             return found
     changed = confirm.changed(*confirm.cases_of(store, suspicion))
+    if causes.is_smaller_share(suspicion) and suspicion.good:
+        if not confirm.loses_delegation(store, suspicion, {}):
+            return causes.no_loss({})
+        # Only an A/B test can tell whether a model that seems faster has made up for its loss.
+        before, now = (
+            p.metrics.get(LATENCY, 0) for p in (suspicion.good, suspicion.history.tonight)
+        )
+        as_gain = {LATENCY: Comparison("better")}
+        if now < before and not confirm.loses_delegation(store, suspicion, as_gain):
+            return Confirmation(suspicion.kind, "unsure", causes.NO_TIME)
     return causes.unmeasured(suspicion, changed, causes.NO_TIME)
-
-
-def _judged(
-    store: Store, histories: Sequence[CaseHistory], found: Found, night: Night
-) -> Iterator[Result]:
-    """The results of which history has something to say, with that added."""
-    showing: dict[CaseKey, dict[ChangeKind, Tracked]] = defaultdict(dict)
-    for one in night.showing():
-        showing[one.change.key][one.change.kind] = one
-    for history in histories:
-        timing = found.get((history.tonight.result_id, "latency"))
-        imported = _against_imported(history)
-        if timing or imported or history.key in showing:
-            result = results.get(store, history.tonight.result_id)
-            result = replace(result, notes=(*result.notes, *imported))
-            result = _with_speed(result, timing, showing[history.key].get("latency"))
-            yield _with_failures(result, showing[history.key])
-
-
-def _with_speed(
-    result: Result, timing: tuple[Suspicion, Confirmation] | None, known: Tracked | None
-) -> Result:
-    verdict = speed(timing[1] if timing else None, known)
-    if verdict is None:
-        return result
-    if known and known.change.confirmed:
-        message = incident_wording.slowdown(known)
-    else:
-        assert timing
-        message = incident_wording.suspicion(*timing)
-    return replace(result, speed=replace(verdict, message=message))
-
-
-def _with_failures(result: Result, showing: dict[ChangeKind, Tracked]) -> Result:
-    for lost in (showing[kind] for kind in ("non-finite", "delegation") if kind in showing):
-        result = replace(result, regressions=(*result.regressions, incident_wording.loss(lost)))
-    accepted = [one for one in showing.values() if one.accepted]
-    if accepted and len(accepted) >= len(result.findings):
-        numbers = ", ".join(sorted({str(one.change.incident) for one in accepted}))
-        excuse = f"Accepted in incident {numbers}."
-        return replace(result, excuse=excuse, tolerated=excuse)
-    return result
-
-
-def _against_imported(history: CaseHistory) -> list[str]:
-    """Imported results have no files to run again, and were timed another way: only a note."""
-    imported = [p.latency_ms for p in history.earlier if not p.recipe and p.latency_ms]
-    imported, tonight_ms = imported[-_IMPORTED_COMPARED:], history.tonight.latency_ms
-    if history.trusted or not (imported and tonight_ms) or tonight_ms <= max(imported):
-        return []
-    change = units.versus(tonight_ms, median(imported))
-    return [
-        f"{change} against the end of its imported history, which has no files to confirm it with."
-    ]
 
 
 def _seen(
     run: Run, planned: Sequence[Result], tracked: Sequence[Tracked], night: Night
 ) -> set[int]:
     """The older incidents that hold for this run's cases. One that was not run is not mended."""
-    keys = {result.key for result in planned if not result.excuse}
+    keys = {result.key for result in planned if not result.assessment.tolerated}
     handled = {one.id for one in night.updated}
     untouched = [
         one
@@ -214,7 +176,7 @@ def _seen(
 
 def _notes(histories: Sequence[CaseHistory], found: Found) -> Iterator[str]:
     short = sum(
-        suspicions.timed(one.tonight) and len(one.trusted) < suspicions.MIN_BASELINE
+        LATENCY in one.metrics and len(one.metrics[LATENCY].trusted) < MIN_BASELINE
         for one in histories
         if not one.tracked
     )
@@ -225,6 +187,6 @@ def _notes(histories: Sequence[CaseHistory], found: Found) -> Iterator[str]:
         )
     if unsure := sum(confirmation.verdict == "unsure" for _, confirmation in found.values()):
         yield (
-            f"{units.count(unsure, 'suspected slowdown')} could not be confirmed, which fails "
-            "nothing. The next run tries again."
+            f"{units.count(unsure, 'suspected regression')} could not be confirmed, so there is no "
+            "verdict yet. The next run confirms first."
         )

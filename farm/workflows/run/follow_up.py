@@ -9,10 +9,19 @@ from farm.workflows import explain
 from farm.workflows.history import review
 
 
-def on_device(store: Store, run_id: int, held: HeldDevice) -> None:
+def on_device(store: Store, run_id: int, held: HeldDevice, spent_s: float = 0) -> None:
     """The part that needs a device, once all of its cases are judged. Harmless to repeat."""
-    for _ in steps(store, run_id, held):
+    for _ in steps(store, run_id, held, spent_s):
         pass
+
+
+def confirm_case(
+    store: Store, run_id: int, held: HeldDevice, result_id: int, spent_s: float = 0
+) -> None:
+    """Confirm the suspicions of one result now, ahead of the rest of its run."""
+    if runs.get(store, run_id).kind == "nightly":
+        for _ in review.confirm_device(store, run_id, held, spent_s, only=result_id):
+            pass
 
 
 def steps(
@@ -22,11 +31,13 @@ def steps(
 
     `spent_s` is the part of the budget for confirming that has been used.
     """
-    yield from review.confirm_device(store, run_id, held, spent_s)
+    if runs.get(store, run_id).kind == "nightly":
+        yield from review.confirm_device(store, run_id, held, spent_s)
     if held.suite.explain:
         yield from explain.explain_new_mismatches(store, run_id, held)
 
 
 def conclude(store: Store, run_id: int, suite: Suite) -> None:
     """The part that needs all devices' results, and ends the run. Harmless to repeat."""
-    runs.finish(store, run_id, review.conclude(store, run_id, suite))
+    in_history = runs.get(store, run_id).kind == "nightly"
+    runs.finish(store, run_id, review.conclude(store, run_id, suite) if in_history else ())

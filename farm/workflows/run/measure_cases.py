@@ -1,17 +1,22 @@
 """One device's share of a nightly run."""
 
+import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 
-from farm.measuring import device_pool
+from farm.measuring import budget_launches
 from farm.measuring.held_device import HeldDevice
 from farm.measuring.trial import Trial
-from farm.records.results import TOO_LATE, Result
-from farm.store import Store, results
+from farm.policy.assessing import Baseline, assess
+from farm.policy.budgets import EarlierBudgets
+from farm.policy.rules import Rules
+from farm.records.results import NotRun, Result
+from farm.store import Store, latest, results, runs
+from farm.workflows import case_rules
 from farm.workflows.run import follow_up
 
 # A phone may run so many cases ahead of the desktop's verdicts, whose outputs wait in memory.
@@ -19,7 +24,7 @@ _MOST_UNJUDGED = 8
 
 
 def measure(held: HeldDevice, store: Store, planned: Result) -> Trial:
-    """Make a planned case's launches. The caller finishes the trial, which needs no device.
+    """Make a planned case's launches. The caller passes the trial to `finish`.
 
     Raises DeviceGone, with the case still planned, if the farm gave the device up.
     """
@@ -29,9 +34,28 @@ def measure(held: HeldDevice, store: Store, planned: Result) -> Trial:
     trial.start()
     while len(trial.timed) < held.suite.measure.launches and trial.time():
         pass
+    budget_launches.add(trial, _rules(trial))
     if held.gone:
         raise held.gone
     return trial
+
+
+def finish(trial: Trial) -> Result:
+    """Judge a measured case's outputs, hold it to its budgets, and store it. Needs no device.
+
+    The comparison with history comes later, when all of the device's cases are measured.
+    """
+    result, rules, earlier = trial.conclude(), _rules(trial), EarlierBudgets()
+    if rules.budgets and runs.get(trial.store, result.run).kind == "nightly":
+        earlier = EarlierBudgets(*latest.budgets_before(trial.store, result.id))
+    result = replace(result, assessment=assess(result, rules, Baseline(budgets=earlier)))
+    results.save(trial.store, result)
+    trial.held.progress.done(trial.held.info, result)
+    return result
+
+
+def _rules(trial: Trial) -> Rules:
+    return case_rules.on_device(trial.store, trial.held.suite, trial.held.info)(trial.case.key)
 
 
 @dataclass(frozen=True)
@@ -46,28 +70,38 @@ class CaseMeasurer:
     def work(self, held: HeldDevice) -> None:
         queue = results.unmeasured(self.store, self.run_id, held.info.id)
         held.progress.planned(held.info, len(queue))
-        unjudged: deque[Future[None]] = deque()
+        unjudged: deque[Future[Result]] = deque()
+        confirming_s = 0.0
 
         def take(planned: Result) -> None:
-            trial = measure(held, self.store, planned)
             unjudged.append(
-                self.reference_workers.submit(lambda: held.progress.done(held.info, trial.finish()))
+                self.reference_workers.submit(finish, measure(held, self.store, planned))
             )
+
+        def confirm(result_id: int) -> None:
+            follow_up.confirm_case(self.store, self.run_id, held, result_id, confirming_s)
 
         try:
             for planned in queue:
                 if self._too_late():
                     break
                 self._in_turn(held, partial(take, planned))
+                # What an earlier night had no time to confirm must not wait for the end again.
+                if self.deadline and latest.was_unconfirmed(self.store, planned.id):
+                    unjudged[-1].result()
+                    start = time.monotonic()
+                    self._in_turn(held, partial(confirm, planned.id))
+                    confirming_s += time.monotonic() - start
                 while unjudged and (unjudged[0].done() or len(unjudged) > _MOST_UNJUDGED):
                     unjudged.popleft().result()
         finally:
             for verdict in unjudged:
                 verdict.result()
         if self._too_late():
-            device_pool.leave_out(self.store, self.run_id, held.info.id, TOO_LATE)
+            results.leave_out(self.store, self.run_id, held.info.id, NotRun("deadline"))
         else:
-            self._in_turn(held, partial(follow_up.on_device, self.store, self.run_id, held))
+            rest = partial(follow_up.on_device, self.store, self.run_id, held, confirming_s)
+            self._in_turn(held, rest)
 
     def _too_late(self) -> bool:
         return self.deadline is not None and datetime.now(UTC) >= self.deadline

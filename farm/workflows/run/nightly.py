@@ -1,20 +1,23 @@
 """`farm run`: plan a suite, measure it on all its devices at once, and compare with history."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
-from farm.measuring import device_pool, expectations, planning
+from farm.measuring import device_pool, planning
 from farm.measuring.device_selection import choose_again, choose_devices
 from farm.measuring.held_device import HeldDevice
 from farm.measuring.progress import Progress
 from farm.records.cases import Case
 from farm.records.devices import DeviceInfo
+from farm.records.fingerprints import fingerprint
 from farm.records.runs import Run, RunKind
+from farm.records.scopes import Scope
 from farm.records.suites import Suite
-from farm.store import Store, devices, latest, results, runs
+from farm.store import Store, devices, latest, results, runs, scopes
+from farm.workflows import case_rules
 from farm.workflows.run import follow_up, measure_cases, schedule
 
 
@@ -27,6 +30,12 @@ class Request:
     strict: bool = False
     resume: bool = False
     deadline: datetime | None = None  # no case starts after it
+    history: bool = True  # if false, the run joins no series and touches no incident
+    scopes: Mapping[str, Scope] = field(default_factory=dict)  # by model name
+
+    @property
+    def kind(self) -> RunKind:
+        return "nightly" if self.history else "experiment"
 
     def run(self, kind: RunKind, suite: Suite, notes: Iterable[str] = ()) -> Run:
         """The run that starts now, not yet stored."""
@@ -44,46 +53,68 @@ def run_suite(
     cases = planning.plan(suite, chosen.infos)
     with Store.open(db) as store:
         devices.seen(store, [device.info for device in chosen.devices.values()])
-        if request.resume and (run := _resumable(store, suite, cases, request)):
-            unmeasured = results.unmeasured(store, run.id)
-            results.save(store, *(replace(result, message="") for result in unmeasured))
-            progress.note(f"Resuming run {run.id} of {run.started_at:%Y-%m-%d %H:%M} UTC.")
-        else:
-            if request.resume:
-                progress.note("No interrupted run has this suite and these files: starting anew.")
-            run = start(store, suite, cases, request, chosen.notes)
-        with_host = any(info.is_host for info in chosen.infos)
-        with ThreadPoolExecutor(
-            1 if with_host else os.cpu_count(), "reference"
-        ) as reference_workers:
-            work = measure_cases.CaseMeasurer(
-                store, run.id, reference_workers, request.deadline
-            ).work
-            device_pool.on_each_device(store, run.id, suite, chosen.devices, progress, work)
-        follow_up.conclude(store, run.id, suite)
+        resumed = _resumable(store, suite, cases, request) if request.resume else None
+        if request.resume and not resumed:
+            progress.note("No interrupted run has this suite and these files: starting anew.")
+        run = resumed or start(store, suite, cases, request, chosen.notes)
+        workers = 1 if any(info.is_host for info in chosen.infos) else os.cpu_count()
+        with runs.owning(store, run.id):
+            if resumed:
+                runs.reopen(store, run.id)
+                progress.note(f"Resuming run {run.id} of {run.started_at:%Y-%m-%d %H:%M} UTC.")
+            with ThreadPoolExecutor(workers, "reference") as pool:
+                work = measure_cases.CaseMeasurer(store, run.id, pool, request.deadline).work
+                device_pool.on_each_device(store, run.id, suite, chosen.devices, progress, work)
+            follow_up.conclude(store, run.id, suite)
     return run.id
 
 
 def _resumable(store: Store, suite: Suite, cases: list[Case], request: Request) -> Run | None:
     """A suite names its runtimes only by path, so what is there must not have changed."""
-    run = runs.interrupted(store, suite, request.commit)
+    run = runs.interrupted(store, request.kind, suite, request.commit)
     if run is None or run.strict != request.strict:
         return None
-    today = {case.key: case.runtime for case in cases}
-    before = results.cases_of_run(store, run.id)
-    return (
-        run if all(today.get(case.key, case.runtime) == case.runtime for case in before) else None
-    )
+    today = {replace(case.key, scope=""): fingerprint(case) for case in cases}
+    before = {replace(c.key, scope=""): fingerprint(c) for c in results.cases_of_run(store, run.id)}
+    return run if all(today.get(key, same) == same for key, same in before.items()) else None
 
 
 def start(
     store: Store, suite: Suite, cases: list[Case], request: Request, notes: Iterable[str]
 ) -> Run:
     """Store a nightly run with its cases, in the order in which they are to be measured."""
+    owners = scopes.owners(store, request.scopes, claim=request.history)
+    cases = _in_own_series(cases, request, owners)
     if request.deadline:
         cases = schedule.stalest_first(cases, latest.of_cases(store))
-    run = request.run("nightly", suite, [*notes, *expectations.idle(suite)])
+    notes = [*notes, *case_rules.unused(store, suite, (case.key for case in cases))]
+    if request.history:
+        notes += _on_own_series(request, owners)
+    run = request.run(request.kind, suite, notes)
     return runs.start(store, run, [(case, "head") for case in cases], suite)[0]
+
+
+def _in_own_series(cases: list[Case], request: Request, owners: Mapping[str, Scope]) -> list[Case]:
+    """The cases, with a scope in the key of each whose model's name is another's in history."""
+    labels = {model: request.scopes[model].label for model in owners}
+    return [replace(c, key=replace(c.key, scope=labels.get(c.key.model, ""))) for c in cases]
+
+
+def _on_own_series(request: Request, owners: Mapping[str, Scope]) -> list[str]:
+    notes = []
+    for owner in dict.fromkeys(owners.values()):
+        first, *others = (model for model in owners if owners[model] == owner)
+        more = f" and {len(others)} more" if others else ""
+        own = request.scopes[first]
+        note = f"{first}{more}: this has a history of its own, apart from that of {owner.label}."
+        if (
+            (own.suite, own.inputs) == (owner.suite, owner.inputs)
+            and own.place
+            and own.place.endswith(".toml")
+        ):
+            note += f' If the suite has only moved, add name = "{own.suite}" to it.'
+        notes.append(note)
+    return notes
 
 
 def dry_run(
@@ -93,7 +124,8 @@ def dry_run(
     with Store.existing(db) as store:
         infos = choose_devices(suite, store).infos
         last = latest.of_cases(store) if store else {}
-    cases = planning.plan(suite, infos)
+        owners = scopes.owners(store, request.scopes) if store else {}
+    cases = _in_own_series(planning.plan(suite, infos), request, owners)
     if request.deadline:
         cases = schedule.stalest_first(cases, last)
     return infos, schedule.estimates(cases, last, suite.measure)
@@ -112,7 +144,7 @@ def replay(db: str | None, result_id: int, names: Sequence[str], progress: Progr
 
         def work(held: HeldDevice) -> None:
             for planned in results.unmeasured(store, run.id, held.info.id):
-                progress.done(held.info, measure_cases.measure(held, store, planned).finish())
+                measure_cases.finish(measure_cases.measure(held, store, planned))
 
         device_pool.on_each_device(store, run.id, suite, chosen.devices, progress, work)
         runs.finish(store, run.id)

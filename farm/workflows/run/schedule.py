@@ -21,9 +21,13 @@ class Estimate:
 
 
 def stalest_first(cases: Sequence[Case], latest: Mapping[CaseKey, Latest]) -> list[Case]:
-    return sorted(
-        cases, key=lambda case: latest[case.key].measured_at if case.key in latest else _NEVER
-    )
+    """Cases with an unconfirmed suspicion come first, then those measured longest ago."""
+
+    def turn(case: Case) -> tuple[bool, datetime]:
+        last = latest.get(case.key)
+        return (not last.unconfirmed, last.measured_at) if last else (True, _NEVER)
+
+    return sorted(cases, key=turn)
 
 
 def estimates(

@@ -5,11 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PureWindowsPath
 
+from farm.measuring import metrics
 from farm.records.cases import CaseKey
 from farm.records.delegates import BUILT_IN, Delegation
 from farm.records.errors import UsageError
 from farm.records.files import readable
-from farm.records.results import Result
+from farm.records.metrics import METRICS, Estimate
+from farm.records.results import Provenance, Result
 from farm.runners.benchmark_model import delegation, log
 from farm.runners.benchmark_model.log import Log
 from farm.runners.benchmark_model.option_summary import OptionRun
@@ -142,21 +144,20 @@ def _result(run: Log, model: str, device: str, asked: _Asked) -> Result:
     key = CaseKey(model, device, asked.name, "" if is_only else run.signature)
     key = replace(key, runner="benchmark_model")
     notes = [f"benchmark_model ignored {' '.join(run.ignored_flags)}."] if run.ignored_flags else []
-    result = Result(key, api=run.program, log=run.text[-_LOG_CHARACTERS:], notes=tuple(notes))
+    result = Result(key, log=run.text[-_LOG_CHARACTERS:], notes=tuple(notes))
+    result = replace(result, provenance=Provenance(api=run.program))
     if failure := run.failure:
         details = {field: getattr(failure, field) for field in ("message", "stage", "signal")}
         return replace(result, status=failure.status, **details)
-    found = run.measurement
+    found, delegation = run.measurement, _delegation(run, asked)
+    values = metrics.of_measurement(found) | metrics.of_delegation(delegation)
     result = replace(
         result,
         status="ok",
-        latency_ms=found.samples_ns[0] / 1e6,
+        metrics={name: Estimate(values[name]) for name in METRICS if name in values},
         mean_only=True,
-        load_ms=found.load_ns and found.load_ns / 1e6,
-        first_ms=found.first_ns and found.first_ns / 1e6,
-        peak_memory_bytes=found.peak_memory_bytes,
         profile=found.profile,
-        delegation=_delegation(run, asked),
+        delegation=delegation,
         notes=(*notes, *_other_figures(run)),
     )
     if (ran := result.delegation) and not ran.took_any:

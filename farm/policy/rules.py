@@ -1,0 +1,122 @@
+"""What a suite asks of one case."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import date
+
+from farm.records.cases import CaseKey
+from farm.records.devices import DeviceInfo
+from farm.records.errors import nearest
+from farm.records.findings import Bound, BudgetCheck
+from farm.records.gate import Gate
+from farm.records.metrics import DELEGATED, LATENCY, METRICS, Threshold
+from farm.records.models import Model
+from farm.records.patterns import matches
+from farm.records.suites import Budget, Expected, Suite
+
+# The keys of [gate] and of a model that are each a budget for one metric.
+_MAX_KEYS = {"max_latency_ms": LATENCY, "max_load_ms": "load_ms", "max_memory_mb": "peak_memory_mb"}
+
+
+def _default_thresholds() -> dict[str, Threshold]:
+    return {name: metric.threshold for name, metric in METRICS.items() if metric.threshold}
+
+
+@dataclass(frozen=True)
+class Rules:
+    budgets: tuple[BudgetCheck, ...] = ()  # not yet checked
+    # A metric that has none is compared and shown, and fails nothing.
+    thresholds: Mapping[str, Threshold] = field(default_factory=_default_thresholds)
+    asked: frozenset[str] = frozenset()  # the metrics whose threshold the suite itself sets
+    expected: Expected | None = None
+    expired: bool = False  # the day until which that was expected has passed
+    # The rest holds only in a check.
+    advisory: str = ""  # the device's serial, if it is advisory
+    may_be_slower: bool = False
+    max_output_change_percent: float | None = None
+
+
+def for_case(
+    suite: Suite, key: CaseKey, device: DeviceInfo, tags: Collection[str], today: date
+) -> Rules:
+    model = next((model for model in suite.models if model.name == key.model), None)
+    own = {**suite.thresholds, **(model.thresholds if model else {})}
+    thresholds = {
+        **_default_thresholds(),
+        LATENCY: Threshold(suite.gate.threshold_percent),
+        **own,
+    }
+    entries = [entry for entry in suite.expect if _fits(entry, key, device)]
+    expected = max(entries, key=lambda entry: entry.until, default=None)
+    return Rules(
+        budgets=tuple(dict.fromkeys(_budgets(suite, model, key, device, tags))),
+        thresholds={name: threshold for name, threshold in thresholds.items() if threshold},
+        asked=frozenset(name for name, threshold in own.items() if threshold),
+        expected=expected,
+        expired=expected is not None and today > expected.until,
+        advisory=device.serial if is_advisory(device, suite.gate) else "",
+        may_be_slower=any(matches(pattern, key.model) for pattern in suite.gate.allow_slower),
+        max_output_change_percent=suite.gate.max_output_change_percent,
+    )
+
+
+def is_advisory(device: DeviceInfo, gate: Gate) -> bool:
+    return device.serial in gate.advisory or device.id in gate.advisory
+
+
+def unused(
+    suite: Suite,
+    keys: Collection[CaseKey],
+    devices: Mapping[str, DeviceInfo],
+    tags: Mapping[str, Collection[str]],
+) -> Iterator[str]:
+    """A note for each budget and expected failure that applies to nothing in a run."""
+    names = [model.name for model in suite.models]
+    for entry in suite.expect:
+        if not any(matches(entry.model, name) for name in names):
+            advice = nearest(entry.model, names)
+            yield f"The suite expects {entry.model!r} to fail, and has no such model. {advice}"
+    for budget in suite.budgets:
+        places = ((key, devices[key.device], tags.get(key.device, ())) for key in keys)
+        if not any(_budget_fits(budget, *place) for place in places):
+            patterns = {
+                name: getattr(budget, name) for name in ("model", "delegate", "chip", "tag")
+            }
+            where = ", ".join(f"{k} {v!r}" for k, v in patterns.items() if v not in ("*", None))
+            limited = " and ".join(dict.fromkeys([*budget.max, *budget.min]))
+            yield (
+                f"The budget for {limited} with {where or 'any case'} matches no case of this run, "
+                "so it checked nothing. `farm devices` shows the chips and tags."
+            )
+
+
+def _fits(entry: Expected | Budget, key: CaseKey, device: DeviceInfo) -> bool:
+    return (
+        matches(entry.model, key.model)
+        and matches(entry.delegate, key.delegate)
+        and matches(entry.chip, device.chip)
+    )
+
+
+def _budget_fits(budget: Budget, key: CaseKey, device: DeviceInfo, tags: Iterable[str]) -> bool:
+    tagged = budget.tag is None or any(matches(budget.tag, tag) for tag in tags)
+    return tagged and _fits(budget, key, device)
+
+
+def _budgets(
+    suite: Suite, model: Model | None, key: CaseKey, device: DeviceInfo, tags: Collection[str]
+) -> Iterator[BudgetCheck]:
+    for name, metric in _MAX_KEYS.items():
+        own = getattr(model, name, None)
+        if (limit := getattr(suite.gate, name) if own is None else own) is not None:
+            yield BudgetCheck(metric, "max", limit)
+    variant = suite.variants.get(key.delegate)
+    plain_cpu = (variant.kind if variant else key.delegate) == "cpu"
+    for budget in suite.budgets:
+        if not _budget_fits(budget, key, device, tags):
+            continue
+        limits: dict[Bound, dict[str, float]] = {"max": budget.max, "min": budget.min}
+        for bound, by_metric in limits.items():
+            for metric, limit in by_metric.items():
+                if not (plain_cpu and metric == DELEGATED):  # there is no delegate to take a share
+                    yield BudgetCheck(metric, bound, limit)
