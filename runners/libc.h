@@ -48,6 +48,7 @@ extern char *dlerror(void);
 
 extern _Noreturn void __libc_init(void *, void (*)(void), int (*)(int, char **), const void *);
 extern _Noreturn void _exit(int);
+extern char *getcwd(char *, size_t);
 extern int clock_gettime(int, struct timespec *);
 extern int nanosleep(const struct timespec *, struct timespec *);
 typedef void (*SignalHandler)(int);

@@ -19,6 +19,10 @@ typedef struct {
 
 // Chooses the API that the plan names, or else the first in the library that reaches the delegate.
 static const Engine *choose_engine(void *library, const Settings *settings) {
+  // The engines of other formats than TFLite.
+  static const Engine *const named[] = {&onnxruntime_engine};
+  for (size_t i = 0; i < COUNT(named); i++)
+    if (same(settings->api, named[i]->name)) return named[i];
   bool classic = !same(settings->api, "litert") && dlsym(library, classic_engine.telltale);
   bool litert = !same(settings->api, "classic") && dlsym(library, litert_engine.telltale);
   if (classic && (!litert || delegate_is_classic(library, settings))) return &classic_engine;

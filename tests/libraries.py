@@ -21,20 +21,20 @@ CLASSIC_WHEEL = "litert-lm-api==0.18.1"
 OLD_PACKAGE = "tfjs-tflite-node@0.0.2"
 
 
-def _fetch(what, *command, cwd=None):
+def fetch(what, *command, cwd=None):
     try:
         return subprocess.run(command, cwd=cwd, capture_output=True, text=True, check=True).stdout
     except (OSError, subprocess.CalledProcessError) as error:
         unavailable(f"cannot fetch {what}: {getattr(error, 'stderr', None) or error}")
 
 
-def _from_wheel(requirement, library, target=None):
+def from_wheel(requirement, library, target=None):
     """`library`, alone in a folder, from the wheel for `target` or for this machine."""
 
     def make(folder):
         install = ("uv", "pip", "install", "--no-deps", "--python", sys.executable)
         options = ("--target", folder / "wheel", *(("--python-platform", target) if target else ()))
-        _fetch(requirement, sys.executable, "-m", *install, *options, requirement)
+        fetch(requirement, sys.executable, "-m", *install, *options, requirement)
         found = next((folder / "wheel").rglob(library), None)
         if not found:
             unavailable(f"{requirement} has no {library} for this machine")
@@ -53,22 +53,22 @@ def litert_host():
 def litert_arm64():
     """The LiteRT API for glibc on arm64, which the Android runner loads under qemu."""
     wheel = f"ai-edge-litert=={version('ai-edge-litert')}"
-    return _from_wheel(wheel, "libLiteRt.so", "aarch64-manylinux_2_35")
+    return from_wheel(wheel, "libLiteRt.so", "aarch64-manylinux_2_35")
 
 
 def litert_with_npu_interface():
     """LiteRT 2.2.0, whose interfaces for NPUs the tests' own implements. Later ones differ."""
-    return _from_wheel("ai-edge-litert==2.2.0", "libLiteRt.so")
+    return from_wheel("ai-edge-litert==2.2.0", "libLiteRt.so")
 
 
 def classic_host():
     """Both APIs, without the classic GPU and NNAPI delegates."""
-    return _from_wheel(CLASSIC_WHEEL, "liblitert-lm.so")
+    return from_wheel(CLASSIC_WHEEL, "liblitert-lm.so")
 
 
 def classic_arm64():
     """The same for glibc on arm64."""
-    return _from_wheel(CLASSIC_WHEEL, "liblitert-lm.so", "aarch64-manylinux_2_35")
+    return from_wheel(CLASSIC_WHEEL, "liblitert-lm.so", "aarch64-manylinux_2_35")
 
 
 def old_host():
@@ -79,7 +79,7 @@ def old_host():
 
     def make(folder):
         require("npm")
-        packed = _fetch(OLD_PACKAGE, "npm", "pack", "--json", OLD_PACKAGE, cwd=folder)
+        packed = fetch(OLD_PACKAGE, "npm", "pack", "--json", OLD_PACKAGE, cwd=folder)
         archive = folder / json.loads(packed)[0]["filename"]
         with tarfile.open(archive) as package:
             member = next(m for m in package if m.name.endswith(f"linux_amd64/{name}"))

@@ -9,7 +9,7 @@ import click
 from farm.cli import options
 
 if TYPE_CHECKING:
-    from farm.models.inspection import Inspection, Seen
+    from farm.models.inspection import InspectedTensor, Inspection
     from farm.records.files import File
 
 
@@ -41,14 +41,14 @@ def command(
     """
     import json
 
-    from farm.models import bundles, inspection, sample_files
+    from farm.models import bundles, formats, inspection, sample_files
     from farm.records.files import File
     from farm.records.models import Input, InputSet, Model
 
     tensors = {name: Input(shape=shape) for name, shape in shapes.items()}
     samples = tuple(File.at(file) for one in inputs for file in sample_files.at(one))
     given = InputSet(files=samples, tensors=tensors)
-    files = list(bundles.models(path).values()) or [File.at(path)]
+    files = list(bundles.models(path).values()) or [formats.whole(File.at(path))]
     documents = []
     for file in files:
         found = inspection.inspect(Model(Path(file.name).stem, file), signature, given)
@@ -97,7 +97,7 @@ def _document(file: "File", found: "list[Inspection]") -> dict[str, Any]:
     return {"model": file.name, **about, "signatures": signatures}
 
 
-def _tensor(seen: "Seen") -> dict[str, Any]:
+def _tensor(seen: "InspectedTensor") -> dict[str, Any]:
     from farm.records.descriptions import size_bytes
 
     port, spec = seen.port, seen.port.spec
@@ -111,14 +111,17 @@ def _tensor(seen: "Seen") -> dict[str, Any]:
         else None,
         "shape": None if port.any_shape else spec.shape,
         "dynamic_axes": port.dynamic_axes,
-        "bytes": None if port.any_shape else size_bytes(spec),
+        "axis_names": [name or None for name in port.axis_names] or None,
+        "bytes": None
+        if port.any_shape or (port.axis_names and port.dynamic_axes)
+        else size_bytes(spec),
         "actual_shape": seen.shape if seen.actual else None,
         "actual_bytes": seen.actual_bytes,
         "values": _values(seen),
     }
 
 
-def _values(seen: "Seen") -> str:
+def _values(seen: "InspectedTensor") -> str:
     """Only what is certain: a guessed range of pixels would mislead an app's author."""
     domain = seen.port.domain
     if domain.mean:
@@ -156,7 +159,9 @@ def _cells(tensor: dict[str, Any]) -> list[str]:
     def shape(sizes: Any, dynamic: Any = ()) -> str:
         if sizes is None:
             return "-"
-        return f"[{','.join('?' if axis in dynamic else str(n) for axis, n in enumerate(sizes))}]"
+        names = dict(enumerate(tensor["axis_names"] or ()))
+        axes = (names.get(at) or "?" if at in dynamic else str(n) for at, n in enumerate(sizes))
+        return f"[{','.join(axes)}]"
 
     def size(count: int | None) -> str:
         return "-" if count is None else f"{count:,}"

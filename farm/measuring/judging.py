@@ -42,7 +42,8 @@ def terms_of(delegate: Delegate, workload: Workload, ran: Delegation | None = No
     kind = ran.delegate if ran and fell_back else delegate.kind
     # NPUs have no fp32, and a model's metadata can ask XNNPACK for fp16.
     fp16 = (delegate.fp16 and not fell_back) or kind == "npu"
-    return Terms(kind, fp16 or (kind == "xnnpack" and describe(workload.model).asks_fp16))
+    model = describe(workload.model)
+    return Terms(kind, fp16 or model.computes_in_fp16 or (kind == "xnnpack" and model.asks_fp16))
 
 
 def prepare(case: Case, workload: Workload) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO
 
+from farm.models import formats
 from farm.records.errors import ModelError, nearest
 from farm.records.files import File
 
@@ -51,7 +52,7 @@ def one_model(path: Path) -> File:
             f"{path} holds {len(found)} models: {', '.join(found)}. "
             f"Name one, as in {path / next(iter(found))}."
         )
-    return next(iter(found.values())) if found else File.at(path)
+    return next(iter(found.values())) if found else formats.whole(File.at(path))
 
 
 def _is_bundle(path: Path) -> bool:

@@ -20,7 +20,10 @@ _FOREIGN = {
         "torch.jit.load(path)._save_for_lite_interpreter('model.ptl'), or export the original "
         "module to .pte with ExecuTorch, or to .tflite with litert-torch."
     ),
-    "onnx": "an ONNX model. Convert it to .tflite with onnx2tf: onnx2tf -i model.onnx.",
+    "onnx": (
+        "named like an ONNX model, and does not start like one. Check that it is the exporter's "
+        "output, and is not compressed, encrypted or cut off."
+    ),
     "hdf5": f"a Keras HDF5 model. {_FROM_KERAS}",
     "keras": f"a Keras model. {_FROM_KERAS}",
     "graph": (
@@ -37,6 +40,7 @@ _BY_SUFFIX = {
     ".ckpt": "torch",
     ".safetensors": "torch",
     ".onnx": "onnx",
+    ".ort": "onnx",
     ".h5": "hdf5",
     ".hdf5": "hdf5",
     ".keras": "keras",

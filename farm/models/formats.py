@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from farm.models import foreign
 from farm.records.descriptions import Description, Signature
+from farm.records.errors import ModelError
 from farm.records.files import File
 from farm.records.models import Workload
 from farm.records.references import Kernels, Reference
+from farm.records.tensors import Sample
 
 if TYPE_CHECKING:
     from farm.accuracy.traits import OutputTraits
@@ -21,6 +23,7 @@ _PACKAGES = {
     "tflite": "tflite",
     "pte": "pytorch",
     "ptl": "pytorch",
+    "onnx": "onnx",
 }
 _HEAD_BYTES = 64
 
@@ -40,6 +43,9 @@ class Cutter(Protocol):
 
     def type_of(self, operator: int) -> str: ...
 
+    def name_of(self, operator: int) -> str:
+        """The name by which a viewer shows the operator, or "" if operators have none."""
+
     def inputs(self, window: Sequence[int]) -> list[Any]:
         """The tensors that these operators read, and that something else must supply."""
 
@@ -47,9 +53,29 @@ class Cutter(Protocol):
         """The tensors that these operators make, and that are used after them."""
 
     def cut(
-        self, window: Sequence[int], shapes: Mapping[Any, Sequence[int]], outputs: Sequence[Any]
+        self,
+        window: Sequence[int],
+        shapes: Mapping[Any, Sequence[int]],
+        outputs: Sequence[Any],
+        dtypes: Mapping[Any, str],
     ) -> bytes:
         """A model whose inputs are the keys of `shapes`, in which -1 is a dynamic axis."""
+
+
+def cut_for(
+    cutter: Cutter,
+    window: Sequence[int],
+    inputs: Sequence[Any],
+    samples: Sequence[Sample],
+    outputs: Sequence[Any],
+) -> bytes:
+    """A cut that takes these samples of `inputs`. An axis on which they differ is left dynamic."""
+    shapes, dtypes = {}, {}
+    for at, tensor in enumerate(inputs):
+        axes = zip(*(sample[at].data.shape for sample in samples), strict=False)
+        shapes[tensor] = [sizes[0] if len(set(sizes)) == 1 else -1 for sizes in axes]
+        dtypes[tensor] = samples[0][at].dtype
+    return cutter.cut(window, shapes, outputs, dtypes)
 
 
 class ModelFormat(ABC):
@@ -76,6 +102,10 @@ class ModelFormat(ABC):
     @abstractmethod
     def reference(self, workload: Workload, kernels: Kernels, timeout_s: float) -> Reference:
         """Computes the desktop's outputs in a child process. A bad model gives a `failure`."""
+
+    def gather(self, file: File) -> File:
+        """The user's file, together with any beside it that are part of the model, as one file."""
+        return file
 
     def reference_notes(self, workload: Workload) -> tuple[str, ...]:
         """What a result must say about how its reference was computed."""
@@ -109,6 +139,14 @@ def named(name: str) -> ModelFormat:
 
 def suffixes() -> tuple[str, ...]:
     return tuple(suffix for name in _PACKAGES for suffix in named(name).suffixes)
+
+
+def whole(file: File) -> File:
+    """A user's model with all its parts. A file of no known format is left for `of` to refuse."""
+    try:
+        return of(file).gather(file)
+    except ModelError:
+        return file
 
 
 @lru_cache(maxsize=512)

@@ -13,7 +13,7 @@ _TIMEOUT_S = 30
 
 
 @dataclass(frozen=True)
-class Seen:
+class InspectedTensor:
     """A tensor as declared, and as it was in each trial call. A call that failed leaves none."""
 
     port: Port
@@ -30,14 +30,17 @@ class Seen:
 
     @property
     def differs(self) -> bool:
+        """Whether a call gave another shape than the file promises. Named axes promise none."""
+        if self.port.axis_names:
+            return not all(self.port.accepts(spec.shape) for spec in self.actual)
         return any(spec.shape != self.port.spec.shape for spec in self.actual)
 
 
 @dataclass(frozen=True)
 class Inspection:
     signature: Signature
-    inputs: tuple[Seen, ...]
-    outputs: tuple[Seen, ...]
+    inputs: tuple[InspectedTensor, ...]
+    outputs: tuple[InspectedTensor, ...]
     failure: str = ""  # why there are no actual outputs
     guessed: bool = False  # neither the file nor the user gave the inputs' shapes
 
@@ -47,6 +50,7 @@ class Inspection:
             _resized(seen) for seen in self.outputs if seen.differs and not seen.port.any_shape
         ]
         signature = self.signature
+        found += signature.remarks
         if signature.flex:
             found.append(
                 f"It needs Flex for {', '.join(signature.flex)}: the app and the runtime must "
@@ -106,16 +110,16 @@ def _inspect(model: Model, signature: Signature, inputs: InputSet) -> Inspection
     return Inspection(signature, *seen, failure, signature.guessed and inputs == InputSet())
 
 
-def _seen(ports: tuple[Port, ...], samples: tuple[Sample, ...]) -> tuple[Seen, ...]:
+def _seen(ports: tuple[Port, ...], samples: tuple[Sample, ...]) -> tuple[InspectedTensor, ...]:
     found = []
     for port in ports:
         tensors = [tensor for sample in samples for tensor in sample if tensor.name == port.name]
         size = len(tensors[0].to_bytes()) if tensors else None
-        found.append(Seen(port, tuple(tensor.spec for tensor in tensors), size))
+        found.append(InspectedTensor(port, tuple(tensor.spec for tensor in tensors), size))
     return tuple(found)
 
 
-def _resized(seen: Seen) -> str:
+def _resized(seen: InspectedTensor) -> str:
     def text(spec: TensorSpec) -> str:
         size = size_bytes(spec)
         return f"[{','.join(map(str, spec.shape))}]" + (
@@ -126,5 +130,5 @@ def _resized(seen: Seen) -> str:
     return (
         f"The declared and actual shapes of output {seen.port.name!r} differ: it is declared "
         f"{text(seen.port.spec)}, and is {actual} after invoking"
-        f"{', depending on the input' * seen.varies}. Read its size after each call."
+        f"{', depending on the input' if seen.varies else ''}. Read its size after each call."
     )

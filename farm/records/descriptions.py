@@ -37,10 +37,18 @@ class Port:
     any_shape: bool = False  # not even the rank is declared
     domain: Domain = Domain()
     any_type: bool = False  # nor is the type, as in a .ptl
+    # Where a format names its axes: one name for each axis, or "". Inputs' axes with the same name
+    # have the same size, and `spec` already has a usual size for each dynamic one.
+    axis_names: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
         return self.spec.name
+
+    @property
+    def has_chosen_sizes(self) -> bool:
+        """Whether its named axes have sizes of farm's choosing, other than a batch of one."""
+        return bool(self.axis_names) and any(self.spec.shape[a] != 1 for a in self.dynamic_axes)
 
     def accepts(self, shape: tuple[int, ...]) -> bool:
         declared = self.spec.shape
@@ -51,8 +59,12 @@ class Port:
 
     @property
     def shape_text(self) -> str:
-        """Such as `[?,224,224,3]`."""
-        sizes = ("?" if i in self.dynamic_axes else n for i, n in enumerate(self.spec.shape))
+        """The declared shape, such as `[?,224,224,3]` or `[batch,3,224,224]`."""
+        names = dict(enumerate(self.axis_names))
+        sizes = (
+            names.get(axis) or "?" if axis in self.dynamic_axes else size
+            for axis, size in enumerate(self.spec.shape)
+        )
         return "[...]" if self.any_shape else f"[{','.join(map(str, sizes))}]"
 
 
@@ -73,6 +85,7 @@ class Signature:
     structure: str = ""  # how a PyTorch model nests its outputs
     accessors: tuple[str, ...] = ()  # the Java expression for each of a PyTorch model's outputs
     guessed: bool = False  # its inputs' shapes are only the first usual ones that it took
+    remarks: tuple[str, ...] = ()  # sentences for every result, such as that an output is left out
 
 
 @dataclass(frozen=True)
@@ -80,6 +93,7 @@ class Description:
     format: str  # its name in the table of formats
     signatures: tuple[Signature, ...]
     asks_fp16: bool = False  # its metadata lets XNNPACK compute in fp16 where the CPU has it
+    computes_in_fp16: bool = False  # its own tensors are fp16, whatever the delegate
 
     @property
     def output_names(self) -> list[str]:

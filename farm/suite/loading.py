@@ -10,6 +10,7 @@ from typing import Any, get_args
 
 from pydantic import TypeAdapter, ValidationError
 
+from farm.models import formats
 from farm.records.delegates import BUILT_IN, Delegate
 from farm.records.errors import UsageError, nearest
 from farm.records.runtimes import RunnerKind
@@ -76,7 +77,23 @@ def _build(document: dict[str, Any], folder: Path, overrides: Overrides) -> Suit
     except ValidationError as error:
         raise UsageError(_first_fault(error)) from None
     _check_names(suite)
-    return _with_threads(_with_known_delegates(limits.checked(suite)), overrides.threads)
+    suite = _with_whole_models(limits.checked(suite))
+    return _with_threads(_with_known_delegates(suite), overrides.threads)
+
+
+def _with_whole_models(suite: Suite) -> Suite:
+    """The suite with each model's file joined by those that belong to it, such as its weights."""
+
+    def whole(variant: Delegate) -> Delegate:
+        models = {
+            name: {chip: formats.whole(file) for chip, file in by_chip.items()}
+            for name, by_chip in variant.models.items()
+        }
+        return replace(variant, models=models)
+
+    models = tuple(replace(model, path=formats.whole(model.path)) for model in suite.models)
+    variants = {name: whole(variant) for name, variant in suite.variants.items()}
+    return replace(suite, models=models, variants=variants)
 
 
 def _first_fault(error: ValidationError) -> str:

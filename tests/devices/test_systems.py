@@ -97,7 +97,7 @@ def test_googles_runtime_on_android(farm, system, test_data, tmp_path):
 
 @SLOW
 def test_an_arm64_board_gets_the_runtime_of_its_wheel(farm, arm64_lab, tmp_path):
-    assert wheels.libraries("linux-aarch64")  # fetched here, since the lab has no network
+    assert wheels.libraries("ai-edge-litert", "ai_edge_litert", "linux-aarch64")  # not in the lab
     doctor_and_run(farm, arm64_lab.add_board(), tmp_path)
 
 

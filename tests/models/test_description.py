@@ -82,7 +82,7 @@ def test_only_unseeded_generators_count_as_random(seed, random):
         ("d.tflite", b"\n<!DOCTYPE html><html>", "web page"),
         ("e.tflite", b"\x89HDF\r\n\x1a\n", "from_keras_model"),
         ("f.H5", b"anything", "Keras"),
-        ("g.onnx", b"\x08\x07\x12", "onnx2tf"),
+        ("g.onnx", b"\x1f\x8b\x08", "named like an ONNX"),
         ("h.pth", archive("m/data.pkl"), "PyTorch checkpoint"),
         ("i.pt", archive("m/data.pkl", "m/constants.pkl"), "_save_for_lite_interpreter"),
         ("j.task", archive("detector.tflite"), "Unzip"),

@@ -10,7 +10,7 @@ from farm.models import reference, workloads
 from farm.records.cases import Case, CaseKey
 from farm.records.delegates import BUILT_IN
 from farm.records.devices import Steady
-from farm.records.launches import Sizing
+from farm.records.launches import Measurement, Sizing
 from farm.records.models import InputSet, Model
 from farm.records.runtimes import Runner
 from farm.runners import native
@@ -39,6 +39,9 @@ def execute(case, workload, kind="accuracy", sizing=QUICK, edit=lambda command: 
 
 def launch(workload, runtime, delegate="cpu", kind="accuracy", sizing=QUICK, runner=None):
     case = case_of(workload, runtime, delegate, runner)
+    refusal = native.command(case, workload, kind, sizing, _host().info)
+    if isinstance(refusal, Measurement):
+        return refusal
     return native.read(case, workload, kind, execute(case, workload, kind, sizing))
 
 

@@ -148,14 +148,15 @@ def split(workload: Workload, kernels: Kernels, decided: Sequence[str]) -> Split
     positions = [shown.index(tensor) for tensor in front]
     try:
         whole = File.of(
-            file.name, cutter.cut(cutter.operators, _shapes(inputs, call.samples), shown)
+            file.name, formats.cut_for(cutter, cutter.operators, inputs, call.samples, shown)
         )
         names = [port.name for port in describe(whole).signature(None).inputs]
         exposed = workloads.of_samples(whole, None, [_renamed(one, names) for one in call.samples])
         if not (centre := reference.run(exposed, kernels, keep=False).outputs):
             return None
-        shapes = _shapes(front, [tuple(run[at] for at in positions) for run in centre])
-        rest = File.of(file.name, cutter.cut(window, shapes, [outputs[name] for name in decided]))
+        read = [tuple(run[at] for at in positions) for run in centre]
+        made = [outputs[name] for name in decided]
+        rest = File.of(file.name, formats.cut_for(cutter, window, front, read, made))
         describe(rest)
     except ModelError:
         return None
@@ -173,15 +174,6 @@ def _after_weights(cutter: Cutter, outputs: Sequence[Any]) -> tuple[list[int], l
             needed = {tensor: None for tensor in needed if tensor not in made}
             needed |= dict.fromkeys(cutter.inputs([operator]))
     return window, list(needed)
-
-
-def _shapes(tensors: Sequence[Any], samples: Sequence[Sample]) -> dict[Any, list[int]]:
-    """The shape of each tensor, with -1 for an axis on which the samples differ."""
-    shapes = {}
-    for at, tensor in enumerate(tensors):
-        axes = zip(*(sample[at].data.shape for sample in samples), strict=False)
-        shapes[tensor] = [sizes[0] if len(set(sizes)) == 1 else -1 for sizes in axes]
-    return shapes
 
 
 def _renamed(sample: Sample, names: Sequence[str]) -> Sample:

@@ -43,9 +43,14 @@ def call(
         if all(stream.length(sample) == 1 for sample in samples):
             samples, stream = tuple(stream.frame(sample, 0) for sample in samples), None
     read = {name for source in found.values() for name in source[0][0]}
-    guessed = (p.name for p in ports if p.name not in read and generated.sized(p).spec != p.spec)
+    guessed = (p.name for p in ports if p.name not in read and _is_guessed(p))
     outputs = tuple(port.name for port in signature.outputs)
     return Call(signature.key, samples, outputs, stream=stream, guessed_shapes=tuple(guessed))
+
+
+def _is_guessed(port: Port) -> bool:
+    """Whether farm chose the size of one of the port's axes, other than the batch."""
+    return port.has_chosen_sizes or generated.sized(port).spec != port.spec
 
 
 def names_of(ports: Iterable[Port]) -> list[str]:
@@ -160,7 +165,16 @@ def _is_unset(given: Input) -> bool:
 
 def _matched(port: Port, known: list[tuple[Port, tuple[int, ...]]]) -> Port:
     """The port with the shape of a given input that it could take, as a mask has its tokens'."""
-    for other, shape in known if port.dynamic_axes else ():
+    named = {
+        name: size
+        for other, shape in known
+        for name, size in zip(other.axis_names, shape, strict=False)
+        if name
+    }
+    if named.keys() & set(port.axis_names):
+        sizes = map(named.get, port.axis_names, port.spec.shape)
+        return layouts.with_shape(port, tuple(sizes))
+    for other, shape in known if port.dynamic_axes and not any(port.axis_names) else ():
         if port.accepts(shape) and other is not port:
             return layouts.with_shape(port, shape)
     return generated.sized(port)

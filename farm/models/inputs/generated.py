@@ -38,6 +38,8 @@ def default_shape(port: Port) -> tuple[int, ...]:
 
     Converters write 1 for an open axis, and nobody runs a model on one pixel.
     """
+    if port.axis_names:
+        return port.spec.shape
     if one_second := sounds.default_shape(port):
         return one_second
     layout = layouts.of(port.spec.shape, port.dynamic_axes)

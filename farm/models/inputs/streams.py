@@ -166,7 +166,8 @@ def _can_feed(output: Port, port: Port) -> bool:
 def _state_pairs(inputs: Sequence[Port], outputs: Sequence[Port]) -> dict[str, str]:
     """The inputs that the graph or their names show to be state, each with its output."""
     pairs: dict[str, str] = {}
-    for port in inputs:
+    # A cache along a named axis grows with each call, and the mask beside it would have to as well.
+    for port in (one for one in inputs if not one.has_chosen_sizes):
         fitting = [o for o in outputs if _can_feed(o, port) and o.name not in pairs.values()]
         found = [one for one in fitting if one.position == port.domain.state_output]
         if not found and _STATE_WORDS.intersection(_words(port.name)):

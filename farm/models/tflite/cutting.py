@@ -45,6 +45,9 @@ class TfliteCutter:
     def type_of(self, operator: int) -> str:
         return flatbuffer.operator_type(self._model, self._graph.operators[operator])
 
+    def name_of(self, operator: int) -> str:
+        return ""
+
     def inputs(self, window: Sequence[int]) -> list[int]:
         """The tensors that these operators read, and that something else must supply."""
         operators = [self._graph.operators[index] for index in window]
@@ -62,9 +65,16 @@ class TfliteCutter:
         return [tensor for tensor in made if tensor in needed]
 
     def cut(
-        self, window: Sequence[int], shapes: Mapping[int, Sequence[int]], outputs: Sequence[int]
+        self,
+        window: Sequence[int],
+        shapes: Mapping[int, Sequence[int]],
+        outputs: Sequence[int],
+        dtypes: Mapping[int, str] | None = None,
     ) -> bytes:
-        """A model without signatures. Its inputs are the keys of `shapes`, where -1 is open."""
+        """A model without signatures. Its inputs are the keys of `shapes`, where -1 is open.
+
+        The file declares every tensor's type, so `dtypes` is not needed.
+        """
         operators = [self._graph.operators[index] for index in self._with_preparation(window)]
         used = [t for operator in operators for t in _tensors_of(operator) if t >= 0]
         numbers = {tensor: new for new, tensor in enumerate(dict.fromkeys([*shapes, *used]))}

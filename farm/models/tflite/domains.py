@@ -1,13 +1,10 @@
 """Works out which values an input can take, from what the graph does with it and from its name."""
 
 import math
-import re
 from dataclasses import replace
 from itertools import permutations
 
-import numpy as np
-
-from farm.models.inputs import layouts
+from farm.models.inputs import conventions, layouts
 from farm.models.tflite import flatbuffer, recurrence
 from farm.models.tflite.dataflow import Dataflow, Use
 from farm.records.descriptions import Domain, Port, Role
@@ -28,9 +25,6 @@ _NEED_POSITIVE = {
 _FILTERS = {"CONV_2D", "DEPTHWISE_CONV_2D", "RFFT2D", "FlexRFFT", "FlexConv2D"}
 _USUAL_SIZE = 16
 _FILE_OPERATORS = ("FlexSave", "FlexRestore", "FlexReadFile", "FlexWriteFile", "FlexMergeV2")
-_MASK_NAME = re.compile(r"mask(?!ed)")
-_POSITION_NAME = re.compile(r"(^|_)(pos|positions?)(_|$|:)")
-_LENGTH_NAME = re.compile(r"(^|_)(len|lens|lengths?)(_|$|:)")
 
 
 def infer(flow: Dataflow, subgraph: int, tensor: int, port: Port) -> Domain:
@@ -47,17 +41,12 @@ def _values(flow: Dataflow, subgraph: int, tensor: int, port: Port) -> Domain:
         return _real(flow, uses, port)
     if port.spec.dtype in ("int32", "int64") and (values := _structure(uses, port)):
         return Domain("fixed", values=tuple(values))
-    name = port.name.lower()
     if indexing := _indexing(flow, uses, port):
         return indexing
     if sizes := [size for use in uses if (size := _largest_size(use))]:
         return Domain("index", (min(2, *sizes), min(sizes)))
-    if _MASK_NAME.search(name):
-        return Domain("additive-mask" if _is_added(uses, port) else "mask")
-    if "int" in port.spec.dtype and _POSITION_NAME.search(name):
-        return Domain("position")
-    if "int" in port.spec.dtype and _LENGTH_NAME.search(name):
-        return Domain("length")
+    if (role := conventions.role_by_name(port, _is_added(uses))) != "data":
+        return Domain(role)
     return _real(flow, uses, port)
 
 
@@ -69,16 +58,13 @@ def _indexing(flow: Dataflow, uses: list[Use], port: Port) -> Domain | None:
     high = max(low, min(high for _, high in bounds.values()))
     if port.spec.dtype.startswith("float") and any(use.scale != 1 for use in bounds):
         return Domain(range=(low, high))  # coordinates or levels, which the graph makes indices of
-    role: Role = "position" if _POSITION_NAME.search(port.name.lower()) else "index"
+    role: Role = "position" if conventions.is_position(port) else "index"
     return Domain(role, (math.ceil(low), math.floor(high)))
 
 
-def _is_added(uses: list[Use], port: Port) -> bool:
-    """Whether a float mask is added to attention scores, so that 0 means "attend"."""
+def _is_added(uses: list[Use]) -> bool:
     adders = ("ADD", "STABLEHLO_COMPOSITE", "odml.scaled_dot_product_attention")
-    return port.spec.dtype.startswith("float") and any(
-        use.type in adders and (use.scale, use.offset) == (1, 0) for use in uses
-    )
+    return any(use.type in adders and (use.scale, use.offset) == (1, 0) for use in uses)
 
 
 def _structure(uses: list[Use], port: Port) -> list[int] | None:
@@ -194,27 +180,8 @@ def _real(flow: Dataflow, uses: list[Use], port: Port) -> Domain:
 
 
 def _pixel_range(flow: Dataflow, uses: list[Use]) -> tuple[float, float]:
-    """Which of the usual three ranges a float image model was trained on.
-
-    The model may normalise pixels itself. If not, its first convolution has a batch normalisation
-    folded in, which cancels the pixels' spread in the weights and their mean in the bias.
-    """
     first = next((u for u in uses if u.type in ("CONV_2D", "DEPTHWISE_CONV_2D")), None)
     if first is None:
         return -1, 1
-    if abs(first.scale) < 0.05 or first.offset < -50:
-        return 0, 255
-    if first.scale > 1.5 and first.offset < -0.5:
-        return 0, 1
-    weights, bias = flow.weights(first, 1), flow.weights(first, 2)
-    if first.type != "CONV_2D" or weights is None or weights.ndim != 4:
-        return -1, 1
-    filters = weights.reshape(len(weights), -1)
-    gain = float(np.quantile(np.abs(filters).sum(1), 0.75))
-    sums = filters.sum(1)
-    mean = 0.0
-    if bias is not None and bias.shape == sums.shape and sums.any():
-        mean = float(-(sums @ bias) / (sums @ sums))
-    if gain < 0.2 and mean > 20:
-        return 0, 255
-    return (0, 1) if 0.25 < mean < 0.75 else (-1, 1)
+    weights = flow.weights(first, 1) if first.type == "CONV_2D" else None
+    return conventions.pixel_range(first.scale, first.offset, weights, flow.weights(first, 2))

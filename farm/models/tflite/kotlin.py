@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from farm.models.inputs.tensor_files import file_stem
-from farm.models.inspection import Inspection, Seen
+from farm.models.inspection import InspectedTensor, Inspection
 from farm.records.descriptions import size_bytes
 
 _PREAMBLE = """\
@@ -62,7 +62,10 @@ def _class(inspection: Inspection, number: int) -> Iterator[str]:
 
 
 def _body(
-    inspection: Inspection, inputs: dict[str, Seen], outputs: dict[str, Seen], late: set[str]
+    inspection: Inspection,
+    inputs: dict[str, InspectedTensor],
+    outputs: dict[str, InspectedTensor],
+    late: set[str],
 ) -> Iterator[str]:
     key = inspection.signature.key
     bound = {name: seen for name, seen in outputs.items() if name not in late}
@@ -113,7 +116,7 @@ def _resizing(inspection: Inspection) -> Iterator[str]:
     yield "    }"
 
 
-def _declaration(name: str, seen: Seen, late: bool) -> str:
+def _declaration(name: str, seen: InspectedTensor, late: bool) -> str:
     if late:
         return f"lateinit var {name}: ByteBuffer // valid until the next call"
     if _is_text(seen):
@@ -124,7 +127,7 @@ def _declaration(name: str, seen: Seen, late: bool) -> str:
     return f"val {name} = ByteBuffer.allocateDirect({_size(seen)}).order(ByteOrder.nativeOrder())"
 
 
-def _about(seen: Seen) -> str:
+def _about(seen: InspectedTensor) -> str:
     spec = seen.port.spec
     about = f"{_quoted(spec.name)}: {spec.dtype} {list(seen.shape)}"
     if not _is_text(seen):
@@ -134,19 +137,19 @@ def _about(seen: Seen) -> str:
     )
 
 
-def _size(seen: Seen) -> int:
+def _size(seen: InspectedTensor) -> int:
     return seen.actual_bytes if seen.actual_bytes is not None else size_bytes(seen.port.spec) or 0
 
 
-def _is_text(seen: Seen) -> bool:
+def _is_text(seen: InspectedTensor) -> bool:
     return seen.port.spec.dtype == "string"
 
 
-def _is_late(seen: Seen) -> bool:
+def _is_late(seen: InspectedTensor) -> bool:
     return seen.differs or _is_text(seen) or not seen.actual
 
 
-def _identifier(kind: str, index: int, seen: Seen) -> str:
+def _identifier(kind: str, index: int, seen: InspectedTensor) -> str:
     """Numbered, since names that differ only in punctuation would collide."""
     words = _camel(seen.port.name.rsplit("/", 1)[-1])
     return f"{kind}{index}" + ("" if words.lower().startswith(kind) else words[:24])

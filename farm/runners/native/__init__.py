@@ -1,21 +1,24 @@
 """Our own runner, from runners/: it follows a plan file and writes a result file."""
 
 from dataclasses import replace
+from fnmatch import fnmatchcase
 
+from farm.models import formats
 from farm.records.cases import Case
 from farm.records.devices import Command, Completed, DeviceInfo, shipped_runner
 from farm.records.errors import UsageError
 from farm.records.files import File
 from farm.records.launches import LaunchKind, Measurement, Sizing
 from farm.records.models import Workload
-from farm.runners import Abilities, endings, npu, runtimes
-from farm.runners.native import api_limits, delegation, plan
-from farm.runners.native.result import Result
+from farm.runners import Abilities, endings
+from farm.runners.native import engines, plan
+from farm.runners.native.engines import FinishedLaunch
+from farm.runners.native.result import ResultFile
 
 ABILITIES = Abilities(
-    formats={"tflite": ("cpu", "xnnpack")},
+    formats=engines.default_delegates(),
     launches=("accuracy", "timed", "profiled"),
-    runtimes=runtimes,
+    runtimes=engines,
     explains=True,
     streams=True,
 )
@@ -23,14 +26,6 @@ ABILITIES = Abilities(
 _PROGRAM, _PLAN, _RESULT, _OUTPUTS = "farm-runner", "farm-plan", "farm-result", "farm-outputs"
 _EXIT_CANNOT_WRITE = 3
 _BEFORE_THE_MODEL = ("", "plan", "runtime")
-# The keys of a variant that each kind of delegate takes, through either API.
-_KEYS = {
-    "xnnpack": ("fp16",),
-    "gpu": ("fp16", "backend", "kernel_cache", "use_xnnpack"),
-    "nnapi": ("fp16", "accelerator", "preference", "kernel_cache", "use_xnnpack"),
-    "npu": ("preference", "kernel_cache", "use_xnnpack"),
-    "external": ("plugin", "options"),
-}
 
 
 def binary(case: Case, device: DeviceInfo) -> File:
@@ -48,24 +43,30 @@ def command(
 ) -> Command | Measurement:
     if case.runtime is None:
         return Measurement("not-run", "The farm's runner needs a runtime. Give one with --runtime.")
-    text, files = plan.write(case.delegate, case.runtime, workload, kind, sizing)
+    setup = _engine(case).set_up(case.delegate, case.runtime, workload)
+    if isinstance(setup, Measurement):
+        return setup
+    text, inputs = plan.write(setup.settings, workload, kind, sizing)
+    files = setup.files | inputs
+    outputs = (_OUTPUTS, *workload.collect) if kind == "accuracy" else ()
     return Command(
         argv=(f"./{_PROGRAM}", _PLAN, _RESULT, _OUTPUTS),
         files={**files, _PROGRAM: binary(case, device), _PLAN: File.of(_PLAN, text.encode())},
         timeout_s=sizing.time_limit_s(kind),
-        collect=(_RESULT, _OUTPUTS, *workload.collect) if kind == "accuracy" else (_RESULT,),
+        collect=(_RESULT, *outputs, *setup.collect),
         copies={checkpoint.name: checkpoint for checkpoint in workload.checkpoints},
-        env=npu.environment(case.delegate),
+        env=setup.env,
     )
 
 
 def read(case: Case, workload: Workload, kind: LaunchKind, completed: Completed) -> Measurement:
-    result = Result.parse(completed.files.get(_RESULT, b""))
+    result = ResultFile.parse(completed.files.get(_RESULT, b""))
+    launch = FinishedLaunch(case, workload, result, completed)
     try:
-        if failure := _failure(case, workload, result, completed):
-            measurement = api_limits.explained(failure, case, workload, result)
+        if failure := _failure(result, completed):
+            measurement = _engine(case).explained(failure, launch)
         else:
-            measurement = _success(case, workload, kind, result, completed)
+            measurement = _success(launch, kind)
     except (ValueError, LookupError, ArithmeticError) as error:
         measurement = Measurement("not-run", f"The runner's result cannot be read: {error}.")
     return replace(
@@ -78,20 +79,14 @@ def read(case: Case, workload: Workload, kind: LaunchKind, completed: Completed)
 
 
 def heeded(case: Case, measurement: Measurement) -> set[str]:
-    delegate, classic = case.delegate, measurement.api == "classic"
-    keys = {"threads", "launch_s", "warmup_s", *_KEYS.get(delegate.kind, ())}
-    if delegate.kind == "gpu" and classic and delegate.preference != "low-power":
-        keys.add("preference")
-    if delegate.kind == "external" and (classic or not delegate.use_xnnpack):
-        keys.add("use_xnnpack")
-    if delegate.kind == "npu" and all("." in key for key in delegate.options):
-        keys.add("options")
-    return keys
+    return {"launch_s", "warmup_s", *_engine(case).heeded(case.delegate, measurement.api)}
 
 
-def _failure(
-    case: Case, workload: Workload, result: Result, completed: Completed
-) -> Measurement | None:
+def _engine(case: Case) -> engines.Engine:
+    return engines.of(formats.of(case.model.path).name)
+
+
+def _failure(result: ResultFile, completed: Completed) -> Measurement | None:
     if ending := endings.abnormal(completed, result.stage):
         if ending.status == "crashed" and result.stage in _BEFORE_THE_MODEL:
             message = f"The runtime could not be loaded. {ending.message}"
@@ -99,9 +94,7 @@ def _failure(
         return ending
     for cause, said in result.all("failed"):
         if cause == "refused":
-            reason = endings.logged_reason(completed.log)
-            message = f"{said[:1].upper()}{said[1:]}" + (f": {reason}" if reason else ".")
-            return Measurement("unsupported", message + _advice(case, workload, completed.log))
+            return Measurement("unsupported", f"{said[:1].upper()}{said[1:]}.")
         subject = "The runtime cannot be used" if cause == "no-runtime" else "The runner failed"
         return Measurement("not-run", f"{subject}: {said}.")
     if completed.exit_code == 0 and result.complete:
@@ -114,24 +107,9 @@ def _failure(
     return Measurement("not-run", message.strip())
 
 
-def _advice(case: Case, workload: Workload, log: str) -> str:
-    if "Select TensorFlow op" in log and case.runtime and not case.runtime.flex:
-        # The runtime names only the first that it met, which may be a prelude's.
-        flex = ", ".join(sorted({op for op in workload.operators if op.startswith("Flex")}))
-        return (
-            f" To run {flex or 'it'}, add the Flex library to the runtime: "
-            "libtensorflowlite_flex_jni.so, from the tensorflow-lite-select-tf-ops AAR."
-        )
-    if "Couldn't load Vulkan" in log:
-        return " Install the Vulkan loader (Debian's libvulkan1)."
-    if "No adapters found" in log:
-        return " Without a GPU, set VK_ICD_FILENAMES to a software Vulkan driver."
-    return ""
-
-
-def _success(
-    case: Case, workload: Workload, kind: LaunchKind, result: Result, completed: Completed
-) -> Measurement:
+def _success(launch: FinishedLaunch, kind: LaunchKind) -> Measurement:
+    engine, workload, result = _engine(launch.case), launch.workload, launch.result
+    files = launch.completed.files
     measured = Measurement(
         "ok",
         load_ns=result.numbers("load")[0],
@@ -139,7 +117,7 @@ def _success(
         peak_memory_bytes=next(iter(result.numbers("peak-memory")), None),
         cpus=result.cpus(),
     )
-    ran = delegation.read(case.delegate, workload, result, completed.log)
+    ran = engine.ran(launch)
     if kind == "timed":
         if not (samples := result.numbers("samples")):
             raise ValueError("it has no times")
@@ -148,25 +126,21 @@ def _success(
         warmup = result.numbers("warmup")
         measured = replace(measured, notes=_thinned(result, len(samples)))
         return replace(measured, warmup_ns=warmup, samples_ns=samples, delegation=fallback)
-    notes = (
-        *api_limits.notes(case, workload, result),
-        *delegation.surprises(case.delegate, ran, result),
-    )
-    measured = replace(measured, delegation=ran, notes=notes)
+    measured = replace(measured, delegation=ran, notes=engine.notes(launch, ran))
     if kind == "profiled":
-        return replace(measured, profile=delegation.profile(case.delegate, result))
+        return replace(measured, profile=engine.profile(launch))
     collected = {
         name: content
-        for name, content in completed.files.items()
-        if name not in (_RESULT, _OUTPUTS)
+        for name, content in files.items()
+        if any(fnmatchcase(name, pattern) for pattern in workload.collect)
     }
     if unreadable := result.unreadable_output():
         return replace(measured, no_outputs=unreadable, collected=collected)
-    outputs = result.outputs(workload.call, completed.files.get(_OUTPUTS, b""))
-    return replace(measured, outputs=outputs, collected=collected)
+    outputs = result.outputs(workload.call, files.get(_OUTPUTS, b""))
+    return replace(measured, outputs=engine.completed_outputs(launch, outputs), collected=collected)
 
 
-def _thinned(result: Result, recorded: int) -> tuple[str, ...]:
+def _thinned(result: ResultFile, recorded: int) -> tuple[str, ...]:
     if recorded >= max(result.numbers("inferences"), default=0):
         return ()
     return (

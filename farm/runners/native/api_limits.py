@@ -6,14 +6,14 @@ from farm.records.cases import Case
 from farm.records.launches import Measurement
 from farm.records.models import Workload
 from farm.runners.native import masks
-from farm.runners.native.result import Result
+from farm.runners.native.result import ResultFile
 from farm.runners.runtimes import DEFAULT_ON_PHONES
 
 _GROWING = "outputs whose shape is computed during the inference"
 _RUNNING_STAGES = ("allocate", "invoke", "outputs", "warm-up", "timing", "unload")
 
 
-def notes(case: Case, workload: Workload, result: Result) -> tuple[str, ...]:
+def notes(case: Case, workload: Workload, result: ResultFile) -> tuple[str, ...]:
     """A note on the limits that the runner worked around, if there were any."""
     if case.runtime is None or case.runtime.api != "auto" or result.text("api") != "litert":
         return ()
@@ -28,7 +28,9 @@ def notes(case: Case, workload: Workload, result: Result) -> tuple[str, ...]:
     )
 
 
-def explained(failure: Measurement, case: Case, workload: Workload, result: Result) -> Measurement:
+def explained(
+    failure: Measurement, case: Case, workload: Workload, result: ResultFile
+) -> Measurement:
     """The failure, naming the limit and another runtime if it met one with no workaround."""
     if case.runtime is None or result.text("api") != "litert":
         return failure

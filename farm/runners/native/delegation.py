@@ -11,7 +11,7 @@ from farm.records.delegates import Delegate, Delegation
 from farm.records.launches import OperatorTime
 from farm.records.models import Workload
 from farm.runners import endings
-from farm.runners.native.result import Result
+from farm.runners.native.result import ResultFile
 
 # The partitions that a runtime makes besides those of the delegate asked for. Flex is no
 # accelerator: its operators run on the CPU.
@@ -40,7 +40,7 @@ class _Operator:
     kind: str
 
 
-def read(delegate: Delegate, workload: Workload, result: Result, log: str) -> Delegation:
+def read(delegate: Delegate, workload: Workload, result: ResultFile, log: str) -> Delegation:
     operators = _operators(delegate, result)
     compiled = _compiled_away(workload, operators, result)
     counts = Counter(operator.kind for operator in operators) + Counter(npu=compiled)
@@ -62,7 +62,7 @@ def read(delegate: Delegate, workload: Workload, result: Result, log: str) -> De
     )
 
 
-def surprises(delegate: Delegate, delegation: Delegation, result: Result) -> Iterator[str]:
+def surprises(delegate: Delegate, delegation: Delegation, result: ResultFile) -> Iterator[str]:
     """Where what ran is not quite what was asked for, though it is no fallback."""
     if delegate.kind == "cpu" and delegation.delegate != "cpu":
         yield f"This runtime applies {delegation.delegate} by itself: `cpu` is not plain kernels."
@@ -72,7 +72,7 @@ def surprises(delegate: Delegate, delegation: Delegation, result: Result) -> Ite
         yield "XNNPACK is missing or refused the model, so plain kernels ran the rest."
 
 
-def profile(delegate: Delegate, result: Result) -> tuple[OperatorTime, ...]:
+def profile(delegate: Delegate, result: ResultFile) -> tuple[OperatorTime, ...]:
     """The nodes of the call's own subgraph, or in a partition's place what its delegate timed."""
     (subgraph,), inferences = result.numbers("graph"), len(result.numbers("samples"))
     nodes = {op.node: op for op in _operators(delegate, result) if op.subgraph == subgraph}
@@ -87,7 +87,7 @@ def profile(delegate: Delegate, result: Result) -> tuple[OperatorTime, ...]:
     return tuple(times)
 
 
-def _operators(delegate: Delegate, result: Result) -> list[_Operator]:
+def _operators(delegate: Delegate, result: ResultFile) -> list[_Operator]:
     return [
         _Operator(
             int(subgraph),
@@ -100,7 +100,7 @@ def _operators(delegate: Delegate, result: Result) -> list[_Operator]:
     ]
 
 
-def _compiled_away(workload: Workload, operators: list[_Operator], result: Result) -> int:
+def _compiled_away(workload: Workload, operators: list[_Operator], result: ResultFile) -> int:
     """How many more of the model's operators an NPU runs than its compiler left partitions."""
     own = [operator for operator in operators if (operator.subgraph,) == result.numbers("graph")]
     if not any(operator.type == _NPU_PARTITION and operator.kind == "npu" for operator in own):
@@ -122,7 +122,7 @@ def _builtin_names() -> dict[int, str]:
     return {code: name for name, code in vars(BuiltinOperator).items() if name.isupper()}
 
 
-def _gpu(operator: _Operator, result: Result, log: str) -> tuple[str, str]:
+def _gpu(operator: _Operator, result: ResultFile, log: str) -> tuple[str, str]:
     """The back end and its driver. A loaded driver proves nothing: OpenCL is loaded for both."""
     if adapter := _WEBGPU_ADAPTER.search(log):
         return "WebGPU", adapter[1].strip()

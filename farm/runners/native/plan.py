@@ -1,77 +1,34 @@
 """A launch as a plan file for the runner, with the files that the plan names."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from urllib.parse import quote
 
 from farm.models.description import describe
-from farm.records.delegates import Delegate
 from farm.records.descriptions import Port
 from farm.records.files import File
 from farm.records.launches import DEFAULT_LAUNCH_S, DEFAULT_MAX_ITERATIONS, LaunchKind, Sizing
 from farm.records.models import Call, Workload
-from farm.records.runtimes import Runtime
 from farm.records.tensors import Sample
-from farm.runners import npu
-from farm.runners.native import masks, streams
+from farm.runners.native import streams
+from farm.runners.native.engines import Line
 
 VERSION = 1
-_MODEL = "farm-model.tflite"
-_KEPT_FOLDER = "kept"  # the device's, which outlives a command
 _PROFILED_ITERATIONS = 50  # at most, when the suite gives a number
 MAX_RECORDED = 5_000_000  # times of one launch; a longer one is sampled evenly, and says so
 
-Line = tuple[str | int, ...]
-
 
 def write(
-    delegate: Delegate, runtime: Runtime, workload: Workload, kind: LaunchKind, sizing: Sizing
+    settings: Sequence[Line], workload: Workload, kind: LaunchKind, sizing: Sizing
 ) -> tuple[str, dict[str, File]]:
-    """The plan's text, and its files by their names in the working folder."""
+    """The plan's text, and its input files by their names in the working folder."""
     steps = _Steps(workload)
     if kind == "accuracy":
         steps.accuracy()
     else:
         steps.timing(kind, sizing)
-    settings = _settings(delegate, runtime, workload)
     lines = [("farm-plan", VERSION), *settings, *steps.lines, ("graph",)]
     text = "".join("\t".join(quote(str(f), safe=" /:") for f in line) + "\n" for line in lines)
-    libraries = {file.name: file for file in _libraries(delegate, runtime, workload) if file}
-    return text, {**libraries, _MODEL: workload.model, **steps.files}
-
-
-def _libraries(delegate: Delegate, runtime: Runtime, workload: Workload) -> Iterator[File | None]:
-    """Under their own names, by which they look for each other."""
-    yield from (*runtime.extras, runtime.library)
-    yield runtime.gpu if delegate.kind == "gpu" else None
-    yield runtime.flex if workload.needs_flex else None
-    yield from (*delegate.libraries, delegate.plugin)
-
-
-def _settings(delegate: Delegate, runtime: Runtime, workload: Workload) -> Iterator[Line]:
-    precision = "fp16" if delegate.fp16 else "fp32"
-    token = f"{workload.model.sha256[:16]}-{runtime.library.sha256[:8]}-{precision}"
-    settings = {
-        "runtime": runtime.library.name,
-        "api": runtime.api,
-        "model": _MODEL,
-        "delegate": delegate.kind,
-        "threads": delegate.threads,
-        "fp16": int(delegate.fp16),
-        "use-xnnpack": int(delegate.leaves_to_xnnpack),
-        "backend": delegate.backend != "auto" and delegate.backend,
-        "preference": delegate.preference,
-        "accelerator": delegate.accelerator,
-        "cache-folder": delegate.kernel_cache and _KEPT_FOLDER,
-        "cache-token": delegate.kernel_cache and token,
-        "plugin": delegate.plugin and delegate.plugin.name,
-        "gpu-library": delegate.kind == "gpu" and runtime.gpu and runtime.gpu.name,
-        "flex-library": workload.needs_flex and runtime.flex and runtime.flex.name,
-    }
-    yield from ((key, str(value)) for key, value in settings.items() if value)
-    options = npu.options(delegate) if delegate.kind == "npu" else delegate.options
-    yield from (("option", key, value) for key, value in options.items())
-    for mask in masks.applied(delegate, runtime, workload):
-        yield "mask", mask.offset, int(mask.restore)
+    return text, steps.files
 
 
 def _timed(sizing: Sizing) -> Line:

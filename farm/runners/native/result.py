@@ -34,7 +34,7 @@ Fields = tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class Result:
+class ResultFile:
     """Lines of a key and its fields. Methods raise ValueError for fields that make no sense."""
 
     lines: tuple[Fields, ...]

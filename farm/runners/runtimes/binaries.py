@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 from farm.models.cache import remembered
 from farm.records.devices import Platform
 from farm.records.errors import UsageError
+from farm.runners.runtimes.families import RuntimeFamily
 
 if TYPE_CHECKING:
     from elftools.elf.dynamic import DynamicSegment
@@ -33,7 +34,6 @@ _TARGETS: dict[Platform, str] = {
     "linux-x86_64": "x86_64",
     "macos-arm64": "macOS on arm64",
 }
-_ENTRY_POINTS = ("TfLiteInterpreterCreate", "LiteRtCreateCompiledModel")
 _LIBRARY_NAME = re.compile(rb"lib[\w+.-]{1,100}\.(?:so(?:\.\d+)*|dylib)(?=\0)")
 
 
@@ -96,17 +96,13 @@ def exports(path: Path, *functions: str) -> bool:
     return False
 
 
-def is_runtime(path: Path) -> bool:
-    return exports(path, *_ENTRY_POINTS)
-
-
-def check_runtime(path: Path, platform: Platform, subject: str = "") -> None:
-    """Raises UsageError unless `platform` can load it, and it has one of the two C APIs."""
+def check_runtime(path: Path, platform: Platform, family: RuntimeFamily, subject: str = "") -> None:
+    """Raises UsageError unless `platform` can load it, and it has the family's C API."""
     subject = subject or str(path)
     if target(path) is None:
         raise UsageError(
             f"{subject} is neither a shared library nor an .aar. Name a runtime such as "
-            "libtensorflowlite_jni.so or libLiteRt.so."
+            f"{family.examples}."
         )
     if built_for := misfit(path, platform):
         raise UsageError(
@@ -115,10 +111,10 @@ def check_runtime(path: Path, platform: Platform, subject: str = "") -> None:
         )
     if _is_cut_off(path):
         raise UsageError(f"{subject} is cut off. Copy or download it again.")
-    if not is_runtime(path):
+    if not exports(path, *family.entry_points):
         raise UsageError(
-            f"{subject} is not a TFLite or LiteRT runtime: it has neither TfLiteInterpreterCreate "
-            "nor LiteRtCreateCompiledModel. Name a build that exports one of the C APIs."
+            f"{subject} is not {family.title}: it does not export "
+            f"{' or '.join(family.entry_points)}. Name a build that has the C API."
         )
 
 

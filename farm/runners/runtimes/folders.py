@@ -14,9 +14,9 @@ from farm.records.runtimes import Api, Runtime
 from farm.runners.npu import NpuVendor, is_for_another, vendor_of
 from farm.runners.runtimes import binaries
 from farm.runners.runtimes.archives import ABIS
+from farm.runners.runtimes.families import TFLITE, RuntimeFamily
 
 _LIBRARY = re.compile(r".+\.(so(\.\d+)*|dylib)")
-_USUAL = re.compile(r"lib(LiteRt|tensorflowlite(_jni|_c)?)\.(so|dylib)")
 _GPU = re.compile(r"lib(tensorflow-?lite|tflite)_gpu.*")
 _FLEX = re.compile(r"lib(tensorflow-?lite|tflite)_flex.*")
 _ACCELERATOR = re.compile(r"libLiteRt\w*Accelerator\..*")
@@ -54,16 +54,23 @@ def libraries_in(folder: Path, platform: Platform) -> list[Path]:
     return []
 
 
-def main_library(source: str, libraries: Sequence[Path], platform: Platform) -> Path:
-    """The one runtime among `libraries`. Raises UsageError if there is none, or a choice."""
-    candidates = _matching(libraries, _USUAL) or [
-        path for path in libraries if not _is_companion(path) and binaries.is_runtime(path)
+def runtimes_among(libraries: Sequence[Path], family: RuntimeFamily) -> list[Path]:
+    """Those with the family's usual names or, if there are none, those that export its API."""
+    others = (path for path in libraries if not _is_companion(path))
+    return _matching(libraries, family.usual_names) or [
+        path for path in others if binaries.exports(path, *family.entry_points)
     ]
-    if not candidates:
+
+
+def main_library(
+    source: str, libraries: Sequence[Path], platform: Platform, family: RuntimeFamily
+) -> Path:
+    """The one runtime among `libraries`. Raises UsageError if there is none, or a choice."""
+    if not (candidates := runtimes_among(libraries, family)):
         held = ", ".join(path.name for path in libraries[:5]) or f"no library for {platform}"
         raise UsageError(
-            f"{source} holds no TFLite or LiteRT runtime (it has {held}). Name the folder or the "
-            ".aar with libtensorflowlite_jni.so or libLiteRt.so; the others can lie beside it."
+            f"{source} holds no {family.title.partition(' ')[2]} (it has {held}). Name the folder "
+            f"or the .aar with {family.examples}; the others can lie beside it."
         )
     fitting = [path for path in candidates if not binaries.misfit(path, platform)]
     if len({path.resolve() for path in fitting}) > 1:
@@ -72,7 +79,7 @@ def main_library(source: str, libraries: Sequence[Path], platform: Platform) -> 
             "Name the one to use."
         )
     library = (fitting or candidates)[0]
-    binaries.check_runtime(library, platform, subject=f"{library.name} in {source}")
+    binaries.check_runtime(library, platform, family, subject=f"{library.name} in {source}")
     return library
 
 
@@ -89,7 +96,7 @@ def assemble(name: str, library: Path, beside: Sequence[Path], api: Api, needs: 
     if needs.npu:  # Some of these are built for the NPU's own processor.
         found = _matching(beside, _NPU)
         extras += [path for path in found if not is_for_another(path.name, needs.npu_vendor)]
-    extras += _dependencies([library, *gpu, *flex, *extras], beside)
+    extras += dependencies([library, *gpu, *flex, *extras], beside)
     return Runtime(
         name,
         File.at(library),
@@ -100,7 +107,7 @@ def assemble(name: str, library: Path, beside: Sequence[Path], api: Api, needs: 
     )
 
 
-def _dependencies(roots: Sequence[Path], beside: Sequence[Path]) -> list[Path]:
+def dependencies(roots: Sequence[Path], beside: Sequence[Path]) -> list[Path]:
     """The neighbours that `roots` mention by name, such as libc++_shared.so, and theirs in turn."""
     unclaimed = {
         path.name: path
@@ -108,7 +115,7 @@ def _dependencies(roots: Sequence[Path], beside: Sequence[Path]) -> list[Path]:
         if not (path in roots or _is_companion(path) or _SYSTEM.fullmatch(path.name))
     }
     # A renamed runtime still mentions its first name, which may now be another version's.
-    for path in _matching(beside, _USUAL):
+    for path in _matching(beside, TFLITE.usual_names):
         unclaimed.pop(path.name, None)
     reached = list(roots)
     for path in reached:

@@ -8,10 +8,10 @@ from farm.runners.runtimes.folders import Needs
 from farm.runners.runtimes.maven import Artifact
 
 _GOOGLE = "https://dl.google.com/dl/android/maven2"
-_CENTRAL = "https://repo.maven.apache.org/maven2"
+CENTRAL = "https://repo.maven.apache.org/maven2"
 _FAMILIES = {
     "litert": (_GOOGLE, "com.google.ai.edge.litert", "litert"),
-    "tflite": (_CENTRAL, "org.tensorflow", "tensorflow-lite"),
+    "tflite": (CENTRAL, "org.tensorflow", "tensorflow-lite"),
 }
 _VERSION = re.compile(r"(\d{1,4})\.(\d{1,4})\.(\d{1,4})[\w.-]{0,40}")
 # LiteRT publishes no Flex archive, and uses the last that TensorFlow Lite did.
@@ -57,5 +57,5 @@ def artifacts(name: str, api: Api, needs: Needs) -> list[Artifact]:
         found.append(Artifact(repository, group, f"{base}-npu-runtime-{vendor}", version))
     if needs.flex:
         release = version if family == "tflite" else _LAST_FLEX
-        found.append(Artifact(_CENTRAL, "org.tensorflow", "tensorflow-lite-select-tf-ops", release))
+        found.append(Artifact(CENTRAL, "org.tensorflow", "tensorflow-lite-select-tf-ops", release))
     return found

@@ -1,4 +1,4 @@
-"""The LiteRT library of the `ai-edge-litert` wheel, for the host or for a Linux board."""
+"""The libraries in a runtime's Python wheel, for the host or for a Linux board."""
 
 import re
 import subprocess
@@ -15,17 +15,16 @@ from farm.records.errors import UsageError
 from farm.records.files import File, cache_dir, write_atomically
 from farm.runners.runtimes import folders
 
-PACKAGE = "ai-edge-litert"
 _GLIBC_MINORS = range(17, 40)  # pip takes only the platform tags that it is given
 _DOWNLOAD_S = 600
 
 
-def libraries(platform: Platform) -> list[Path]:
-    """Those of the installed version. For another platform, pip fetches its wheel once."""
+def libraries(distribution: str, folder: str, platform: Platform) -> list[Path]:
+    """Those in a folder of the installed version. For another platform, pip fetches it once."""
     if platform == machine.describe().platform:
-        installed = metadata.distribution(PACKAGE).locate_file("ai_edge_litert")
+        installed = metadata.distribution(distribution).locate_file(folder)
         return folders.libraries_in(Path(str(installed)), platform)
-    requirement = f"{PACKAGE}=={metadata.version(PACKAGE)}"
+    requirement = f"{distribution}=={metadata.version(distribution)}"
     wheel = cache_dir("wheels") / f"{requirement}-{platform}.whl"
     if not wheel.exists():
         _download(requirement, platform, wheel)
@@ -38,7 +37,7 @@ def unpack(wheel: Path) -> list[Path]:
     try:
         with zipfile.ZipFile(wheel) as archive:
             for name in archive.namelist():
-                if library := re.fullmatch(r"ai_edge_litert/(lib\w+\.so)", name):
+                if library := re.fullmatch(r"\w+(?:/capi)?/(lib\w+\.so[.\d]*)", name):
                     found.append(folder / library[1])
                     if not found[-1].exists():
                         write_atomically(found[-1], [archive.read(name)])

@@ -172,7 +172,8 @@ def _search(held: HeldDevice, whole: Probe, windows: Windows, out_dir: Path) -> 
     first, index = operators[culprit.first], operators[culprit.blamed]
     kind = windows.cutter.type_of(index)
     company = "on its own" if first == index else f"together with operators {first} to {index - 1}"
-    message = f"Operator {index}, {kind}, {_SYMPTOMS[whole.outcome]} {company}.{cure}"
+    named = f"{kind} {name!r}" if (name := windows.cutter.name_of(index)) else kind
+    message = f"Operator {index}, {named}, {_SYMPTOMS[whole.outcome]} {company}.{cure}"
     found = replace(
         found,
         message=message,

@@ -72,11 +72,6 @@ def _quick_kernels(workload: Workload) -> tuple[str, ...]:
     return formats.of(workload.model).kernel_sets[:2]
 
 
-def _common_shape(samples: Sequence[Tensor]) -> list[int]:
-    axes = zip(*(tensor.data.shape for tensor in samples), strict=False)
-    return [sizes[0] if len(set(sizes)) == 1 else -1 for sizes in axes]
-
-
 class Windows:
     """Makes a case of any run of a case's operators, with the desktop's tensors as its inputs."""
 
@@ -119,19 +114,16 @@ class Windows:
         inputs = self.cutter.inputs(window)
         if not outputs or not all(tensor in self._values for tensor in inputs):
             return None
-        shapes = {tensor: _common_shape(self._values[tensor]) for tensor in inputs}
+        read = [tuple(self._values[tensor][at] for tensor in inputs) for at in range(self._samples)]
         path = self._folder / f"cut-{len(list(self._folder.iterdir()))}{self._suffix}"
-        path.write_bytes(self.cutter.cut(window, shapes, outputs))
+        path.write_bytes(formats.cut_for(self.cutter, window, inputs, read, outputs))
         file = File.at(path)
         try:
             ports = describe(file).signature(None).inputs
         except ModelError:
             return None
-        samples: list[Sample] = [
-            tuple(
-                replace(self._values[tensor][sample], name=port.name)
-                for tensor, port in zip(inputs, ports, strict=True)
-            )
-            for sample in range(self._samples)
+        samples = [
+            tuple(replace(tensor, name=port.name) for tensor, port in zip(one, ports, strict=True))
+            for one in read
         ]
         return workloads.of_samples(file, None, samples)
