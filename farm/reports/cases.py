@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from farm.records.accuracy import OutputVerdict
 from farm.records.cases import CaseKey
@@ -13,12 +13,14 @@ from farm.records.incidents import Change, Incident
 from farm.records.results import Result
 from farm.records.runs import Outcome
 from farm.records.tensors import TensorSpec
-from farm.reports import charts, labels, pictures, units
-from farm.reports.pictures import Pictures
+from farm.reports import charts, labels, units
 from farm.store import Store, incidents, profiles, runs
 from farm.store.database import DEFAULT_PATH
 from farm.store.histories import Histories, History
 from farm.store.overview import Spreads
+
+if TYPE_CHECKING:
+    from farm.reports.pictures import Pictures
 
 _NIGHTS = 90
 _OUTPUTS = 20
@@ -46,7 +48,7 @@ class CasePage:
     baseline: ShownBaseline | None
     incidents: Sequence[Incident]
     charts: dict[str, Any]
-    pictures: Pictures | None
+    pictures: "Pictures | None"
     log: str
 
     @cached_property
@@ -154,6 +156,8 @@ class CasePages:
     def _page(self, head: Result, baseline: ShownBaseline | None, data: dict[str, Any]) -> CasePage:
         drawn = None
         if head.accuracy and head.id in self._pictured:
+            from farm.reports import pictures  # It loads Pillow, which most reports do not need.
+
             drawn = pictures.draw(self._store, head.id, head.accuracy)
         changes = self._changes.get(head.key, ())
         current = {one.id: one for one, _ in changes if one.id in self._current}

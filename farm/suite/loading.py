@@ -4,6 +4,7 @@ import tomllib
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import product
 from pathlib import Path
 from typing import Any, get_args
@@ -71,7 +72,7 @@ def _read(path: Path) -> dict[str, Any]:
 def _build(document: dict[str, Any], folder: Path, overrides: Overrides) -> Suite:
     full = overrides.after_shorthand(shorthand.expand(overrides.before_shorthand(document), folder))
     try:
-        suite = TypeAdapter(Suite).validate_python(
+        suite = _suite_adapter().validate_python(
             spelling.tidy(limits.expand(full), Suite, folder), context={"folder": folder}
         )
     except ValidationError as error:
@@ -94,6 +95,11 @@ def _with_whole_models(suite: Suite) -> Suite:
     models = tuple(replace(model, path=formats.whole(model.path)) for model in suite.models)
     variants = {name: whole(variant) for name, variant in suite.variants.items()}
     return replace(suite, models=models, variants=variants)
+
+
+@cache
+def _suite_adapter() -> TypeAdapter[Suite]:
+    return TypeAdapter(Suite)
 
 
 def _first_fault(error: ValidationError) -> str:

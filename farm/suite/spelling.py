@@ -6,6 +6,7 @@ list of files may hold patterns. A list of samples may also hold folders.
 
 import glob
 from dataclasses import fields, is_dataclass
+from functools import cache
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
@@ -13,6 +14,8 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 from farm.models import sample_files
 from farm.records.errors import UsageError, nearest
 from farm.records.files import File, user_path
+
+_type_hints = cache(get_type_hints)
 
 
 def key(word: str) -> str:
@@ -91,7 +94,7 @@ def _table(table: dict[str, Any], kind: Any, folder: Path, place: str) -> dict[s
         if name not in known:
             where = f" in {place}" if place else ""
             raise UsageError(f"unknown key {name!r}{where}. {nearest(name, known)}")
-    hints = get_type_hints(kind)
+    hints = _type_hints(kind)
     return {
         name: tidy(value, hints[name], folder, f"{place}.{name}".lstrip("."))
         for name, value in table.items()

@@ -10,7 +10,7 @@ from tests import builders
 NEEDED_BY_EVERY_RUN = {
     *("click", "rich", "jinja2", "markupsafe", "orjson", "sqlalchemy", "greenlet", "numpy"),
     *("pydantic", "pydantic_core", "annotated_types", "typing_extensions", "typing_inspection"),
-    *("ai_edge_litert", "flatbuffers", "filetype", "PIL", "defusedxml", "cython_runtime"),
+    *("ai_edge_litert", "flatbuffers", "filetype", "cython_runtime"),
     *("cachetools", "diskcache", "filelock", "platformdirs"),
 }
 PROGRAM = """

@@ -5,7 +5,6 @@ from collections.abc import Generator
 from farm.measuring.held_device import HeldDevice
 from farm.records.suites import Suite
 from farm.store import Store, runs
-from farm.workflows import explain
 from farm.workflows.history import review
 
 
@@ -34,6 +33,8 @@ def steps(
     if runs.get(store, run_id).kind == "nightly":
         yield from review.confirm_device(store, run_id, held, spent_s)
     if held.suite.explain:
+        from farm.workflows import explain
+
         yield from explain.explain_new_mismatches(store, run_id, held)
 
 
