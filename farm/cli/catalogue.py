@@ -77,6 +77,7 @@ JOBS = {
         "import": _help(
             "Read earlier history from CSV files or benchmark logs.",
             "farm import history.csv",
+            "farm import benchmarkData.json --suite farm.toml",
             "farm import pixel8-gpu.log --device R5CT10 --date 2026-03-02",
         ),
         "export": _help(

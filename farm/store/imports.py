@@ -74,8 +74,29 @@ class Import:
         found = found[found.case.isin(owners)]
         return found.assign(case=found.case.map(owners).astype(int))
 
+    def find(
+        self, case: int, latency_ms: float, commit: str, time_s: int | None
+    ) -> tuple[int, int, int] | None:
+        """The id, run and time of an imported result with this latency. None is any time."""
+        columns, key = tables.results.c, self._keys[case]
+        query = (
+            select(columns.id, columns.run_id, series.time_s(self._connection))
+            .join_from(tables.results, tables.runs)
+            .join(tables.cases, tables.cases.c.id == columns.case_id)
+            .where(*(column == getattr(key, column.name) for column in cases.KEY_COLUMNS))
+            .where(columns.latency_ms == latency_ms)
+            .where(func.coalesce(tables.runs.c.commit, "") == commit)
+        )
+        if time_s is not None:
+            query = query.where(columns.measured_at == _at(time_s))
+        row = self._connection.execute(query.order_by(columns.id)).first()
+        return None if row is None else (row[0], row[1], row[2])
+
     def add(self, rows: pd.DataFrame, details: Sequence[Result] = ()) -> None:
-        """`rows` has case, time_s, commit, status, latency_ms and detail (an index, or -1)."""
+        """Stores rows of case, time_s, commit, status, latency_ms, metrics and detail.
+
+        `metrics` has the other metrics as JSON, or None. `detail` is an index, or -1.
+        """
         rows = rows.assign(case_id=self._case_ids(rows)[rows.case], day=rows.time_s // DAY_S)
         # A run has a case once, so a day's second result of a case goes into a second run.
         rows["turn"] = rows.groupby(["day", "commit", "case"]).cumcount()
@@ -125,6 +146,7 @@ class Import:
             "status": rows.status.replace("mismatch", "ok").tolist(),
             "accuracy": ["mismatch" if one else None for one in wrong],
             "latency_ms": [ms if ms > 0 else None for ms in rows.latency_ms.tolist()],
+            "metrics": [text if isinstance(text, str) else None for text in rows.metrics.tolist()],
         }
         fields = dict.fromkeys(values, "?" if self._store.path else "%s")
         for column in tables.results.c:

@@ -10,7 +10,8 @@ from datetime import UTC, date, datetime, timedelta
 import pytest
 
 from farm.records.errors import UsageError
-from farm.store import Store, devices, series
+from farm.records.metrics import METRICS, Estimate
+from farm.store import Store, devices, results, series
 from farm.workflows.data import exporting
 from farm.workflows.data.importing import cells as importing_cells
 from farm.workflows.data.importing import headers, import_files
@@ -238,6 +239,27 @@ def test_an_export_imports_whole_with_odd_names_unmeasured_cases_and_shared_seco
     assert {row["model"] for row in json.loads(exported(copy))["results"]} == set(models)
     assert load("".join(lines), db=database_url).added == 0
     assert load(lines[0] + never, db=copy).added == 0
+
+
+def test_an_export_imports_with_every_metric(load, store, database_url, tmp_path):
+    values = {name: 1.234 * number for number, name in enumerate(METRICS, 1)}
+    values["delegated_percent"] = 0.0
+    Nights(store).run()
+    (result,) = results.of_run(store, 1)
+    results.save(store, replace(result, metrics={n: Estimate(v) for n, v in values.items()}))
+    load(exported(database_url, exporting.as_csv), db=str(tmp_path / "copy.db"))
+    (row,) = json.loads(exported(tmp_path / "copy.db"))["results"]
+    assert {name: row[name] for name in METRICS} == values
+
+
+def test_metrics_come_from_an_older_export_and_from_mapped_columns(load, tmp_path):
+    older = ",result,run,run_kind,peak_memory_bytes,delegated_share\n"
+    load(HEADER.strip() + older + "2026-01-01,m,d,gpu,1,7,3,nightly,12500000,0.75\n")
+    theirs = HEADER.strip() + ",tail,load_ms\n2026-01-02,m,d,gpu,1,2.5,slow\n"
+    load(theirs, columns={"p90_ms": "tail"})
+    first, second = json.loads(exported(tmp_path / "farm.db"))["results"]
+    assert (first["peak_memory_mb"], first["delegated_percent"]) == (12.5, 75)
+    assert (second["p90_ms"], second["load_ms"]) == (2.5, None)
 
 
 def test_a_name_joins_the_series_that_spells_it_another_way(load, store, database_url):

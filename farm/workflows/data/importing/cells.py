@@ -11,11 +11,13 @@ from datetime import UTC, datetime, timedelta
 
 from dateutil import parser
 
+from farm.records.metrics import LATENCY
+
 Cells = Sequence[tuple[str, int]]  # a column's distinct texts, each with its first line
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 
-_LONGEST_MS = 1e9
+_LARGEST = 1e9
 _YEARS = range(1990, 2100)
 _NUMERIC_DATE = re.compile(r"(\d{1,2})([./ -]) ?(\d{1,2})\2 ?(\d{4}|\d{2})(?!\d)[.,T ]*(.*)")
 _YEAR_FIRST = re.compile(r"(\d{4})[./年-] ?(\d{1,2})[./月-] ?(\d{1,2})(?!\d)[.日,T ]*(.*)")
@@ -133,9 +135,13 @@ def _in_range(moment: datetime) -> datetime | None:
 
 
 def numbers(
-    cells: Cells, separator: str, decimal: str | None = None, unit_ms: float = 1
+    cells: Cells,
+    separator: str,
+    decimal: str | None = None,
+    scale: float = 1,
+    name: str = LATENCY,
 ) -> list[float]:
-    """Times above zero in milliseconds, from cells that count `unit_ms`. Empty ones are NaN."""
+    """The values of the metric `name`, which are the cells times `scale`. Empty ones are NaN."""
     values: list[float] = []
     doubtful: dict[int, dict[str, float]] = {}
     marks: set[str] = set()  # that some cell uses as its decimal mark beyond doubt
@@ -147,11 +153,12 @@ def numbers(
         found = {".": float(text)} if _PLAIN.fullmatch(text) else _number_readings(text)
         if decimal and decimal in found:
             found = {decimal: found[decimal]}
-        value = next(iter(found.values()), 0)
-        if not 0 < value * unit_ms < _LONGEST_MS or (unit_ms != 1 and "ms" in text.lower()):
-            raise BadCell(
-                line, f"latency_ms is {text!r}. Give a number of milliseconds above 0, below 1e9."
-            )
+        value = next(iter(found.values()), math.nan)
+        least_is_fine = value > 0 or (value == 0 and name != LATENCY)
+        has_other_unit = "ms" in text.lower() and (scale != 1 or not name.endswith("_ms"))
+        if not (least_is_fine and value * scale < _LARGEST) or has_other_unit:
+            wanted = "of milliseconds above 0" if name == LATENCY else "of at least 0"
+            raise BadCell(line, f"{name} is {text!r}. Give a number {wanted}, below 1e9.")
         if len(found) == 1:
             marks.update(found)
             grouped |= "," in text and "." in text
@@ -166,11 +173,11 @@ def numbers(
         if mark is None:
             raise BadCell(
                 line,
-                f"latency_ms {text!r} is ambiguous: it could be {min(found.values()):g} or "
+                f"{name} {text!r} is ambiguous: it could be {min(found.values()):g} or "
                 f"{max(found.values()):g}. Add --decimal point or --decimal comma.",
             )
         values[at] = found[mark]
-    return values if unit_ms == 1 else [float(f"{value * unit_ms:.15g}") for value in values]
+    return values if scale == 1 else [float(f"{value * scale:.15g}") for value in values]
 
 
 def _decimal_mark(

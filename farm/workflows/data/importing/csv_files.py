@@ -1,10 +1,12 @@
 """A CSV file of earlier history, as a table of checked values."""
 
 import csv
+import json
+import math
 import re
 import unicodedata
 from array import array
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from itertools import islice
 from operator import itemgetter
@@ -17,6 +19,7 @@ from numpy.typing import NDArray
 from farm.records.cases import CaseKey
 from farm.records.delegates import BUILT_IN
 from farm.records.errors import UsageError, nearest
+from farm.records.metrics import LATENCY, METRICS, RELEASED_UNITS
 from farm.records.runs import RunKind
 from farm.records.series import STATES
 from farm.store.series import KINDS
@@ -42,8 +45,9 @@ _GUARD = re.compile(r"^'(?='*\s*[=+@-])")
 class Sheet:
     """The rows of one file.
 
-    `rows` has the columns line, case (an index into `keys`), time_s, commit, status, latency_ms
-    and source. The last tells apart the results in an export, and is -1 in other CSV files.
+    `rows` has the columns line, case (an index into `keys`), time_s, commit, status, latency_ms,
+    metrics (the others, as JSON) and source. The last tells apart the results in an export, and
+    is -1 in other CSV files.
     """
 
     keys: list[CaseKey]
@@ -63,11 +67,17 @@ def checked_statuses(pairs: list[tuple[str, str]]) -> dict[str, str]:
 def read(text: str, header: Header, options: ImportOptions) -> Sheet:
     """The rows below the header. Raises BadCell for the first thing that is wrong."""
     header = headers.mapped(header, options)
-    naming = [name for name in headers.NAMING if name in header.names]
     is_export = {"result", "run", "run_kind"} <= {*header.names}
+    # Another program's file may have one of these names by chance, unless the user mapped it.
+    ours = {*header.names} if is_export else {*options.columns}
+    naming = [n for n in headers.NAMING if n in header.names and (n != "scope" or n in ours)]
     names = _Column(header, naming)
     date, latency, commit = (_Column(header, [name]) for name in ("date", "latency_ms", "commit"))
     source = _Column(header, ["result"] if is_export else [])
+    others = {metric: (_Column(header, [name]), scale) for metric, name, scale in _metrics(ours)}
+    columns = [date, latency, commit, *(column for column, _ in others.values())]
+    if is_export:
+        columns.append(source)
     statuses = _STATUSES | dict(options.statuses)
     described: list[tuple[CaseKey, str]] = []
     lines, left_out = array("q"), 0
@@ -81,7 +91,7 @@ def read(text: str, header: Header, options: ImportOptions) -> Sheet:
             continue
         lines.append(line)
         names.codes.append(code)
-        for column in (date, latency, commit, source) if is_export else (date, latency, commit):
+        for column in columns:
             column.codes.append(column.code(cells, line))
     days = importing_cells.dates(
         [(text or options.given.get("date", ""), line) for text, line in date.texts()],
@@ -103,6 +113,7 @@ def read(text: str, header: Header, options: ImportOptions) -> Sheet:
             "commit": commit.spread(commits, object),
             "status": states,
             "latency_ms": latency.spread(values, float),
+            "metrics": _as_json(others, header.separator, options.decimal) if others else None,
             "source": np.array(source.codes, int) if is_export else -1,
         }
     )
@@ -145,6 +156,33 @@ class _Column:
         if self._is_exact:
             return _GUARD.sub("", cell)
         return unicodedata.normalize("NFC", _GUARD.sub("", cell.strip()).strip())
+
+
+def _metrics(columns: Collection[str]) -> Iterator[tuple[str, str, float]]:
+    """Each metric besides latency that has a column, with the column and its cells' scale."""
+    for metric in METRICS:
+        released, unit = RELEASED_UNITS.get(metric, ("", 1))
+        if metric in columns and metric != LATENCY:
+            yield metric, metric, 1
+        elif released and released in columns:
+            yield metric, released, 1 / unit
+
+
+def _as_json(
+    columns: Mapping[str, tuple[_Column, float]], separator: str, decimal: str | None
+) -> list[str | None]:
+    """For each row, the metrics in these columns as the store has them, or None without any."""
+    values = [
+        column.spread(
+            importing_cells.numbers(column.texts(), separator, decimal, scale, name), float
+        )
+        for name, (column, scale) in columns.items()
+    ]
+    rows = (
+        {name: value for name, value in zip(columns, row, strict=True) if not math.isnan(value)}
+        for row in map(np.ndarray.tolist, np.column_stack(values))
+    )
+    return [json.dumps(row, separators=(",", ":")) if row else None for row in rows]
 
 
 def _rows(text: str, header: Header) -> Iterator[tuple[int, list[str]]]:

@@ -9,6 +9,7 @@ from itertools import islice
 
 from farm.records.cases import CaseKey
 from farm.records.errors import UsageError, nearest
+from farm.records.metrics import METRICS
 from farm.workflows.data.importing.cells import BadCell
 
 REQUIRED = ("date", "model", "device", "delegate", "latency_ms")
@@ -125,7 +126,7 @@ def mapped(header: Header, options: ImportOptions) -> Header:
 
 def checked_columns(pairs: list[tuple[str, str]]) -> dict[str, str]:
     """The user's `--column OURS=THEIRS` options. Raises UsageError for a name that is not ours."""
-    known = list(dict.fromkeys((*KNOWN, *LATENCY_UNITS)))
+    known = list(dict.fromkeys((*KNOWN, *LATENCY_UNITS, *METRICS)))
     columns = {plain(ours): theirs for ours, theirs in pairs}
     for ours, theirs in columns.items():
         if ours not in known:
