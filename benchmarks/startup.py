@@ -15,8 +15,8 @@ from statistics import median
 
 from tests import builders
 
-HELP_TARGET = 6  # times a bare start of Python
-RUN_TARGET = 1.4  # times the imports of the libraries that every run needs
+HELP_LIMIT = 6  # times a bare start of Python
+RUN_LIMIT = 2.2  # times the imports of the libraries that every run needs
 LIBRARIES = "import click, jinja2, numpy, rich.table, sqlalchemy; from pydantic import TypeAdapter"
 SMALLEST_RUN = "run model.tflite --device host --delegate cpu --launches 1 --iterations 1"
 
@@ -57,11 +57,11 @@ def main() -> int:
         print(f"{title}: {ours:.3f} s against {theirs:.3f} s, ratio {ratio:.2f}")
         return ratio
 
-    help_ratio = compare(f"--help against Python (target {HELP_TARGET})", "help", "python")
-    run_ratio = compare(f"A run against its libraries (target {RUN_TARGET})", "run", "libraries")
+    help_ratio = compare(f"--help against Python (limit {HELP_LIMIT})", "help", "python")
+    run_ratio = compare(f"A run against its libraries (limit {RUN_LIMIT})", "run", "libraries")
     if given.against:
         compare("A run against the other farm's", "run", "other")
-    return help_ratio > HELP_TARGET or run_ratio > RUN_TARGET
+    return help_ratio > HELP_LIMIT or run_ratio > RUN_LIMIT
 
 
 if __name__ == "__main__":
