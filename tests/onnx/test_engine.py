@@ -8,7 +8,7 @@ import pytest
 from farm.models import formats, reference, workloads
 from farm.records.delegates import Delegate
 from farm.records.files import File
-from farm.records.models import InputSet, Model
+from farm.records.models import Input, InputSet, Model
 from tests import libraries as tflite_libraries
 from tests import plugin
 from tests.onnx import builders, libraries
@@ -149,3 +149,21 @@ def test_webgpu_takes_nodes_as_a_gpu_and_as_a_plug_in():
         assert found.delegation.delegated == found.delegation.total - 1 >= 7
     text = launch(workload_of(builders.strings()), runtime, Delegate("g", "gpu", env=env))
     assert (text.status, text.delegation.took_any) == ("ok", False)
+
+
+@pytest.mark.parametrize("grows", [False, True])
+def test_a_stream_feeds_its_state_back(grows):
+    shape = ["length", 4] if grows else [1, 4]
+    update = {"op_type": "Concat", "axis": 0} if grows else {"op_type": "Add"}
+    nodes = [
+        builders.node(inputs=["past_key_values.0.key", "x"], outputs=["present.0.key"], **update),
+        builders.node("ReduceMean", ["present.0.key"], ["y"], axes=[0]),
+    ]
+    inputs = [builders.value("x", [1, 4]), builders.value("past_key_values.0.key", shape)]
+    state = builders.value("present.0.key", ["longer", 4] if grows else shape)
+    model = builders.build(nodes, inputs, [builders.value("y", [1, 4]), state])
+    tensors = {"past_key_values.0.key": Input(from_output="present.0.key")} if grows else {}
+    file = File.of("m.onnx", model.SerializeToString())
+    made = workloads.workload(Model("m", file), "", InputSet(tensors=tensors))
+    assert made.call.stream.feeds == (("past_key_values.0.key", "present.0.key"),)
+    assert_same_outputs(on_host(made), made)
