@@ -65,6 +65,8 @@ def run(
     commit: str | None = None,
     strict: bool = False,
     history: bool = True,
+    sustain: str | float | None = None,
+    rate: float | None = None,
     db: Location | None = None,
 ) -> FinishedRun:
     """`farm run` on a suite, or on models and folders. A finding raises nothing."""
@@ -75,6 +77,8 @@ def run(
         launches=launches,
         iterations=iterations,
         settings=_tuple(settings),
+        sustain=sustain,
+        rate=rate,
     )
     groups = ([one] if isinstance(one, str | os.PathLike) else one for one in paths)
     given = [Path(path) for group in groups for path in group]

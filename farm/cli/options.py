@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from farm.cli import startup
+from farm.records.usage import MAX_RATE, MIN_RATE, parse_span
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
@@ -81,8 +82,7 @@ def _deadline(context: click.Context, option: click.Parameter, text: str | None)
     if text is None:
         return None
     now = datetime.now().astimezone()
-    if match := re.fullmatch(r"(\d{1,6}(?:\.\d+)?) *(s|m|h)", text.strip().lower()):
-        seconds = float(match[1]) * {"s": 1, "m": 60, "h": 3600}[match[2]]
+    if (seconds := parse_span(text)) is not None and seconds < 1e10:
         return (now + timedelta(seconds=seconds)).astimezone(UTC)
     if match := re.fullmatch(r"([01]?\d|2[0-3]):([0-5]\d)", text.strip()):
         today = datetime.combine(now.date(), time(int(match[1]), int(match[2])))
@@ -125,6 +125,15 @@ suite = group(
         multiple=True,
         metavar="N",
         help="CPU threads; xnnpack becomes xnnpack-4t, and so on. Default: 1. Repeats.",
+    ),
+    sustain=click.option(
+        "--sustain", metavar="SPAN", help="One long launch, such as 10m, to see throttling."
+    ),
+    rate=click.option(
+        "--rate",
+        type=click.FloatRange(MIN_RATE, MAX_RATE),
+        metavar="N",
+        help="Start N inferences a second, and sleep between them.",
     ),
     inputs=_repeated(
         "--inputs", "inputs", "PATH...", "Pictures, sounds, .npz, .npy, raw bytes, or a folder."

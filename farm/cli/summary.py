@@ -113,6 +113,8 @@ def _figure(result: Result, metric: Metric) -> Text:
 def _latency(result: Result) -> str:
     if result.latency_ms is None:
         return ""
+    if result.key.usage.sustain_s and result.ranked_ms:
+        return f"{units.number(result.latency_ms)} → {units.duration(result.ranked_ms)}"
     return units.duration(result.latency_ms) + (" (mean)" if result.mean_only else "")
 
 

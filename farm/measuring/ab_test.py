@@ -126,6 +126,8 @@ class ABTest:
         """Whether the launches give this metric, or would if there were enough of them."""
         if not self._launches:
             return metric.name == LATENCY
+        if metric.needs and metric.threshold and metric.name in self._thresholds:
+            return True  # Launches that were stopped early lack it, which is no pass.
         if metric.percentile and metric.name in self._thresholds:
             return not any(launch.measurement.mean_only for launch in self._launches[0])
         return bool(self.values(metric))

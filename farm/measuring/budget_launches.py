@@ -12,7 +12,7 @@ _MOST_EXTRA_S = 120
 
 def add(trial: Trial, rules: Rules) -> None:
     """Launch while a limited percentile has too few samples, or an interval holds a budget."""
-    left_s: float = _MOST_EXTRA_S
+    left_s: float = 0 if trial.case.key.usage.sustain_s else _MOST_EXTRA_S
     while trial.timed and _is_unsettled(trial, rules):
         left_s -= trial.timed[-1].duration_s
         if left_s < 0 or trial.time() is None:

@@ -39,6 +39,12 @@ class StateJudge:
         start = health.state_of(launch.before, self._steady, command.cpus)
         end = health.state_of(launch.after, self._steady, command.cpus)
         launch = replace(launch, state=start, state_changed=not start.like(end, self._steady))
+        if (
+            found.timeline
+            and found.timeline.interrupted
+            and not (launch.trace and launch.trace.stopped)
+        ):
+            return replace(launch, discarded="something sent it SIGTERM")
         # Throttling is the subject of a monitored launch, and no reason to leave it out.
         if not command.monitored and (reason := self._why_left_out(launch, case.key)):
             return replace(launch, discarded=reason)

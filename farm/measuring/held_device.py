@@ -23,7 +23,7 @@ from farm.records.errors import (
     FarmError,
     Unsteady,
 )
-from farm.records.launches import Launch, LaunchKind, Measurement
+from farm.records.launches import TIMED_KINDS, Launch, LaunchKind, Measurement
 from farm.records.models import Workload
 from farm.records.results import NotRun, NotRunKind
 from farm.records.suites import Suite
@@ -139,7 +139,7 @@ class HeldDevice:
     def _ready(self, command: Command, case: Case, kind: LaunchKind) -> Command:
         self.device.stage([*command.files.values(), *command.copies.values()])
         cpus = self.device.cpus(self.suite.steady, case.delegate.threads)
-        if kind == "timed":
+        if kind in TIMED_KINDS:
             self._wait_until_steady(cpus)
         return replace(command, cpus=cpus)
 

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from statistics import median
 
+from farm.measuring import sustained
 from farm.records.cases import Case
 from farm.records.delegates import Delegation
 from farm.records.launches import Launch, Measurement
-from farm.records.metrics import DELEGATED, LATENCY, METRICS, Estimate, Metric
+from farm.records.metrics import DELEGATED, LATE, LATENCY, METRICS, Estimate, Metric
 from farm.statistics import intervals
 
 
@@ -18,7 +19,9 @@ def of_measurement(found: Measurement) -> dict[str, float]:
         "peak_memory_mb": found.peak_memory_bytes,
     }
     values = {name: value / 1e6 for name, value in millionths.items() if value is not None}
-    return {LATENCY: median(found.samples_ns) / 1e6, **values}
+    if found.timeline is None:
+        values[LATENCY] = median(found.samples_ns) / 1e6
+    return values | sustained.values(found)
 
 
 def of_case(case: Case, delegation: Delegation | None) -> dict[str, float]:
@@ -48,7 +51,10 @@ def summarise(launches: Sequence[Launch], exact: dict[str, float]) -> dict[str, 
     found: dict[str, Estimate | None] = {}
     for name, metric in METRICS.items():
         if values := [one[name] for one in by_launch if name in one]:
-            found[name] = intervals.median(values)
+            late = name == LATE
+            found[name] = (
+                sustained.late_share(launches, values) if late else intervals.median(values)
+            )
         elif metric.percentile:
             found[name] = percentile(metric, launches)
         elif name in exact:

@@ -109,8 +109,10 @@ class _Planner:
             names = model.delegates or self.suite.delegates or usual
             choices = self._choices(finder, model, device)
             calls = self.calls.get(model.name, ("",))
-            for call, inputs, choice, name in product(calls, model.inputs, choices, names):
-                conditions = self.suite.steady.conditions
+            _require_usage(model, runner)
+            ways = product(model.usages, calls, model.inputs, choices, names)
+            for usage, call, inputs, choice, name in ways:
+                conditions = f"{self.suite.steady.conditions} {usage.conditions}".strip()
                 key = CaseKey(
                     model.name,
                     device.id,
@@ -187,6 +189,14 @@ class _Planner:
         if key not in self.runtimes:
             self.runtimes[key] = finder.find(choice, device, delegate, description)
         return self.runtimes[key]
+
+
+def _require_usage(model: Model, runner: Runner) -> None:
+    if (model.sustain or model.rate) and "sustained" not in runners.abilities(runner.kind).launches:
+        raise UsageError(
+            f"{model.name} is run by {runner.kind}, which can neither sustain nor pace a launch. "
+            "Leave out `sustain` and `rate` for it, or use farm's own runner."
+        )
 
 
 def _chips_own(delegate: Delegate, model: Model, device: DeviceInfo) -> File | None:

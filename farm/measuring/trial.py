@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import numpy as np
 
 from farm.devices import Cancelled
-from farm.measuring import judging, metrics, streams
+from farm.measuring import judging, metrics, streams, sustained
 from farm.measuring.held_device import HeldDevice, not_run_for
 from farm.models import formats, workloads
 from farm.records.cases import Case
@@ -48,6 +48,10 @@ class Trial:
         return not (self.case.problem or self._failure or self.fault)
 
     @property
+    def launches_wanted(self) -> int:
+        return self.held.suite.measure.launches_for(self.case.key.usage)
+
+    @property
     def outputs(self) -> tuple[Sample, ...]:
         return self._accuracy.outputs if self._accuracy else ()
 
@@ -67,7 +71,7 @@ class Trial:
     def time(self) -> Launch | None:
         """One more valid timed launch, or None if the trial has ended."""
         for _ in range(_MOST_DISCARDED_IN_A_ROW):
-            launch = self._launch("timed")
+            launch = self._launch("sustained" if self.case.key.usage.sustain_s else "timed")
             if launch is None or launch.valid:
                 return launch
         assert launch
@@ -168,6 +172,7 @@ class Trial:
 
     def _notes(self) -> tuple[str, ...]:
         notes = [note for launch in self.launches for note in launch.measurement.notes]
+        notes += sustained.notes(self.timed, self.case.key.usage)
         if reasons := [launch.discarded for launch in self.launches if launch.discarded]:
             notes.append(f"Launches left out and repeated: {len(reasons)} ({reasons[-1]}).")
         if self._profiled and self._profiled.status != "ok":

@@ -8,9 +8,9 @@ from farm.policy import budgets
 from farm.policy.budgets import EarlierBudgets
 from farm.policy.rules import Rules
 from farm.records.comparisons import Comparison
-from farm.records.findings import Assessment, Doubt, Excuse, Finding, FindingKind
+from farm.records.findings import Assessment, BudgetCheck, Doubt, Excuse, Finding, FindingKind
 from farm.records.incidents import ChangeKind
-from farm.records.metrics import DELEGATED, LATENCY, METRICS
+from farm.records.metrics import DELEGATED, LATE, LATENCY, METRICS, SUSTAINED, THROTTLE
 from farm.records.results import RAN, Result
 
 _STATUS_RANKS = ("unsupported", "fallback", "ok")
@@ -50,6 +50,7 @@ def assess(head: Result, rules: Rules, baseline: Baseline = Baseline()) -> Asses
         return Assessment(advisory=in_check and bool(rules.advisory))
     comparisons = _comparisons(head, baseline)
     checked = budgets.check(rules.budgets, head.metrics, baseline.budgets)
+    checked = tuple(_kept_by_not_throttling(one, head) for one in checked)
     found = Assessment(
         budgets=checked if head.status in RAN else (),
         baseline_id=baseline.result.id if baseline.result else None,
@@ -97,6 +98,15 @@ def lost_delegation(
     if more_on_cpu and not worthwhile and METRICS[DELEGATED].is_regression(threshold, old, new):
         return Finding("lost delegation", DELEGATED, new, old)
     return None
+
+
+def _kept_by_not_throttling(budget: BudgetCheck, head: Result) -> BudgetCheck:
+    """A whole launch that never throttled has no `throttle_s`, but lasted for its full length."""
+    never = SUSTAINED in head.metrics and THROTTLE not in head.metrics
+    lasted_s = head.key.usage.sustain_s if never else None
+    if lasted_s and (budget.metric, budget.bound) == (THROTTLE, "min") and budget.limit <= lasted_s:
+        return replace(budget, kept=True)
+    return budget
 
 
 def _comparisons(head: Result, baseline: Baseline) -> dict[str, Comparison]:
@@ -156,7 +166,9 @@ def _moved_outputs(found: Assessment, rules: Rules) -> Iterator[Finding]:
 
 def _doubts(head: Result, found: Assessment, rules: Rules, baseline: Baseline) -> Iterator[Doubt]:
     """Missing data is never a pass."""
-    limited = {*(one.metric for one in found.budgets), *rules.asked}
+    limited = {one.metric for one in found.budgets if one.kept is None} | (rules.asked - {THROTTLE})
+    if head.key.usage.sustain_s:
+        limited.add(SUSTAINED)
     if head.status in RAN:
         unmeasured = limited - head.metrics.keys() - (rules.asked & {DELEGATED})
         yield from (Doubt("unmeasured", name) for name in METRICS if name in unmeasured)
@@ -222,7 +234,8 @@ def _notes(head: Result, rules: Rules, baseline: Baseline, amiss: bool) -> Itera
 
 def _is_time(metric: str) -> bool:
     """Whether `allow_slower` covers the metric."""
-    return METRICS[metric].unit in ("ms", "s") or METRICS[metric].unit.endswith("/s")
+    unit = METRICS[metric].unit
+    return unit in ("ms", "s") or unit.endswith("/s") or metric == LATE
 
 
 def _is_wrong(result: Result) -> bool:

@@ -13,13 +13,18 @@ from farm.records.metrics import DELEGATED, LATENCY, METRICS, Threshold
 from farm.records.models import Model
 from farm.records.patterns import matches
 from farm.records.suites import Budget, Expected, Suite
+from farm.records.usage import Usage
 
 # The keys of [gate] and of a model that are each a budget for one metric.
 _MAX_KEYS = {"max_latency_ms": LATENCY, "max_load_ms": "load_ms", "max_memory_mb": "peak_memory_mb"}
 
 
-def _default_thresholds() -> dict[str, Threshold]:
-    return {name: metric.threshold for name, metric in METRICS.items() if metric.threshold}
+def _default_thresholds(usage: Usage = Usage()) -> dict[str, Threshold]:
+    return {
+        name: metric.threshold
+        for name, metric in METRICS.items()
+        if metric.threshold and metric.applies_to(usage)
+    }
 
 
 @dataclass(frozen=True)
@@ -42,16 +47,19 @@ def for_case(
     model = next((model for model in suite.models if model.name == key.model), None)
     own = {**suite.thresholds, **(model.thresholds if model else {})}
     thresholds = {
-        **_default_thresholds(),
+        **_default_thresholds(key.usage),
         LATENCY: Threshold(suite.gate.threshold_percent),
         **own,
+    }
+    thresholds = {
+        name: one for name, one in thresholds.items() if METRICS[name].applies_to(key.usage)
     }
     entries = [entry for entry in suite.expect if _fits(entry, key, device)]
     expected = max(entries, key=lambda entry: entry.until, default=None)
     return Rules(
         budgets=tuple(dict.fromkeys(_budgets(suite, model, key, device, tags))),
         thresholds={name: threshold for name, threshold in thresholds.items() if threshold},
-        asked=frozenset(name for name, threshold in own.items() if threshold),
+        asked=frozenset(name for name in own if thresholds.get(name)),
         expected=expected,
         expired=expected is not None and today > expected.until,
         advisory=device.serial if is_advisory(device, suite.gate) else "",
@@ -78,7 +86,15 @@ def unused(
             yield f"The suite expects {entry.model!r} to fail, and has no such model. {advice}"
     for budget in suite.budgets:
         places = ((key, devices[key.device], tags.get(key.device, ())) for key in keys)
-        if not any(_budget_fits(budget, *place) for place in places):
+        usages = {place[0].usage for place in places if _budget_fits(budget, *place)}
+        for name in {**budget.max, **budget.min} if usages else ():
+            if not any(map(METRICS[name].applies_to, usages)):
+                needed = "sustained" if METRICS[name].needs == "sustain_s" else "paced"
+                yield (
+                    f"The budget for {name} checked nothing, since none of its cases in this run "
+                    f"is {needed}."
+                )
+        if not usages:
             patterns = {
                 name: getattr(budget, name) for name in ("model", "delegate", "chip", "tag")
             }
@@ -118,5 +134,6 @@ def _budgets(
         limits: dict[Bound, dict[str, float]] = {"max": budget.max, "min": budget.min}
         for bound, by_metric in limits.items():
             for metric, limit in by_metric.items():
-                if not (plain_cpu and metric == DELEGATED):  # there is no delegate to take a share
+                no_delegate = plain_cpu and metric == DELEGATED
+                if METRICS[metric].applies_to(key.usage) and not no_delegate:
                     yield BudgetCheck(metric, bound, limit)

@@ -7,6 +7,7 @@ from farm.records.delegates import Delegate
 from farm.records.files import File, files_in
 from farm.records.models import InputSet, Model
 from farm.records.runtimes import Runner, Runtime
+from farm.records.usage import Usage
 
 # The converter's name for the signature that a model has before it gains others.
 MAIN_SIGNATURE = "serving_default"
@@ -23,7 +24,7 @@ class CaseKey:
     inputs: str = "default"
     runtime: str = "default"
     runner: str = "farm"
-    conditions: str = ""  # Steady.conditions
+    conditions: str = ""  # Steady.conditions, then Usage.conditions
     scope: str = ""  # the suite or paths that it is from, if others had a model of this name first
 
     @property
@@ -32,9 +33,13 @@ class CaseKey:
         return replace(self, signature="", inputs="")
 
     @property
+    def usage(self) -> Usage:
+        return Usage.of(self.conditions)
+
+    @property
     def title(self) -> str:
         """The model, with whatever tells this case from its others on one delegate and device."""
-        details = (self.signature, self.inputs, self.runtime, self.runner)
+        details = (self.signature, self.inputs, self.runtime, self.runner, self.usage.label)
         shown = [word for word in details if word not in ("", "default", "farm")]
         return f"{self.model} ({', '.join(shown)})" if shown else self.model
 

@@ -35,6 +35,7 @@ PARTS: dict[type, dict[str, Part | None]] = {
         "checkpoints": "inputs",
         **dict.fromkeys(("name", "signatures", "inputs", "delegates", "task", "outputs")),
         **dict.fromkeys(("max_latency_ms", "max_load_ms", "max_memory_mb", "thresholds")),
+        **dict.fromkeys(("sustain", "rate", "burst")),  # These are in the case's key.
     },
     InputSet: {
         "files": "inputs",

@@ -16,3 +16,4 @@ class Gate(Setting):
     advisory: tuple[str, ...] = ()  # serials or ids of phones that cannot fail a PR
     allow_slower: tuple[str, ...] = ()  # patterns of model names
     max_launches: Count = 100  # of each side of one case
+    sustained: bool = False  # whether a check compares sustained cases, which takes hours

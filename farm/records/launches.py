@@ -1,5 +1,6 @@
 """Launches: one process of the runner each."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from statistics import median
@@ -10,12 +11,15 @@ from farm.records.devices import DeviceState, Health
 from farm.records.setting import Count, Positive, Setting
 from farm.records.tensors import Sample
 from farm.records.traces import Trace
+from farm.records.usage import Usage
 
-LaunchKind = Literal["timed", "accuracy", "profiled"]
+LaunchKind = Literal["timed", "accuracy", "profiled", "sustained"]
+TIMED_KINDS = ("timed", "sustained")
 
 # A launch that is given neither a duration nor a count ends at the first of these two.
 DEFAULT_LAUNCH_S = 0.3
 DEFAULT_MAX_ITERATIONS = 2000
+DEFAULT_PACED_S = 2.0  # A paced launch has far fewer inferences a second, so it is longer.
 
 
 @dataclass(frozen=True)
@@ -33,9 +37,21 @@ class Sizing(Setting):
     def duration_s(self) -> float:
         return self.launch_s or DEFAULT_LAUNCH_S
 
-    def time_limit_s(self, kind: LaunchKind) -> float:
+    def planned_s(self, usage: Usage) -> float:
+        """How long the timed part of a launch is meant to take."""
+        if usage.sustain_s:
+            return usage.sustain_s
+        if usage.rate and self.iterations:
+            return self.iterations / usage.rate
+        return self.launch_s or (DEFAULT_PACED_S if usage.rate else DEFAULT_LAUNCH_S)
+
+    def launches_for(self, usage: Usage) -> int:
+        return 1 if usage.sustain_s else self.launches
+
+    def time_limit_s(self, kind: LaunchKind, usage: Usage = Usage()) -> float:
         """When a launch is stopped. The time that it was asked to run for is no sign of a hang."""
-        return self.timeout_s + (self.warmup_s + self.duration_s if kind == "timed" else 0)
+        given_s = self.warmup_s + self.planned_s(usage) if kind in TIMED_KINDS else 0
+        return self.timeout_s + given_s
 
 
 @dataclass(frozen=True)
@@ -46,6 +62,21 @@ class OperatorTime:
     type: str
     time_ns: float
     delegated: bool = False
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """When the inferences of a sustained launch ran, on the clock of the launch's `Trace`."""
+
+    began_ns: int
+    ended_ns: int
+    inferences: int  # all of them, even if only some were recorded
+    interrupted: bool = False  # it was asked to end early
+    starts_ns: Sequence[int] = ()  # of each of the measurement's samples, counted from `began_ns`
+
+    @property
+    def length_ns(self) -> int:
+        return self.ended_ns - self.began_ns
 
 
 @dataclass(frozen=True)
@@ -63,7 +94,7 @@ class Measurement:
     load_ns: int | None = None
     first_ns: int | None = None
     warmup_ns: tuple[int, ...] = ()
-    samples_ns: tuple[int, ...] = ()  # every timed inference, unless a note says otherwise
+    samples_ns: Sequence[int] = ()  # every timed inference, unless a note says otherwise
     mean_only: bool = False  # the runner gives no iterations, and `samples_ns` holds their mean
     peak_memory_bytes: int | None = None
     cpus: tuple[int, ...] = ()  # where the process was allowed to run when it ended
@@ -72,6 +103,9 @@ class Measurement:
     outputs: tuple[Sample, ...] = ()  # of an accuracy launch: one for each input sample
     no_outputs: str = ""  # why an accuracy launch has none
     collected: dict[str, bytes] = field(default_factory=dict)
+    timeline: Timeline | None = None  # of a sustained launch
+    ticks: int = 0  # of a paced launch
+    late_ticks: int = 0  # those that were skipped, or whose inference ended after the next
 
 
 @dataclass(frozen=True)
@@ -91,7 +125,7 @@ class Launch:
 
     @property
     def valid(self) -> bool:
-        return self.kind == "timed" and self.measurement.status == "ok" and not self.discarded
+        return self.kind in TIMED_KINDS and self.measurement.status == "ok" and not self.discarded
 
     @property
     def latency_ms(self) -> float:

@@ -6,8 +6,10 @@ that table, and a value from the place that measures it (`farm/measuring/metrics
 
 import math
 from dataclasses import dataclass
+from typing import Literal
 
 from farm.records.setting import NotNegative, Setting
+from farm.records.usage import Usage
 
 # A runner that counts in microseconds reports 0 for a tiny model, and 0 has no logarithm.
 _SMALLEST = 1e-6
@@ -41,6 +43,7 @@ class Metric:
     percentile: float | None = None  # of the iterations' times, as a share from 0 to 1
     follows: str = ""  # a metric whose changes it usually repeats
     released_kind: str = ""  # the name that the first release gave to a change in it
+    needs: Literal["sustain_s", "rate"] | None = None  # only cases with this usage have it
 
     @property
     def kind(self) -> str:
@@ -56,6 +59,9 @@ class Metric:
     def in_points(self) -> bool:
         """Whether it is a percentage itself, so that its changes are given in points."""
         return self.unit == "%"
+
+    def applies_to(self, usage: Usage) -> bool:
+        return self.needs is None or getattr(usage, self.needs) is not None
 
     def change(self, before: float, after: float) -> float:
         """The change from one value to another: in points for a percentage, else in percent."""
@@ -95,6 +101,7 @@ class Metric:
 
 LATENCY = "latency_ms"
 DELEGATED = "delegated_percent"
+SUSTAINED, THROTTLE, LATE = "sustained_ms", "throttle_s", "late_percent"
 
 METRICS = {
     metric.name: metric
@@ -121,6 +128,9 @@ METRICS = {
             exact=True,
             released_kind="delegation",
         ),
+        Metric(SUSTAINED, "sustained latency", "ms", threshold=Threshold(10), needs="sustain_s"),
+        Metric(THROTTLE, "time to throttling", "s", higher_is_better=True, needs="sustain_s"),
+        Metric(LATE, "late share", "%", threshold=Threshold(amount=5), needs="rate"),
     )
 }
 METRICS_BY_KIND = {metric.kind: metric for metric in METRICS.values()}

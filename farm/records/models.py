@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
+from annotated_types import Ge, Le
 from numpy.typing import NDArray
 
 from farm.records.accuracy import OutputRule, Task
@@ -12,6 +13,7 @@ from farm.records.files import File
 from farm.records.metrics import Threshold
 from farm.records.setting import Count, Name, Setting
 from farm.records.tensors import Sample
+from farm.records.usage import MAX_RATE, MAX_SUSTAIN_S, MIN_RATE, Usage
 
 Scalar = bool | int | float | str
 
@@ -71,6 +73,15 @@ class Model(Setting):
     max_load_ms: float | None = None
     max_memory_mb: float | None = None
     thresholds: dict[str, Threshold | None] = field(default_factory=dict)  # replace the suite's
+    sustain: Annotated[float, Ge(1), Le(MAX_SUSTAIN_S)] | None = None  # seconds
+    rate: Annotated[float, Ge(MIN_RATE), Le(MAX_RATE)] | None = None  # inferences a second
+    burst: bool = True  # whether it keeps its ordinary cases beside sustained or paced ones
+
+    @property
+    def usages(self) -> tuple[Usage, ...]:
+        """The ways in which the model is measured, each of which makes cases of its own."""
+        own = Usage(self.sustain, self.rate)
+        return (Usage(), own) if self.burst and own != Usage() else (own,)
 
 
 @dataclass(frozen=True)

@@ -103,6 +103,11 @@ class Result:
         return {name: estimate.value for name, estimate in self.metrics.items()}
 
     @property
+    def ranked_ms(self) -> float | None:
+        """The time by which delegates are ranked, which for a sustained case is its last."""
+        return self.value("sustained_ms") if self.key.usage.sustain_s else self.latency_ms
+
+    @property
     def latency_ms(self) -> float | None:
         return self.value(LATENCY)
 

@@ -61,6 +61,8 @@ def _names(result: Result, device: DeviceInfo) -> dict[str, Any]:
         "delegate": key.delegate,
         "runtime": key.runtime,
         "runner": key.runner,
+        "sustain_s": key.usage.sustain_s,
+        "rate": key.usage.rate,
     }
 
 

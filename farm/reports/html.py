@@ -12,7 +12,7 @@ from farm.records.gate import Gate
 from farm.records.metrics import METRICS
 from farm.records.results import Result
 from farm.records.runs import Outcome, Run
-from farm.reports import comparison, labels, matrix, phones, summary
+from farm.reports import comparison, labels, matrix, phones, summary, sustained
 from farm.reports.cases import CasePages, database_option
 from farm.reports.forest import forest
 from farm.reports.packing import Pack, Packed, Packer, batched, write
@@ -146,6 +146,8 @@ def _report(
             matrix=table("matrix_rows.html", matrix.rows(outcome, names)),
             changes=table("change_rows.html", changes.rows if changes else ()),
             phones=phones.phones(store, outcome, names, spreads),
+            sustained=sustained.charts(store, outcome),
+            most_sustained=sustained.MOST_CHARTS,
             recent_nights=phones.NIGHTS,
             # These come last, so that their histories are read in the meantime.
             cases=packer.html(map(case_pages, case_batches)),

@@ -41,7 +41,7 @@ def delegates(outcome: Outcome) -> list[str]:
 
 
 def _row(ranking: Ranking, devices: Mapping[str, DeviceLabel]) -> DelegateRow:
-    times_ms = {result.id: result.latency_ms or 0 for result in ranking.results if counts(result)}
+    times_ms = {result.id: result.ranked_ms or 0 for result in ranking.results if counts(result)}
     slowest_ms = max(times_ms.values(), default=0)
     places = {tie.id: "tied" for tie in ranking.ties}
     if ranking.best:

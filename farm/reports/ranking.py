@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields, replace
 from operator import attrgetter
 
 from farm.records.cases import CaseKey
-from farm.records.metrics import LATENCY, METRICS
+from farm.records.metrics import LATENCY, METRICS, SUSTAINED
 from farm.records.results import Result
 from farm.records.runs import Outcome
 from farm.reports import units
@@ -36,6 +36,7 @@ class Ranking:
     ties: tuple[Result, ...] = ()  # correct too, and not slower by more than the noise
     losses: tuple[Loss, ...] = ()  # fastest first; without a winner, up to the first unverified
     uncertain: bool = False  # a rival or the winner has too few launches for an interval
+    in_burst: Result | None = None  # of sustained cases: the fastest at first, if it is another
 
     @property
     def key(self) -> CaseKey:
@@ -55,7 +56,7 @@ class Ranking:
         if self.best is None:
             return "no delegate is known to be correct"
         best = self.best
-        latency = units.duration(best.latency_ms) + (" (mean)" if best.mean_only else "")
+        latency = units.duration(best.ranked_ms) + (" (mean)" if best.mean_only else "")
         caveat = f"; {self.caveat}" if self.caveat else ""
         return f"{best.key.delegate}: {', '.join([latency, *self.costs])}{caveat}"
 
@@ -66,12 +67,18 @@ class Ranking:
         return [
             f"{metric.label} {units.figure(metric, values[name])}"
             for name, metric in METRICS.items()
-            if name in values and name != LATENCY and metric.threshold and not metric.exact
+            if name in values
+            and name not in (LATENCY, SUSTAINED)
+            and metric.threshold
+            and not metric.exact
         ]
 
     @property
     def caveat(self) -> str:
         """Why the winner may not be the fastest of the correct ones; empty if it clearly is."""
+        if other := self.in_burst:
+            first, later = map(units.duration, (other.latency_ms, other.ranked_ms))
+            return f"{other.key.delegate} is faster in a burst ({first}), but sustains {later}"
         if self.ties:
             return f"tied within noise with {', '.join(tie.key.delegate for tie in self.ties)}"
         return "too few launches to be sure of the order" if self.uncertain else ""
@@ -106,9 +113,27 @@ def _rank(results: list[Result], wrong_on: dict[Hashable, str]) -> Ranking:
         sound = (at for at, loss in enumerate(losses) if counts(loss.result))
         return Ranking(tuple(results), None, losses=tuple(losses[: next(sound, len(losses)) + 1]))
     best, *rivals = correct
+    if best.key.usage.sustain_s:
+        return _sustained(Ranking(tuple(results), best, losses=tuple(losses)), rivals)
     ties = tuple(rival for rival in rivals if _overlap(best, rival))
     uncertain = bool(rivals) and any(result.metrics[LATENCY].low is None for result in correct)
     return Ranking(tuple(results), best, ties, tuple(losses), uncertain)
+
+
+def _sustained(ranking: Ranking, rivals: list[Result]) -> Ranking:
+    """One launch has no interval, so only differences beyond the usual thresholds count."""
+    best = ranking.best
+    assert best
+
+    def beats(name: str, one: Result, other: Result) -> bool:
+        metric = METRICS[name]
+        assert metric.threshold
+        return metric.is_regression(metric.threshold, one.values[name], other.values[name])
+
+    ties = tuple(rival for rival in rivals if not beats(SUSTAINED, best, rival))
+    quicker = [rival for rival in rivals if rival not in ties and beats(LATENCY, rival, best)]
+    in_burst = min(quicker, key=lambda rival: rival.values[LATENCY], default=None)
+    return replace(ranking, ties=ties, in_burst=in_burst)
 
 
 def _objection(result: Result, wrong_on: dict[Hashable, str]) -> str:
@@ -143,4 +168,4 @@ def _timed(result: Result) -> bool:
 
 
 def _latency_ms(result: Result) -> float:
-    return result.latency_ms or 0.0
+    return result.ranked_ms or 0.0

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from farm.records.comparisons import Comparison
 from farm.records.findings import Doubt, Excuse, Finding
-from farm.records.metrics import DELEGATED, LATENCY, METRICS, Metric
+from farm.records.metrics import DELEGATED, LATENCY, METRICS, SUSTAINED, THROTTLE, Metric
 from farm.records.results import NotRun, NotRunKind, Result
 from farm.reports import units
 from farm.statistics import intervals
@@ -115,7 +115,11 @@ def doubt(one: Doubt, result: Result) -> str:
     metric = METRICS[one.metric]
     if one.kind != "unmeasured":
         return _why_unclear(metric, result.assessment.comparisons[metric.name])
+    if metric.needs and result.key.usage.sustain_s and SUSTAINED not in result.metrics:
+        return "Its sustained launch did not reach its end, so there is no verdict on it."
     reason = "this case does not measure it. Limit it only for those that do"
+    if metric.name == THROTTLE:
+        reason = "the launch ended sooner, without throttling. Sustain it for longer"
     if metric.percentile and not result.mean_only:
         needed = intervals.samples_needed(metric.percentile)
         reason = f"that needs {needed} inferences. Raise --launches or measure.launch_s"

@@ -27,10 +27,15 @@ def notes(case: Case, suite: Suite, measurement: Measurement) -> tuple[str, ...]
     if ignored:
         api = f" through the {measurement.api} API" if case.runtime and measurement.api else ""
         found.append(
-            f"Ignored: {', '.join(f'`{key}`' for key in ignored)}, which the runner "
+            f"Ignored: {_listed(ignored)}, which the runner "
             f"{case.runner.kind} does not apply to {case.delegate.kind}{api}."
         )
-    if suite.measure.iterations and suite.measure.launch_s and "launch_s" in heeded:
+    if case.key.usage.sustain_s:
+        # A model that also has ordinary cases has a use for these keys.
+        sizes = _changed(suite.measure, "launches", "iterations", "launch_s", "warmup_s")
+        if sizes and not case.model.burst:
+            found.append(f"Ignored: {_listed(sizes)}, since a sustained case has one long launch.")
+    elif suite.measure.iterations and suite.measure.launch_s and "launch_s" in heeded:
         found.append("Ignored: `launch_s`, since `iterations` gives an exact count.")
     return tuple(found)
 
@@ -43,8 +48,14 @@ def _given(case: Case, suite: Suite) -> Iterator[str]:
             yield field.name
     if case.runner.flags:
         yield "flags"
-    for key in ("launch_s", "warmup_s"):
-        if getattr(suite.measure, key) != getattr(Sizing(), key):
-            yield key
+    yield from _changed(suite.measure, "launch_s", "warmup_s")
     if case.runtime is None and suite.runtimes != (RuntimeChoice(),):
         yield "runtime"
+
+
+def _changed(sizing: Sizing, *keys: str) -> list[str]:
+    return [key for key in keys if getattr(sizing, key) != getattr(Sizing(), key)]
+
+
+def _listed(keys: list[str]) -> str:
+    return ", ".join(f"`{key}`" for key in keys)

@@ -11,8 +11,9 @@ from sqlalchemy import Select, select
 
 from farm.records.cases import CaseKey
 from farm.records.comparisons import Comparison, Speed
+from farm.records.launches import TIMED_KINDS
 from farm.records.metrics import LATENCY, METRICS, RELEASED_UNITS, in_released_unit
-from farm.store import devices, series, tables
+from farm.store import devices, series, tables, timelines
 from farm.store.database import Store
 
 _BATCH_ROWS = 2_000
@@ -50,7 +51,7 @@ _LAUNCH = (
     tables.launches.c.number.label("launch"),
     *(tables.launches.c[name] for name in ("valid", "temperature_c")),
 )
-SAMPLE_COLUMNS = (*(column.name for column in _LAUNCH), "iteration", "latency_ms")
+SAMPLE_COLUMNS = (*(column.name for column in _LAUNCH), "iteration", "latency_ms", "start_s")
 
 
 @dataclass(frozen=True)
@@ -101,10 +102,15 @@ def samples(store: Store, scope: Scope) -> Iterator[tuple[Any, ...]]:
     """Rows of SAMPLE_COLUMNS: every timed iteration, also of launches that were left out."""
     launches = tables.launches.c
     query = select(*_LAUNCH, launches.samples_ns).join_from(tables.results, tables.launches)
-    query = query.where(launches.kind == "timed")
+    query = query.where(launches.kind.in_(TIMED_KINDS))
     for *launch, content in _rows(store, scope, query, launches.number):
+        if timelines.is_packed(content):
+            starts_ns, times_ns = timelines.unpack(content)
+            for iteration, (time_ns, start_ns) in enumerate(zip(times_ns, starts_ns, strict=True)):
+                yield (*launch, iteration, time_ns / 1e6, start_ns / 1e9)
+            continue
         for iteration, latency_ms in enumerate((np.frombuffer(content, "<i8") / 1e6).tolist()):
-            yield (*launch, iteration, latency_ms)
+            yield (*launch, iteration, latency_ms, None)
 
 
 def _rows(store: Store, scope: Scope, query: Select[Any], *order: Any) -> Iterator[tuple[Any, ...]]:

@@ -7,7 +7,7 @@ import numpy as np
 from sqlalchemy import Row, delete, select
 
 from farm.records.launches import Launch
-from farm.store import tables
+from farm.store import tables, timelines
 from farm.store.database import Store
 from farm.store.encoding import decode, encode
 
@@ -19,6 +19,11 @@ def add(store: Store, result_id: int, number: int, launch: Launch) -> None:
     """
     found = launch.measurement
     rest = replace(found, samples_ns=(), warmup_ns=(), outputs=(), collected={}, profile=())
+    if found.timeline:
+        rest = replace(rest, timeline=replace(found.timeline, starts_ns=()))
+        samples = timelines.pack(found.timeline.starts_ns, found.samples_ns)
+    else:
+        samples = np.array(found.samples_ns, "<i8").tobytes()
     if found.status == "ok":
         rest = replace(rest, log="")
     row = {
@@ -31,7 +36,7 @@ def add(store: Store, result_id: int, number: int, launch: Launch) -> None:
         "discarded": launch.discarded,
         "latency_ms": launch.latency_ms if found.samples_ns else None,
         "temperature_c": launch.after.temperature_c,
-        "samples_ns": np.array(found.samples_ns, "<i8").tobytes(),
+        "samples_ns": samples,
         "warmup_ns": np.array(found.warmup_ns, "<i8").tobytes(),
         "content": encode(replace(launch, measurement=rest)),
     }
@@ -45,6 +50,17 @@ def of_result(store: Store, result_id: int) -> list[Launch]:
     query = select(tables.launches).where(columns.result_id == result_id).order_by(columns.number)
     with store.reading() as connection:
         return [_launch(row) for row in connection.execute(query)]
+
+
+def last_sustained(store: Store, result_id: int) -> Launch | None:
+    """The result's latest valid sustained launch."""
+    columns = tables.launches.c
+    query = select(tables.launches).where(
+        columns.result_id == result_id, columns.kind == "sustained", columns.valid
+    )
+    with store.reading() as connection:
+        row = connection.execute(query.order_by(columns.number.desc()).limit(1)).first()
+    return _launch(row) if row else None
 
 
 def clear(store: Store, result_id: int) -> None:
@@ -64,9 +80,11 @@ def clear(store: Store, result_id: int) -> None:
 
 def _launch(row: Row[*tuple[Any, ...]]) -> Launch:
     launch = decode(Launch, row.content)
-    measurement = replace(
-        launch.measurement,
-        samples_ns=tuple(np.frombuffer(row.samples_ns, "<i8").tolist()),
-        warmup_ns=tuple(np.frombuffer(row.warmup_ns, "<i8").tolist()),
-    )
-    return replace(launch, measurement=measurement)
+    warmup_ns = tuple(np.frombuffer(row.warmup_ns, "<i8").tolist())
+    found = replace(launch.measurement, warmup_ns=warmup_ns)
+    if found.timeline:
+        starts_ns, samples_ns = timelines.unpack(row.samples_ns)
+        found = replace(found, timeline=replace(found.timeline, starts_ns=starts_ns))
+    else:
+        samples_ns = tuple(np.frombuffer(row.samples_ns, "<i8").tolist())
+    return replace(launch, measurement=replace(found, samples_ns=samples_ns))

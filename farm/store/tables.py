@@ -201,7 +201,7 @@ launches = Table(
     Column("discarded", Text, nullable=False),
     Column("latency_ms", Double),
     Column("temperature_c", Double),
-    Column("samples_ns", LargeBinary, nullable=False),  # little-endian int64
+    Column("samples_ns", LargeBinary, nullable=False),  # int64, or see timelines.py
     Column("warmup_ns", LargeBinary, nullable=False),
     Column("content", Text, nullable=False),  # the rest of the Launch
 )

@@ -7,7 +7,7 @@ from typing import Any
 
 from farm.records.errors import UsageError
 from farm.records.files import user_path
-from farm.suite.shorthand import runtime_source
+from farm.suite.shorthand import runtime_source, seconds
 from farm.suite.spelling import key, keys
 
 
@@ -25,6 +25,8 @@ class Overrides:
     threads: tuple[int, ...] = ()
     inputs: tuple[str, ...] = ()  # files, for every model
     settings: tuple[str, ...] = ()  # TABLE.KEY=VALUE
+    sustain: str | float | None = None  # a span such as 10m, or seconds
+    rate: float | None = None
 
     def before_shorthand(self, document: dict[str, Any]) -> dict[str, Any]:
         merged = dict(document)
@@ -34,6 +36,8 @@ class Overrides:
         for name, count in (("launches", self.launches), ("iterations", self.iterations)):
             if count is not None:
                 _set(merged, ["measure", name], count)
+        if self.sustain is not None:
+            _set(merged, ["gate", "sustained"], True)
         given = {
             "devices": list(self.devices),
             "delegates": list(self.delegates),
@@ -46,6 +50,10 @@ class Overrides:
         for_models: dict[str, Any] = {"delegates": []} if self.delegates else {}
         if self.inputs:
             for_models["inputs"] = {"files": [str(Path(file).absolute()) for file in self.inputs]}
+        if self.sustain is not None:
+            for_models |= {"sustain": seconds(self.sustain, "--sustain"), "burst": False}
+        if self.rate is not None:
+            for_models |= {"rate": self.rate, "burst": False}
         merged = {**document, "models": [model | for_models for model in document["models"]]}
         if self.api:
             merged["runtimes"] = [one | {"api": self.api} for one in merged.get("runtimes", [{}])]

@@ -9,6 +9,7 @@ from farm.models import bundles, formats
 from farm.records.delegates import BUILT_IN
 from farm.records.errors import UsageError, nearest
 from farm.records.files import readable, user_path
+from farm.records.usage import MAX_SUSTAIN_S, parse_span
 from farm.suite.spelling import as_list, keys, matches
 
 MODEL_SUFFIXES = (*formats.suffixes(), bundles.SUFFIX)
@@ -53,6 +54,18 @@ def runtime_source(source: str, folder: Path) -> str:
     return source if _RUNTIME_NAME.fullmatch(source) and not path.exists() else str(path.absolute())
 
 
+def seconds(span: Any, place: str) -> Any:
+    """The seconds in a span such as `10m`. Text must have a unit; a number is left as it is."""
+    if not isinstance(span, str):
+        return span
+    found = parse_span(span)
+    if found is None or not 1 <= found <= MAX_SUSTAIN_S:
+        raise UsageError(
+            f"{place} is {span!r}, which is not a span from 1s to 24h. Write it as 30s, 10m or 1h."
+        )
+    return found
+
+
 def _table(value: Any, main_key: str) -> dict[str, Any]:
     return keys(value) if isinstance(value, dict) else {main_key: value}
 
@@ -64,6 +77,8 @@ def _models(entry: Any, folder: Path) -> Iterator[dict[str, Any]]:
         table["inputs"] = sets if all(isinstance(one, dict) for one in sets) else {"files": sets}
     if "delegates" in table:
         table["delegates"] = names(table["delegates"])
+    if "sustain" in table:
+        table["sustain"] = seconds(table["sustain"], "sustain")
     if not isinstance(table.get("path"), str):
         yield {"name": "model", **table}
         return

@@ -67,7 +67,7 @@ def test_a_duration_that_is_given_is_used_in_full_and_is_no_timeout(litert, work
 
 
 def test_a_launch_too_long_to_record_is_sampled_and_says_so(litert, workload, monkeypatch):
-    monkeypatch.setattr(native.plan, "MAX_RECORDED", 1000)
+    monkeypatch.setattr(native.timing, "MAX_RECORDED", 1000)
     measurement = launch(workload, litert, kind="timed", sizing=replace(QUICK, iterations=30_000))
     assert len(measurement.samples_ns) == pytest.approx(2048 + 1000, abs=2)
     assert "even sample" in measurement.notes[0]

@@ -17,7 +17,7 @@ from farm.records.metrics import DELEGATED, LATENCY, Metric
 COMPARISONS = 100
 NO_TIME = "The device or the time for it ran out; history.confirm_budget_s sets how long."
 PRECAUTION_PERCENT = 30.0  # the threshold of an A/B test without a suspicion, which must be quick
-_RECHECK_LAUNCHES = 10
+RECHECK_LAUNCHES = 10
 _LUCKY_LAUNCHES = 1  # of those, so many may be as good as ever on a device that got worse
 
 
@@ -173,11 +173,11 @@ def _consistently_above(
 ) -> list[float] | None:
     """Ten values if their costs are above the limit, or none if not. None if they ran out."""
     taken = []
-    for value in islice(values, _RECHECK_LAUNCHES):
+    for value in islice(values, RECHECK_LAUNCHES):
         taken.append(value)
         if sum(metric.cost(one) < limit for one in taken) > _LUCKY_LAUNCHES:
             return []
-    return taken if len(taken) == _RECHECK_LAUNCHES else None
+    return taken if len(taken) == RECHECK_LAUNCHES else None
 
 
 def _failure(suspicion: Suspicion, rerun: Rerun) -> Confirmation:

@@ -52,7 +52,10 @@ class Suspicion:
 
 
 def suspicions(histories: Sequence[CaseHistory]) -> list[Suspicion]:
-    """The suspicions among one device's cases. Those of known incidents come last."""
+    """The suspicions among one device's cases. Those of known incidents come after the others.
+
+    Those of sustained cases come last of all, since they take far longer to confirm.
+    """
     widespread = _widespread(histories)
     found: list[Suspicion] = []
     for history in histories:
@@ -66,7 +69,8 @@ def suspicions(histories: Sequence[CaseHistory]) -> list[Suspicion]:
     )
     # One case's suspicions go together, so that they can share an A/B test.
     turns = {key: at for at, key in enumerate(dict.fromkeys(one.history.key for one in found))}
-    return sorted(found, key=lambda one: turns[one.history.key])
+    keys = {key: (bool(key.usage.sustain_s), turn) for key, turn in turns.items()}
+    return sorted(found, key=lambda one: keys[one.history.key])
 
 
 def is_nearer_to_worse(known: Tracked, cost: float) -> bool:

@@ -8,16 +8,16 @@ from farm.records.cases import Case
 from farm.records.devices import Command, Completed, DeviceInfo, shipped_runner
 from farm.records.errors import UsageError
 from farm.records.files import File
-from farm.records.launches import LaunchKind, Measurement, Sizing
+from farm.records.launches import TIMED_KINDS, LaunchKind, Measurement, Sizing
 from farm.records.models import Workload
 from farm.runners import Abilities, endings
-from farm.runners.native import engines, plan
+from farm.runners.native import engines, plan, timing
 from farm.runners.native.engines import FinishedLaunch
 from farm.runners.native.result import ResultFile
 
 ABILITIES = Abilities(
     formats=engines.default_delegates(),
-    launches=("accuracy", "timed", "profiled"),
+    launches=("accuracy", "timed", "profiled", "sustained"),
     runtimes=engines,
     explains=True,
     streams=True,
@@ -46,16 +46,17 @@ def command(
     setup = _engine(case).set_up(case.delegate, case.runtime, workload)
     if isinstance(setup, Measurement):
         return setup
-    text, inputs = plan.write(setup.settings, workload, kind, sizing)
+    text, inputs = plan.write(setup.settings, workload, kind, sizing, case.key.usage)
     files = setup.files | inputs
     outputs = (_OUTPUTS, *workload.collect) if kind == "accuracy" else ()
     return Command(
         argv=(f"./{_PROGRAM}", _PLAN, _RESULT, _OUTPUTS),
         files={**files, _PROGRAM: binary(case, device), _PLAN: File.of(_PLAN, text.encode())},
-        timeout_s=sizing.time_limit_s(kind),
+        timeout_s=sizing.time_limit_s(kind, case.key.usage),
         collect=(_RESULT, *outputs, *setup.collect),
         copies={checkpoint.name: checkpoint for checkpoint in workload.checkpoints},
         env=setup.env,
+        monitored=kind == "sustained",
     )
 
 
@@ -118,14 +119,10 @@ def _success(launch: FinishedLaunch, kind: LaunchKind) -> Measurement:
         cpus=result.cpus(),
     )
     ran = engine.ran(launch)
-    if kind == "timed":
-        if not (samples := result.numbers("samples")):
-            raise ValueError("it has no times")
+    if kind in TIMED_KINDS:
         # The accuracy launch has the details. Here it matters only if a driver gave up since.
-        fallback = None if ran.took_any else ran
-        warmup = result.numbers("warmup")
-        measured = replace(measured, notes=_thinned(result, len(samples)))
-        return replace(measured, warmup_ns=warmup, samples_ns=samples, delegation=fallback)
+        measured = replace(measured, delegation=None if ran.took_any else ran)
+        return timing.read(measured, result, kind, launch.case.key.usage)
     measured = replace(measured, delegation=ran, notes=engine.notes(launch, ran))
     if kind == "profiled":
         return replace(measured, profile=engine.profile(launch))
@@ -138,12 +135,3 @@ def _success(launch: FinishedLaunch, kind: LaunchKind) -> Measurement:
         return replace(measured, no_outputs=unreadable, collected=collected)
     outputs = result.outputs(workload.call, files.get(_OUTPUTS, b""))
     return replace(measured, outputs=engine.completed_outputs(launch, outputs), collected=collected)
-
-
-def _thinned(result: ResultFile, recorded: int) -> tuple[str, ...]:
-    if recorded >= max(result.numbers("inferences"), default=0):
-        return ()
-    return (
-        f"A launch records about {plan.MAX_RECORDED:,} inferences at most. This one ran its full "
-        "length, and its times are an even sample of all its inferences.",
-    )

@@ -6,43 +6,32 @@ from urllib.parse import quote
 from farm.models.description import describe
 from farm.records.descriptions import Port
 from farm.records.files import File
-from farm.records.launches import DEFAULT_LAUNCH_S, DEFAULT_MAX_ITERATIONS, LaunchKind, Sizing
+from farm.records.launches import LaunchKind, Sizing
 from farm.records.models import Call, Workload
 from farm.records.tensors import Sample
-from farm.runners.native import streams
+from farm.records.usage import Usage
+from farm.runners.native import streams, timing
 from farm.runners.native.engines import Line
 
 VERSION = 1
-_PROFILED_ITERATIONS = 50  # at most, when the suite gives a number
-MAX_RECORDED = 5_000_000  # times of one launch; a longer one is sampled evenly, and says so
 
 
 def write(
-    settings: Sequence[Line], workload: Workload, kind: LaunchKind, sizing: Sizing
+    settings: Sequence[Line],
+    workload: Workload,
+    kind: LaunchKind,
+    sizing: Sizing,
+    usage: Usage = Usage(),
 ) -> tuple[str, dict[str, File]]:
     """The plan's text, and its input files by their names in the working folder."""
     steps = _Steps(workload)
     if kind == "accuracy":
         steps.accuracy()
     else:
-        steps.timing(kind, sizing)
+        steps.timing(timing.step(kind, sizing, usage))
     lines = [("farm-plan", VERSION), *settings, *steps.lines, ("graph",)]
     text = "".join("\t".join(quote(str(f), safe=" /:") for f in line) + "\n" for line in lines)
     return text, steps.files
-
-
-def _timed(sizing: Sizing) -> Line:
-    times_ns = (round(sizing.warmup_s * 1e9), round(sizing.duration_s * 1e9))
-    counts = (sizing.iterations or 0, 0 if sizing.launch_s else DEFAULT_MAX_ITERATIONS)
-    return ("time", *times_ns, *counts, MAX_RECORDED, 0)
-
-
-def _profiled(sizing: Sizing) -> Line:
-    """A profile needs only the operators' means, so it stays short however long timing is."""
-    duration_s = min(sizing.duration_s, DEFAULT_LAUNCH_S)
-    times_ns = (round(sizing.warmup_s * 1e9), round(duration_s * 1e9))
-    counts = (min(sizing.iterations or 0, _PROFILED_ITERATIONS), DEFAULT_MAX_ITERATIONS)
-    return ("profile", *times_ns, *counts, MAX_RECORDED, 0)
 
 
 class _Steps:
@@ -63,11 +52,10 @@ class _Steps:
                 self.lines.append(("invoke", call.repeat))
             self.lines.append(("outputs",))
 
-    def timing(self, kind: LaunchKind, sizing: Sizing) -> None:
+    def timing(self, step: Line) -> None:
         self._load()
         self._call(self.workload.call.first_frames(), 0)
-        self.lines.append(("first",))
-        self.lines.append(_timed(sizing) if kind == "timed" else _profiled(sizing))
+        self.lines += [("first",), step]
 
     def _load(self) -> None:
         self.lines.append(("load",))

@@ -43,7 +43,7 @@ class ResultFile:
     def parse(cls, content: bytes) -> Self:
         """Keeps the whole lines. A file of another version has none."""
         whole = content.decode(errors="replace").split("\n")[:-1]
-        lines = tuple(tuple(map(unquote, line.split("\t"))) for line in whole)
+        lines = tuple(map(_fields, whole))
         return cls(lines if lines[:1] == (_HEADER,) else ())
 
     @property
@@ -62,7 +62,12 @@ class ResultFile:
         return next((" ".join(fields) for fields in reversed(self.all(key))), "")
 
     def numbers(self, key: str) -> tuple[int, ...]:
-        return tuple(int(field) for fields in self.all(key) for field in fields)
+        return tuple(self.each_number(key))
+
+    def each_number(self, key: str) -> Iterator[int]:
+        for fields in self.all(key):
+            for field in fields:
+                yield from map(int, field.split("\t"))
 
     def cpus(self) -> tuple[int, ...]:
         """From the kernel's spelling, such as 0-3,7."""
@@ -96,3 +101,10 @@ class ResultFile:
                 raise ValueError(f"output '{name}' is cut off")
             yield Tensor.from_bytes(spec, content[offset : offset + int(size)])
             offset += int(size)
+
+
+def _fields(line: str) -> Fields:
+    """A long launch has millions of times, so their lines are split only as they are read."""
+    if line.startswith(("samples\t", "starts\t")):
+        return tuple(line.split("\t", 1))
+    return tuple(map(unquote, line.split("\t")))

@@ -19,7 +19,11 @@ from farm.records.suites import Suite
 from farm.store import Store, devices, results, runs
 from farm.workflows import case_rules
 
-_LIMITS = ("max_latency_ms", "max_load_ms", "max_memory_mb", "thresholds", "outputs")  # of a model
+# The keys of a model with which a PR could loosen its own gate.
+_LIMITS = (
+    *("max_latency_ms", "max_load_ms", "max_memory_mb", "thresholds", "outputs"),
+    *("sustain", "rate", "burst"),
+)
 
 
 @dataclass(frozen=True)
@@ -65,8 +69,9 @@ def plan(
 
     Raises UsageError for bad input on either side.
     """
-    comparable = _comparable(base, head)
-    after = planning.plan(head, infos)
+    measured = _as_asked(head)
+    comparable = _comparable(base, measured)
+    after = planning.plan(measured, infos)
     # The PR may be the very one that mends the base's rules.
     before = _named_as(after, planning.plan(comparable, infos, lenient=True))
     stand_ins = _stand_ins(after, before)
@@ -85,6 +90,7 @@ def plan(
         *_differences("Added", after, before.values()),
         *_differences("Removed", before.values(), after),
         *_other_settings(base, head),
+        *_not_sustained(head),
     )
     if split:
         pairings = _shared_out(pairings, infos, head.gate, away)
@@ -93,8 +99,8 @@ def plan(
 
 def plan_noise(suite: Suite, infos: Sequence[DeviceInfo]) -> Plan:
     """Every case against itself."""
-    pairings = (Pairing(case, case) for case in planning.plan(suite, infos))
-    return Plan(suite, tuple(infos), tuple(pairings))
+    pairings = (Pairing(case, case) for case in planning.plan(_as_asked(suite), infos))
+    return Plan(suite, tuple(infos), tuple(pairings), tuple(_not_sustained(suite)))
 
 
 def start(store: Store, planned: Plan, run: Run) -> tuple[Run, list[PairJob]]:
@@ -127,12 +133,35 @@ def start(store: Store, planned: Plan, run: Run) -> tuple[Run, list[PairJob]]:
     ]
 
 
+def _as_asked(suite: Suite) -> Suite:
+    """The suite without its sustained launches, unless it asks for them in a check."""
+    if suite.gate.sustained:
+        return suite
+    return replace(suite, models=tuple(replace(model, sustain=None) for model in suite.models))
+
+
+def _not_sustained(suite: Suite) -> Iterator[str]:
+    names = [model.name for model in suite.models if model.sustain]
+    if names and not suite.gate.sustained:
+        yield (
+            f"The sustained cases of {', '.join(names)} were not compared, since they take long. "
+            "--set gate.sustained=true asks for them."
+        )
+
+
 def _comparable(base: Suite, head: Suite) -> Suite:
     """The base as it is measured: under the head's conditions, and a lone runtime as the head's."""
     runtimes = base.runtimes
     if len(runtimes) == len(head.runtimes) == 1:
         runtimes = (replace(runtimes[0], label=head.runtimes[0].label),)
-    return replace(base, steady=head.steady, runtimes=runtimes)
+    heads = {model.name: model for model in head.models}
+    models = tuple(
+        replace(model, sustain=twin.sustain, rate=twin.rate, burst=twin.burst)
+        if (twin := heads.get(model.name))
+        else model
+        for model in base.models
+    )
+    return replace(base, steady=head.steady, runtimes=runtimes, models=models)
 
 
 def _named_as(heads: Sequence[Case], bases: Sequence[Case]) -> dict[CaseKey, Case]:

@@ -24,6 +24,9 @@ from farm.workflows.check.pairing import PairJob
 
 # Enough to know a device's noise to within about a fifth.
 _NOISE_PAIRS = 20
+# No time budget that suits bursts would prove anything about sustained launches, so they are
+# outside it, and end after so many pairs at the most.
+_SUSTAINED_PAIRS = 24
 # Two quantisations of one input differ by less.
 _SAME_INPUTS_PERCENT = 2.0
 
@@ -73,10 +76,13 @@ class _Pair:
         self._rules = case_rules.on_device(store, held.suite, held.info)(planned.key)
         if self._noise:
             self._rules = replace(self._rules, budgets=())
+        self._sustained = bool(planned.key.usage.sustain_s)
         self._test: ABTest | None = None
         if self._base:
-            least = max(_NOISE_PAIRS if self._noise else 0, held.suite.measure.launches)
-            most = max(self._gate.max_launches, held.suite.measure.launches)
+            least = max(_NOISE_PAIRS if self._noise else 0, self._head.launches_wanted)
+            most = max(self._gate.max_launches, self._head.launches_wanted)
+            if self._sustained:
+                most = min(most, _SUSTAINED_PAIRS)
             limits = self._rules.thresholds, job.cases, min(least, most), most
             self._test = ABTest(self._base, self._head, *limits)
         self._started = False
@@ -86,15 +92,15 @@ class _Pair:
         return self._test is None or self._test.ended()
 
     def sample(self, share_s: float) -> float:
-        """Returns the seconds that the comparison took."""
+        """Returns the seconds of the budget that the comparison used."""
         if not self._started:
             self._started = True
             for trial in self._trials:
                 trial.start(profile=not self._noise)
         start = time.monotonic()
         if self._test:
-            self._test.sample(start + share_s)
-        return time.monotonic() - start
+            self._test.sample(math.inf if self._sustained else start + share_s)
+        return 0 if self._sustained else time.monotonic() - start
 
     def finish(self) -> Result:
         """Both results are stored at once, so that no head is ever seen without its verdict."""
@@ -121,7 +127,7 @@ class _Pair:
         """A side that has nothing to be compared with is measured as `farm run` would."""
         alive = [trial for trial in self._trials if trial.alive]
         if len(alive) == 1:
-            while len(alive[0].timed) < self._held.suite.measure.launches and alive[0].time():
+            while len(alive[0].timed) < alive[0].launches_wanted and alive[0].time():
                 pass
 
     def _baseline(self, base: Result | None, head: Result) -> Baseline:

@@ -22,7 +22,9 @@ from farm.records.incidents import Cause, ChangeKind, Confirmation, OperatorMove
 from farm.records.metrics import LATENCY, Threshold
 from farm.records.results import Result
 from farm.records.runs import Run
+from farm.records.usage import spell_span
 from farm.reports import wording
+from farm.statistics import paired
 from farm.store import Store, files, points, results, runs
 
 _MOVES_SHOWN = 5
@@ -123,6 +125,8 @@ class Confirmer:
         if self._last is None or self._last[0] != subject:
             self._last = subject, _DeviceRerun(self, suspicion, *cases_of(self.store, suspicion))
         rerun = self._last[1]
+        if reason := self._too_long(suspicion, rerun):
+            return causes.unmeasured(suspicion, rerun.changed, reason)
         try:
             try:
                 files.restore(self.store, rerun.old)
@@ -136,6 +140,24 @@ class Confirmer:
             return causes.unmeasured(suspicion, rerun.changed, str(error))
         finally:
             rerun.store_results()
+
+    def _too_long(self, suspicion: Suspicion, rerun: "_DeviceRerun") -> str:
+        """Why a sustained case is not run again, if the time left could not settle anything."""
+        sustain_s = suspicion.history.key.usage.sustain_s
+        if not sustain_s or rerun.has_launched:
+            return ""
+        if suspicion.past is None:
+            launches = 1
+        elif rerun.changed:
+            launches = 2 * paired.pairs_to_prove(causes.COMPARISONS)
+        else:
+            launches = causes.RECHECK_LAUNCHES
+        if launches * sustain_s <= self.deadline - time.monotonic():
+            return ""
+        return (
+            f"Confirming it takes {launches} or more launches of {spell_span(sustain_s)}. To allow "
+            f"that, raise history.confirm_budget_s to about {2 * launches * sustain_s:.0f}."
+        )
 
     def trials(self, *cases: Case) -> list[Trial]:
         """Of a base and, if given, a head. A run has room for one pair of each key."""
@@ -159,6 +181,10 @@ class _DeviceRerun:
         self._tests: dict[frozenset[Cause], tuple[ABTest, Trial, Trial]] = {}
         self._timed: dict[frozenset[Cause], Trial] = {}  # the latest trial of each mix of files
         self._stored: dict[Trial, Result] = {}
+
+    @property
+    def has_launched(self) -> bool:
+        return bool(self._timed)
 
     def compare(self, parts: Collection[Cause], metric: str) -> dict[str, Comparison]:
         if frozenset(parts) not in self._tests and self._confirmer.over:
@@ -237,7 +263,7 @@ class _DeviceRerun:
             if self._suspicion.precaution:
                 coarse = max(thresholds[LATENCY].percent, causes.PRECAUTION_PERCENT)
                 thresholds[LATENCY] = replace(thresholds[LATENCY], percent=coarse)
-            least = self._confirmer.held.suite.measure.launches
+            least = head.launches_wanted
             test = ABTest(base, head, thresholds, causes.COMPARISONS, least, self._most_launches)
             self._tests[parts] = test, base, head
             self._timed |= {frozenset(): base, parts: head}

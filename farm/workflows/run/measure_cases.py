@@ -32,7 +32,7 @@ def measure(held: HeldDevice, store: Store, planned: Result) -> Trial:
     assert case, "only imported results have no case, and they are never planned"
     trial = Trial(held, store, planned, case)
     trial.start()
-    while len(trial.timed) < held.suite.measure.launches and trial.time():
+    while len(trial.timed) < trial.launches_wanted and trial.time():
         pass
     budget_launches.add(trial, _rules(trial))
     if held.gone:

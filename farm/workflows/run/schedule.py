@@ -37,11 +37,15 @@ def estimates(
     known = {key: last.duration_s for key, last in latest.items() if last.duration_s}
     by_model = defaultdict(list)
     for key, duration_s in known.items():
-        by_model[key.model].append(duration_s)
-    nominal_s = sizing.launches * (sizing.duration_s + sizing.warmup_s)
-    guesses = {model: median(durations) for model, durations in by_model.items()}
+        by_model[key.model, key.usage].append(duration_s)
+    guesses = {alike: median(durations) for alike, durations in by_model.items()}
+
+    def guess(key: CaseKey) -> float:
+        nominal_s = sizing.launches_for(key.usage) * (sizing.planned_s(key.usage) + sizing.warmup_s)
+        return guesses.get((key.model, key.usage), nominal_s)
+
     return [
-        Estimate(key, known.get(key) or guesses.get(key.model, nominal_s), key in known)
+        Estimate(key, known.get(key) or guess(key), key in known)
         for key in (case.key for case in cases if not case.problem)
     ]
 
