@@ -83,12 +83,12 @@ def measurement(folder, model, source):
     return pickle.loads(kept.read_bytes()) if kept.exists() else None
 
 
-def collect(cases, folder, source, timeout_s):
+def collect(cases, folder, source, timeout_s, runtime=None):
     """One accuracy launch for each model that has none yet."""
     missing = [pair for pair in cases if not path_of(folder, pair[0], source.name).exists()]
     if not missing:
         return
-    runtime, delegate = libraries.runtime(source.library()), BUILT_IN[source.delegate]
+    runtime, delegate = runtime or libraries.runtime(source.library()), BUILT_IN[source.delegate]
     if delegate.kind == "gpu":
         delegate = replace(delegate, env=libraries.software_vulkan())
     suite = Suite("accuracy", (), measure=Sizing(timeout_s=timeout_s))
