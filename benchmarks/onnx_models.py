@@ -57,13 +57,21 @@ def judge(tally, model, workload, source, measured):
 
 @click.command(help=__doc__)
 @click.argument("models", nargs=-1, type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@click.option("--source", "names", multiple=True, type=click.Choice(list(SOURCES)), default=list(SOURCES))
+@click.option(
+    "--source", "names", multiple=True, type=click.Choice(list(SOURCES)), default=list(SOURCES)
+)
 @click.option("--keep", type=click.Path(path_type=Path), help="The folder for collected outputs.")
 @click.option("--only", multiple=True, metavar="NAME", help="Only this model. Repeats.")
 @click.option("--timeout", default=600, help="The seconds that one launch may take.")
 def main(models, names, keep, only, timeout):
-    paths = [path for path in (*libraries.public_models(), *models) if path.stem in only or not only]
-    keep, tally, found = keep or cache_dir("onnx-benchmark"), Tally(verbose=True), list(cases(paths))
+    paths = [
+        path for path in (*libraries.public_models(), *models) if path.stem in only or not only
+    ]
+    keep, tally, found = (
+        keep or cache_dir("onnx-benchmark"),
+        Tally(verbose=True),
+        list(cases(paths)),
+    )
     for source in map(SOURCES.get, names):
         accuracy_outputs.collect(found, keep, source, timeout, runtime_of(source))
         for model, workload in found:

@@ -49,6 +49,7 @@ typedef const char *const *Names;
   F(303, 22, OrtStatus, GetEpDevices, void *, void ***, size_t *)                               \
   F(304, 22, OrtStatus, SessionOptionsAppendExecutionProvider_V2, void *, void *, void **,      \
     size_t, Names, Names, size_t)                                                               \
+  F(307, 22, int, HardwareDevice_Type, void *)                                                  \
   F(309, 22, const char *, HardwareDevice_Vendor, void *)                                       \
   F(311, 22, const void *, HardwareDevice_Metadata, void *)                                     \
   F(312, 22, const char *, EpDevice_EpName, void *)                                             \

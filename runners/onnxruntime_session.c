@@ -41,7 +41,7 @@ static void report_device(void *device) {
   size_t count;
   ort.GetKeyValuePairs(ort.HardwareDevice_Metadata(hardware), &keys, &values, &count);
   result_begin("provider-device");
-  result_text(ort.EpDevice_EpName(device));
+  result_number(ort.HardwareDevice_Type(hardware));
   result_text(ort.HardwareDevice_Vendor(hardware));
   for (size_t i = 0; i < count; i++) {
     result_text(keys[i]);

@@ -148,6 +148,7 @@ class Command:
     cpus: tuple[int, ...] = ()  # none: not pinned
     # Read the device alongside, and send the process SIGTERM if it gets too hot or runs low.
     monitored: bool = False
+    logcat_tag: str = ""  # under which the program logs to Android's log, if it does
 
 
 @dataclass(frozen=True)
@@ -164,6 +165,6 @@ class Completed:
     before: Health = Health()
     after: Health = Health()
     pinned: bool | None = None  # whether the process got the `cpus` asked for
-    logcat: str = ""  # the relevant lines, after a crash
+    logcat: str = ""  # the lines under the command's tag, and the relevant ones after a crash
     notes: tuple[str, ...] = ()  # what the device could not do as asked, though the process ran
     trace: Trace | None = None  # of a monitored command

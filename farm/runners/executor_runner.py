@@ -30,6 +30,8 @@ _LOADED = re.compile(rf"Model loaded in {_MILLISECONDS}")
 _COMPLAINT = re.compile(
     r"^(?:[EF] \S+ executorch:\S+\] |ERROR: )(?:.*?assert failed \(.*?\): )?(.*)"
 )
+_LOGCAT_TAG = "ExecuTorch"
+_LOGCAT_LINE = re.compile(rf" ([DIEF]) {_LOGCAT_TAG}: (.*)")
 # It aborts on every error that the runtime returns, which are refusals and no crashes.
 _REFUSED = re.compile(r"assert failed .*(failed with status|Could not prepare inputs)")
 
@@ -53,14 +55,29 @@ def command(
     if kind != "accuracy":
         executions = programs.WARMUPS + (sizing.iterations or programs.ITERATIONS)
         flags |= {"inputs": ",".join(inputs[0]), "num_executions": executions}
-        return programs.command(case, device, sizing.time_limit_s(kind), flags, files)
+        made = programs.command(case, device, sizing.time_limit_s(kind), flags, files)
+        return _with_logcat(made, device)
     repeat = {"num_executions": workload.call.repeat}
     processes = [
         programs.Process({"inputs": ",".join(one), "output_file": f"output-{number}", **repeat})
         for number, one in enumerate(inputs)
     ]
-    return programs.command(
+    made = programs.command(
         case, device, sizing.time_limit_s(kind), flags, files, processes, ["output-*.bin"]
+    )
+    return _with_logcat(made, device)
+
+
+def _with_logcat(command: Command, device: DeviceInfo) -> Command:
+    on_android = (device.platform or "").startswith("android")
+    return replace(command, logcat_tag=_LOGCAT_TAG) if on_android else command
+
+
+def whole_log(completed: Completed) -> str:
+    """Its output, and what a build for Android sent to logcat instead, in the desktop's form."""
+    logged = _LOGCAT_LINE.findall(completed.logcat)
+    return completed.log + "".join(
+        f"\n{level} - executorch:logcat] {text}" for level, text in logged
     )
 
 
@@ -71,7 +88,7 @@ def read(case: Case, workload: Workload, kind: LaunchKind, completed: Completed)
         measurement = (
             _with_outputs(case, workload, method, completed)
             if kind == "accuracy"
-            else timings(completed.log)
+            else timings(whole_log(completed))
         )
         measurement = replace(measurement, delegation=_delegation(case, method))
     return replace(measurement, log=endings.trimmed_log(completed))
@@ -103,7 +120,7 @@ def _inputs(method: pte.Method, sample: Sample, number: int) -> dict[str, File]:
 
 
 def failure(completed: Completed) -> Measurement | None:
-    log = completed.log
+    log = whole_log(completed)
     stage = "invoke" if _LOADED.search(log) else "load" if "executorch:" in log else ""
     complaints = (match[1] for line in log.splitlines() if (match := _COMPLAINT.match(line)))
     said = " ".join(f"{text[:200].rstrip('. ')}." for text in list(dict.fromkeys(complaints))[:4])
@@ -133,7 +150,8 @@ def timings(log: str) -> Measurement:
         mean_ns = max(1, _nanoseconds(total[2]) // int(total[1]))
         note = "This executor_runner logs only a total, so the mean includes the warm-up."
         return replace(found, samples_ns=(mean_ns,), mean_only=True, notes=(note,))
-    return Measurement("not-run", f"executor_runner logged no timings. {_ORIGIN}")
+    message = "executor_runner logged no timings, in its output or in logcat."
+    return Measurement("not-run", f"{message} {_ORIGIN}")
 
 
 def _nanoseconds(milliseconds: str) -> int:

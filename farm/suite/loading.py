@@ -13,7 +13,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from farm.models import formats
 from farm.records.delegates import BUILT_IN, Delegate
-from farm.records.errors import UsageError, nearest
+from farm.records.errors import ModelError, UsageError, nearest
+from farm.records.models import Model
 from farm.records.runtimes import RunnerKind
 from farm.records.suites import Suite
 from farm.suite import bundle_inputs, limits, shorthand, spelling
@@ -163,6 +164,17 @@ def _with_known_delegates(suite: Suite) -> Suite:
     return replace(suite, delegates=resolve(suite.delegates), models=models)
 
 
+def _usual(model: Model) -> tuple[str, ...]:
+    """The delegates that a model gets when none is named."""
+    from farm import runners
+
+    try:
+        model_format = formats.of(model.path).name
+    except ModelError:
+        return ("cpu",)  # it cannot be run, and planning says why
+    return runners.abilities(runners.usual_for(model_format)).formats[model_format]
+
+
 def _with_threads(suite: Suite, counts: Sequence[int]) -> Suite:
     """Each delegate becomes a variant such as `xnnpack-4t` for each count, with its own series."""
     if not counts:
@@ -179,6 +191,9 @@ def _with_threads(suite: Suite, counts: Sequence[int]) -> Suite:
             renamed.append(name)
         return tuple(dict.fromkeys(renamed))
 
-    models = tuple(replace(model, delegates=rename(model.delegates)) for model in suite.models)
-    delegates = rename(suite.delegates or ("cpu", "xnnpack"))
+    delegates = rename(suite.delegates)
+    models = tuple(
+        replace(model, delegates=rename(model.delegates or (() if delegates else _usual(model))))
+        for model in suite.models
+    )
     return replace(suite, delegates=delegates, models=models, variants=variants)

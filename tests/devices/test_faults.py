@@ -212,3 +212,13 @@ def test_a_crash_brings_the_relevant_logcat_lines(lab):
     with held(phone.serial) as device:
         lines = device.execute(script(crash)).logcat.splitlines()
     assert [line.partition(": ")[2] for line in lines] == ["out of memory", "signal 6"]
+
+
+@in_lab
+def test_a_program_that_logs_to_logcat_gets_its_own_lines_and_no_earlier_ones(lab):
+    logging = """echo "12-25 10:00:00.0 90001 90001 I ExecuTorch: an earlier launch" >/lab/logcat
+    echo "12-25 10:00:00.1 {0} {0} I ExecuTorch: ours" >>/lab/logcat; exit {1}"""
+    with held(lab.add().serial) as device:
+        for text in (logging.format("$$", 0), logging.format(90002, 1)):
+            (line,) = device.execute(script(text, logcat_tag="ExecuTorch")).logcat.splitlines()
+            assert line.endswith(": ours")

@@ -48,6 +48,11 @@ def test_each_format_gets_its_own_runtimes(mixed):
         runtimes_of(mixed / "b.onnx", "litert:1.4.1")
 
 
+def test_threads_vary_each_formats_own_delegates(mixed):
+    suite = load([mixed], Overrides(threads=(2,)))
+    assert [model.delegates for model in suite.models] == [("cpu-2t", "xnnpack-2t"), ("cpu-2t",)]
+
+
 def test_an_apk_serves_both_formats_and_a_release_comes_from_its_aar(mixed, tmp_path, monkeypatch):
     monkeypatch.setenv("FARM_CACHE", str(tmp_path / "cache"))
     (tmp_path / "cache/runtimes").mkdir(parents=True)

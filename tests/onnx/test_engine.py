@@ -146,6 +146,7 @@ def test_webgpu_takes_nodes_as_a_gpu_and_as_a_plug_in():
         found = launch(made, runtime, delegate)
         assert_same_outputs(found, made, 1e-4)
         assert found.delegation.cpu_operators == ("Softsign",)
+        assert found.delegation.driver or "software driver" in found.notes[0]
         assert found.delegation.delegated == found.delegation.total - 1 >= 7
     text = launch(workload_of(builders.strings()), runtime, Delegate("g", "gpu", env=env))
     assert (text.status, text.delegation.took_any) == ("ok", False)

@@ -72,6 +72,21 @@ def et_log(*lines, level="I"):
     return "".join(f"{level} 00:00:00.0172 executorch:executor_runner.cpp:62] {x}\n" for x in lines)
 
 
+def test_executor_runner_is_read_from_logcat_on_android():
+    def logged(*lines, level="I"):
+        logcat = "\n".join(f"12-25 10:00:00.100  4321  4321 {level} ExecuTorch: {x}" for x in lines)
+        return Completed(134 if level == "F" else 0, False, "", {}, logcat=logcat)
+
+    timed = logged(
+        "Model loaded in 2.5 ms.", *(f"Iteration {n} of 4: {n}.0 ms" for n in range(1, 5))
+    )
+    found = executor_runner.timings(executor_runner.whole_log(timed))
+    assert (found.load_ns, found.samples_ns) == (2_500_000, (4_000_000,))
+    said = "In function main(), assert failed (method.ok()): Loading failed with status 0x14"
+    refused = executor_runner.failure(logged(said, level="F"))
+    assert (refused.status, refused.message) == ("unsupported", "Loading failed with status 0x14.")
+
+
 def test_executor_runners_first_iterations_are_its_warm_up():
     iterations = (f"Iteration {n} of 5: {ms} ms" for n, ms in enumerate([30, 4, 3, 2.5, 2], 1))
     found = executor_runner.timings(et_log("Model loaded in 16.5 ms.", *iterations))

@@ -103,7 +103,7 @@ class Launcher:
             before,
             self._sensors.interpret([_text(part).strip() for part in contents[len(names) :]]),
             self._pinning.held(command.cpus, _text(status)),
-            self._logcat(ended) if crashed else "",
+            self._logcat(ended, command.logcat_tag, crashed),
         )
 
     def _slot_for(self, command: Command) -> int:
@@ -159,12 +159,25 @@ class Launcher:
                 "Check the phone's storage, and that the runner does not write to it."
             )
 
-    def _logcat(self, ended: _Ended) -> str:
+    def _logcat(self, ended: _Ended, tag: str, crashed: bool) -> str:
+        if not (tag or crashed):
+            return ""
         since = f"$(($(date +%s) - {round(ended.duration_s) + 2})).0"
-        (text,) = self._shell.ask(f'briefly "logcat -d -T {since}"', work_s=5)
+        only = "" if crashed else f" -s {tag}"
+        (text,) = self._shell.ask(f'briefly "logcat -d -v threadtime -T {since}{only}"', work_s=5)
+        lines = text.splitlines()
         own = re.compile(rf"\s{ended.pid}[\s)]")
-        lines = [line for line in text.splitlines() if own.search(line) or _CRASH_TAGS.search(line)]
-        return "\n".join(lines[-_LOGCAT_LINES:])
+        tagged = [line for line in lines if tag and re.search(rf" {tag}\s*: ", line)]
+        if tagged and ended.exit_code and not any(map(own.search, tagged)):
+            # The command was a script, which ends at the first of its programs that fails.
+            own = re.compile(rf"\s{re.escape(tagged[-1].split()[2])}\s")
+        logged = [line for line in tagged if own.search(line)]
+        about_crash = [
+            line
+            for line in lines
+            if crashed and line not in logged and (own.search(line) or _CRASH_TAGS.search(line))
+        ]
+        return "\n".join([*logged, *about_crash[-_LOGCAT_LINES:]])
 
 
 def _preparation(home: str, slot: int, command: Command, previous: Command | None) -> str:

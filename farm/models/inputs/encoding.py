@@ -69,7 +69,7 @@ class Encoder:
         return self._tensor(layouts.encode(values, spec))
 
     def _from_pixels(
-        self, frames: NDArray[Any], layout: layouts.Layout, label: str
+        self, frames: NDArray[Any], layout: layouts.ImageLayout, label: str
     ) -> NDArray[Any]:
         from PIL import Image
 
@@ -90,7 +90,7 @@ class Encoder:
         )
 
 
-def _channels_last(values: NDArray[Any], layout: layouts.Layout) -> NDArray[Any]:
+def _channels_last(values: NDArray[Any], layout: layouts.ImageLayout) -> NDArray[Any]:
     """The values as [frame, height, width, channel]."""
     axes = [axis for axis in (layout.height, layout.width, layout.channels) if axis is not None]
     return np.moveaxis(values, axes, range(-len(axes), 0)).reshape(-1, *layout.size(values.shape))

@@ -168,7 +168,7 @@ def _spread(signal: NDArray[Any], span: tuple[float, float], amplitude: float) -
     return np.asarray(np.clip(centre + signal * reach * (amplitude / 3), low, high))
 
 
-def _frames(seed: Seed, layout: layouts.Layout, shape: tuple[int, ...]) -> NDArray[np.float32]:
+def _frames(seed: Seed, layout: layouts.ImageLayout, shape: tuple[int, ...]) -> NDArray[np.float32]:
     """Pixels from 0 to 255. The frames of a video, or a batch, pan across one picture."""
     height, width, depth = layout.size(shape)
     count = min(math.prod(shape) // (height * width * depth), _MAX_FRAMES)

@@ -64,7 +64,7 @@ def _white(image: "Image", label: str) -> float | None:
     return float(2 ** (bits - 1 if kind == _TIFF_SIGNED else bits) - 1)
 
 
-def layout_of(port: Port, label: str) -> layouts.Layout:
+def layout_of(port: Port, label: str) -> layouts.ImageLayout:
     """Raises UsageError if the port cannot take the picture that `label` names."""
     layout = layouts.of(port.spec.shape, given=True)
     if layout is None or port.spec.dtype in ("string", "bool"):
@@ -75,7 +75,7 @@ def layout_of(port: Port, label: str) -> layouts.Layout:
     return layout
 
 
-def fit(image: "Image", layout: layouts.Layout, port: Port, given: Input) -> NDArray[Any]:
+def fit(image: "Image", layout: layouts.ImageLayout, port: Port, given: Input) -> NDArray[Any]:
     """A picture of any size and mode, as the port takes it."""
     from PIL import Image, ImageOps
 
@@ -91,7 +91,9 @@ def fit(image: "Image", layout: layouts.Layout, port: Port, given: Input) -> NDA
     return encode(pixels, layout, port, given)
 
 
-def encode(frames: NDArray[Any], layout: layouts.Layout, port: Port, given: Input) -> NDArray[Any]:
+def encode(
+    frames: NDArray[Any], layout: layouts.ImageLayout, port: Port, given: Input
+) -> NDArray[Any]:
     """Frames of pixels from 0 to 255, as the port takes them."""
     mean, std = (np.ravel(v).astype(np.float32) for v in normalisation(port, given))
     depth, spec = frames.shape[-1], port.spec

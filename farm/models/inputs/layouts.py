@@ -14,7 +14,7 @@ _MIN_SIDE = 16
 
 
 @dataclass(frozen=True)
-class Layout:
+class ImageLayout:
     """The axes of an image or a video. Any others count frames or the batch."""
 
     height: int
@@ -36,18 +36,18 @@ class Layout:
 
 def of(
     shape: tuple[int, ...], dynamic_axes: tuple[int, ...] = (), given: bool = False
-) -> Layout | None:
+) -> ImageLayout | None:
     """The layout of a shape that could hold pictures. If one is `given`, it may be small."""
     rank = len(shape)
     candidates = []
     if rank >= 3:
-        candidates.append(Layout(rank - 3, rank - 2, rank - 1))
+        candidates.append(ImageLayout(rank - 3, rank - 2, rank - 1))
     if rank > 3 or (rank == 3 and shape[0] == 3):
-        candidates.append(Layout(rank - 2, rank - 1, rank - 3))
+        candidates.append(ImageLayout(rank - 2, rank - 1, rank - 3))
     if rank == 5:
-        candidates.append(Layout(3, 4, 1))
+        candidates.append(ImageLayout(3, 4, 1))
     if rank in (2, 3) and (given or shape[-1] == shape[-2]):
-        candidates.append(Layout(rank - 2, rank - 1, None))
+        candidates.append(ImageLayout(rank - 2, rank - 1, None))
     for layout in candidates:
         sides = (layout.height, layout.width)
         least = 2 if given else _MIN_SIDE

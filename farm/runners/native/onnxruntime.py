@@ -28,6 +28,7 @@ runtime = onnxruntime.find
 
 _PROFILE = "farm-profile*.json"
 _CPU_PROVIDER = "CPUExecutionProvider"
+_CPU_DEVICE = "0"  # OrtHardwareDeviceType_CPU
 _PROVIDERS = {"xnnpack": "XNNPACK", "gpu": "WebGPU", "nnapi": "NNAPI", "npu": "QNN"}
 _WHERE_TO_GET = {
     "xnnpack": "Microsoft's builds for Android have it, and those for desktops do not.",
@@ -37,6 +38,9 @@ _WHERE_TO_GET = {
 }
 # These run each node as a kernel of its own, so the runtime's parts are not partitions.
 _WITHOUT_PARTITIONS = ("xnnpack", "gpu")
+_ROUTINE_WARNING = re.compile(
+    r"WARNING: (Some nodes were not assigned|Rerunning with verbose|ORT_WEBGPU_EP_ALLOW).*"
+)
 # The runtime has no status codes for these two refusals.
 _NOT_IN_BUILD = re.compile(r"not supported in this build|Unknown provider name")
 _TOO_NEW = re.compile(r"Opset (\d+) is under development|Unsupported model IR version: (\d+)")
@@ -85,7 +89,7 @@ def set_up(delegate: Delegate, runtime: Runtime, workload: Workload) -> EngineSe
     lines: list[Line] = [(key, str(value)) for key, value in settings.items() if value]
     lines += [("option", key, value) for key, value in options.items()]
     libraries = (*runtime.extras, runtime.library, *delegate.libraries, plugin)
-    # As with LiteRT, a software Vulkan driver may stand in for a GPU. The result names the device.
+    # As with LiteRT, a software Vulkan driver may stand in for a GPU. The result says so.
     env = {**extra.NO_TELEMETRY, "ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER": "1"}
     env |= npu.environment(delegate)
     files = {file.name: file for file in libraries if file} | parts
@@ -190,10 +194,9 @@ def ran(launch: FinishedLaunch) -> Delegation:
     taken = [node for node in nodes if node.provider != _CPU_PROVIDER]
     left = tuple(node.type for node in nodes if node.provider == _CPU_PROVIDER)
     if not taken:
-        reason = endings.logged_reason(launch.completed.log) or (
-            "The provider supports none of the model's nodes with these types and shapes."
-        )
-        return Delegation("cpu", False, 0, len(nodes), 0, left, reason=reason)
+        log = _ROUTINE_WARNING.sub("", launch.completed.log)
+        reason = f"The provider supports none of the model's nodes. {endings.logged_reason(log)}"
+        return Delegation("cpu", False, 0, len(nodes), 0, left, reason=reason.strip())
     return Delegation(
         delegate=kind if len(taken) >= len(left) or not is_counted else "cpu",
         took_any=True,
@@ -207,14 +210,21 @@ def ran(launch: FinishedLaunch) -> Delegation:
 
 
 def _device(launch: FinishedLaunch) -> str:
-    for _, vendor, *pairs in launch.result.all("provider-device"):
+    """The hardware that a plug-in provider was given, unless that is only the CPU."""
+    for kind, vendor, *pairs in launch.result.all("provider-device"):
         details = (f"{key} {value}" for key, value in zip(pairs[::2], pairs[1::2], strict=True))
-        return ", ".join(filter(None, (vendor, *details)))
+        return "" if kind == _CPU_DEVICE else ", ".join(filter(None, (vendor, *details)))
     return ""
 
 
 def notes(launch: FinishedLaunch, ran: Delegation) -> tuple[str, ...]:
-    return ()
+    kinds = [kind for kind, *_ in launch.result.all("provider-device")]
+    if ran.backend.lower() != "webgpu" or _CPU_DEVICE not in kinds:
+        return ()
+    return (
+        "ONNX Runtime found no GPU, so WebGPU may have run on a software driver, whose times say "
+        "nothing about a GPU.",
+    )
 
 
 def completed_outputs(launch: FinishedLaunch, outputs: tuple[Sample, ...]) -> tuple[Sample, ...]:
