@@ -29,6 +29,8 @@ DEFECTS = {
     "resnet8_int8": ("vulkan gpu", "vulkan gpu-fp16"),  # one CONV_2D alone is 108 steps off
     "selfie_segmentation_custom_op": ("cortex-a76 xnnpack-fp16",),  # all NaN
     "bisenet_int8": ("vulkan gpu-fp16",),  # all zeros
+    # TFLite 2.9 ignores the scales of a FULLY_CONNECTED that has one for each channel.
+    "int8_good": ("tflite-2.9 cpu",),
     "conformer": ("vulkan gpu-fp16",),  # all NaN
 }
 # The method was designed with these in view, so they cannot be among the held-out models.

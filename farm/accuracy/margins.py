@@ -29,6 +29,8 @@ class Margins:
 
     def excess(self, wanted: Labels, found: Labels, resolution: float = 0.0) -> Excess:
         changed = np.asarray(wanted != found)
+        if not changed.any():
+            return Excess(0.0)
         wrong = changed & self.firm
         ratios = {
             "firm decisions differ": _weight(wrong, self.weights) / self.firm_limit,

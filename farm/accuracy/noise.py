@@ -32,7 +32,8 @@ _NEGLIGIBLE = 1e-6  # of a probability
 # The least error of the scale or the mean that is assumed, since kernels can lean one way.
 _LEAST_BIAS = 5e-3
 _PROBABILITY_EDGE = 1e-3  # closer to 0 or 1 than this, a probability's noise shrinks no further
-_ENOUGH_RUNS = 12  # a value that moved in this many runs has shown its own noise
+# A small table may mix units. There, a value that moved in enough runs keeps its own noise.
+_SMALL_TABLE, _ENOUGH_RUNS = 2048, 12
 _MOST_POOLED = 3  # healthy kernels can lean one way on all samples, so more prove no more
 
 
@@ -100,6 +101,7 @@ class Noise:
     deviation: Values  # of each value; for probabilities, in log-odds
     rounding: Values  # the least error of each value
     steady: Flags  # the values that follow no close call
+    widening: float
     peak_limit: float = 1.0
     spread_limits: Values = field(default_factory=lambda: np.ones(1))
     bias_limits: Values = field(default_factory=lambda: np.ones(1))
@@ -109,7 +111,7 @@ class Noise:
         error = _known(found - wanted)
         if resolution:
             error -= error.clip(-resolution / 2, resolution / 2)
-        allowed = self._allowed(self.deviation, error, _moves(wanted, found, self.edge))
+        allowed = self.allowed(self.deviation, error, _moves(wanted, found, self.edge))
         scores = np.abs(error) / allowed
         index = int(scores.argmax())
         ratios = {
@@ -117,11 +119,15 @@ class Noise:
             "most values are too far off": (_rms(scores * self.steady) / self.spread_limits).max(),
         }
         measure = max(ratios, key=ratios.__getitem__)
+        ratio = float(ratios[measure])
+        if ratio > 1 and self.widening > 1:
+            # Noise that the desktop can only extrapolate has a longer tail, so doubt lasts longer.
+            ratio = 1 + (ratio - 1) / (HEADROOM * self.widening)
         columns = np.arange(scores.shape[1])
         indices = np.tile(np.append(scores.argmax(axis=0) * len(columns) + columns, index), 2)
-        biases = Biases(self._biases(error), self.bias_limits, indices)
+        biases = Biases(self.biases(error), self.bias_limits, indices)
         tolerance = float(allowed.flat[index] * self.peak_limit)
-        excess = Excess(float(ratios[measure]), measure, index, tolerance, biases)
+        excess = Excess(ratio, measure, index, tolerance, biases)
         shares = np.abs(biases.errors) / biases.limits
         if shares.max() > excess.ratio:
             return _biased(excess, int(shares.argmax()), float(shares.max()))
@@ -139,7 +145,7 @@ class Noise:
         """The root of the sum of the squared errors of a typical healthy run."""
         return float(np.sqrt(_known((self.deviation * self._slope) ** 2 + self.rounding**2).sum()))
 
-    def _allowed(self, deviation: Values, error: Values, moves: Values) -> Values:
+    def allowed(self, deviation: Values, error: Values, moves: Values) -> Values:
         """The standard deviation of each value in its own unit, in the direction of its error."""
         if self.edge.any():
             slope = np.divide(error, moves, out=self._slope.copy(), where=moves != 0)
@@ -152,19 +158,19 @@ class Noise:
         return _slope(self.centre, self.edge)
 
     @cached_property
-    def _weighted(self) -> Values:
+    def weighted(self) -> Values:
         """The centre, weighted so that the quiet values decide the scale."""
         variance = (self.deviation * self._slope) ** 2 + self.rounding**2
         weighted: Values = self.centre * self.steady / variance
         return weighted
 
     @cached_property
-    def _signal(self) -> Values:
-        return _sums(self._weighted * self.centre).clip(np.finfo(float).tiny)
+    def signal(self) -> Values:
+        return _sums(self.weighted * self.centre).clip(np.finfo(float).tiny)
 
-    def _biases(self, error: Values) -> Values:
+    def biases(self, error: Values) -> Values:
         """The change of scale of each column and of the table, and then that of their sums."""
-        gains = _sums(self._weighted * error) / self._signal
+        gains = _sums(self.weighted * error) / self.signal
         return np.concatenate([gains, _sums(error * self.steady)])
 
 
@@ -188,6 +194,7 @@ def measured(
     squares = sum((one**2 for one in moves), np.zeros_like(centre))
     own = squares / max(1, len(moves))
     shown = sum((one != 0 for one in moves), np.zeros(centre.shape, np.int16)) >= _ENOUGH_RUNS
+    shown &= centre.size <= _SMALL_TABLE
     known, quantile = _known(centre), _quantile(centre.size * samples)
     rounding, reach = _rounding(known, arithmetic, shown), _reach(centre, stressed, edge)
     least = _level(known, own, edge, shown, traits.decided)
@@ -195,12 +202,12 @@ def measured(
     usual = np.maximum(np.sqrt(own), least) + rounding / _slope(known, edge)
     steady = reach <= HEADROOM * quantile * usual
     least = np.maximum(least, np.where(steady, reach, HEADROOM * reach) / quantile)
-    noise = Noise(known, edge, np.maximum(np.sqrt(own), least), rounding, steady)
+    noise = Noise(known, edge, np.maximum(np.sqrt(own), least), rounding, steady, widening)
     # Each healthy run is measured as a device's would be, against the noise of the other runs.
     peak, spread = 0.0, np.ones(centre.shape[1])
     for error, move in zip(errors, moves, strict=True):
         others = np.sqrt((squares - move**2).clip(0) / max(1, len(moves) - 1))
-        scores = np.abs(error) / noise._allowed(np.maximum(others, least), error, move)
+        scores = np.abs(error) / noise.allowed(np.maximum(others, least), error, move)
         peak, spread = max(peak, float(scores.max())), np.maximum(spread, _rms(scores * steady))
     rows, columns = centre.shape
     by_chance = np.sqrt(special.chdtri(rows, CHANCE / columns / samples) / rows)
@@ -208,7 +215,7 @@ def measured(
         noise,
         peak_limit=max(quantile, HEADROOM * peak),
         spread_limits=np.maximum(HEADROOM * spread, by_chance),
-        bias_limits=_bias_limits(noise, errors, arithmetic, samples),
+        bias_limits=_bias_limits(noise, errors, samples),
     )
 
 
@@ -226,7 +233,13 @@ def _level(centre: Values, own: Values, edge: Values, shown: Flags, decided: boo
         variety = np.abs(centre * (1 - centre))
         visible = np.divide(variety, variety + edge, out=np.ones_like(centre), where=edge > 0)
         level = np.sqrt(own.sum(axis=0) / (visible**2).sum(axis=0).clip(1))
-    # One column may still mix units, and a score must not get the noise of a coordinate.
+        # Nor is a column quieter, for its size, than most columns of its kind.
+        sizes = np.where(edge > 0, 1.0, _rms(centre))
+        for kind in (edge > 0, (edge == 0) & (sizes > 0)):
+            if kind.any():
+                usual = np.median(level[kind] / sizes[kind])
+                level[kind] = np.maximum(level[kind], usual * sizes[kind])
+    # A score must not get the noise of a coordinate in the same column.
     return np.where(shown, np.minimum(level, HEADROOM**2 * np.sqrt(own)), level)
 
 
@@ -248,27 +261,25 @@ def _rounding(centre: Values, arithmetic: Arithmetic, shown: Flags) -> Values:
     return np.maximum(share * size, max(least, traits.step, _FP16_SMALLEST * arithmetic.fp16))
 
 
-def _bias_limits(
-    noise: Noise, errors: Sequence[Values], arithmetic: Arithmetic, samples: int
-) -> Values:
+def _bias_limits(noise: Noise, errors: Sequence[Values], samples: int) -> Values:
     """Rounding is unbiased and keeps the sum of a softmax, which most faults do not."""
     from scipy import special
 
     centre, rounding = noise.centre, noise.rounding
     count = 2 * (centre.shape[1] + 1) * samples
-    seen = np.array([noise._biases(error) for error in errors or [np.zeros_like(centre)]])
+    seen = np.array([noise.biases(error) for error in errors or [np.zeros_like(centre)]])
     student = -special.stdtrit(max(2, len(errors)), CHANCE / count / 2)
     by_runs = np.maximum(student * _rms(seen), HEADROOM * np.abs(seen).max(axis=0))
-    # What is left if the runs showed nothing: every value is rounded, and some all the same way.
+    # If the runs showed nothing, every value is still rounded, and kernels can lean one way.
     moved = np.logical_or.reduce([centre != 0, *(error != 0 for error in errors)])
-    gains = np.sqrt(_sums((noise._weighted * rounding) ** 2)) / noise._signal
-    sums = np.sqrt(
-        _sums(np.where(moved, rounding, 0) ** 2) + _sums(rounding).max() ** 2 / rounding.size**2
+    gains = np.sqrt(_sums((noise.weighted * rounding) ** 2)) / noise.signal
+    sums = np.sqrt(_sums(np.where(moved, rounding, 0) ** 2) + rounding.max() ** 2)
+    leaning = _LEAST_BIAS * np.append(np.full(centre.shape[1], noise.widening), 1)
+    least = np.hypot(
+        np.concatenate([gains, sums]) / 2,
+        np.concatenate([leaning, leaning * _sums(np.abs(centre))]),
     )
-    leaning = np.concatenate([np.ones_like(gains), _sums(np.abs(centre))]) * _LEAST_BIAS
-    limits: Values = np.hypot(
-        by_runs, _quantile(count) * np.hypot(np.concatenate([gains, sums]) / 2, leaning)
-    )
+    limits: Values = np.hypot(by_runs, _quantile(count) * least)
     return limits
 
 

@@ -164,7 +164,7 @@ class _Judge:
 
     def _by_noise(self, name: str) -> tuple[OutputVerdict, float | None]:
         comparison = next((one for one in self.comparisons if name in one.worst), None)
-        if comparison is None:  # it is empty, or a count, which the scores stand for
+        if comparison is None:  # it is a count, which the scores stand for
             return OutputVerdict(name, "match"), 0.0
         worst = comparison.worst[name]
         excess, index = worst.excess, worst.reading.index

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from farm.accuracy import detections, suppressed, tasks
 from farm.accuracy.detections import LABEL, SCORE, Layout
+from farm.accuracy.tasks import planes
 from farm.accuracy.values import PIECE, Values, is_discrete, length, real
 from farm.records.tensors import Sample, Tensor
 
@@ -60,15 +61,17 @@ def of(reference: Sample, layout: Layout | None) -> list[View]:
         views.append(DetectionView(layout, rows))
     covered = views[0].outputs if views else ()
     for tensor in reference:
-        if tensor.name not in covered and tensor.data.size:
-            views.append(LabelView(tensor) if is_discrete(tensor) else NumberView(tensor))
+        if tensor.name not in covered:
+            has_numbers = tensor.data.size and not is_discrete(tensor)
+            views.append(NumberView(tensor) if has_numbers else LabelView(tensor))
     return views
 
 
 def as_table(values: Array) -> Array:
     """A column for each channel, whether the channels are the last axis or the first."""
+    is_plane = values.ndim == 4 and planes.channels(values) == 1
     values = values.squeeze()
-    if values.ndim < 2:
+    if values.ndim < 2 or is_plane:
         return values.reshape(-1, 1)
     first, second, *_ = values.shape
     is_last = values.shape[-1] <= first or (values.ndim > 2 and first == second)

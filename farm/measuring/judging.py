@@ -1,4 +1,4 @@
-"""Holds a device's outputs to the desktop's, for the kernels and precision that really ran."""
+"""Compares a device's outputs with the desktop's, for the kernels and precision that really ran."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -18,6 +18,8 @@ from farm.records.launches import Measurement
 from farm.records.models import Workload
 from farm.records.references import Reference
 from farm.records.tensors import Sample
+
+_BEYOND_DOUBT = 5.0  # an error ratio that no other set of healthy kernels would explain
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,17 +98,26 @@ def judge_outputs(
 def _against_nearest(
     desktop: calibration.Desktop, terms: Terms, outputs: Sequence[Sample]
 ) -> tuple[Accuracy, Reference]:
-    """Like with like. Only doubt pays for the slow kernels, and for trying mishandled inputs."""
+    """Judges against the desktop's kernels that are nearest to the device's.
+
+    The slowest kernels, and runs with mishandled inputs, are tried only if they can matter.
+    """
     kernels = formats.of(desktop.workload.model).kernels_like(terms.kind)
     twin = next(desktop.references(kernels))
     standard = Standard(twin.outputs, desktop.calibration, terms.rules)
     accuracy = verdict.judge(standard, outputs)
-    if accuracy.error_ratio == 0 or (accuracy.verdict == "match" and not desktop.quantised):
+    ratio, is_match = accuracy.error_ratio, accuracy.verdict == "match"
+    if not ratio or (is_match and not desktop.quantised):
         return accuracy, twin
-    closest = min(
-        desktop.references(kernels[:2] if accuracy.verdict == "match" else kernels),
-        key=lambda run: verdict.distance(replace(standard, reference=run.outputs), outputs),
-    )
+    if ratio > _BEYOND_DOUBT and not terms.rules:
+        if all(output.kind != "drift" for output in accuracy.outputs):
+            return accuracy, twin
+        closest = twin
+    else:
+        closest = min(
+            desktop.references(kernels[:2] if is_match else kernels),
+            key=lambda run: verdict.distance(replace(standard, reference=run.outputs), outputs),
+        )
     mistakes = tuple(desktop.mistakes())
     if closest is twin and not mistakes:
         return accuracy, twin

@@ -64,7 +64,7 @@ def recognise(inputs: Sample, references: Sequence[Sample]) -> Task:
     if len(first) == 1 and all(is_keypoints(sample[0]) for sample in references):
         return "keypoints"
     if all(planes.covers(tensor, image) for tensor in first):
-        if is_discrete(first[0]) and not planes.has_colours(first[0]):
+        if is_discrete(first[0]) and planes.channels(first[0].data) != 3:
             return "label-map"
         return "picture" if planes.is_picture(first[0], image) else "mask"
     return "tensor"

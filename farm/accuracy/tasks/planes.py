@@ -31,8 +31,10 @@ def covers(tensor: Tensor, image: Tensor) -> bool:
     )
 
 
-def has_colours(tensor: Tensor) -> bool:
-    return bool(_channels_last(tensor).shape[3] == 3)
+def channels(data: NDArray[Any]) -> int | None:
+    """The number of values for each pixel; None if the array has no height and width."""
+    tensor = Tensor("", data)
+    return _channels_last(tensor).shape[3] if size(tensor) else None
 
 
 def is_picture(tensor: Tensor, image: Tensor) -> bool:
@@ -45,7 +47,7 @@ def is_picture(tensor: Tensor, image: Tensor) -> bool:
     row = real(Tensor("", pixels[0, :, ::_MIN_SIDE].copy(), tensor.scale, tensor.zero_point))
     if row.min() < -1.5:  # logits
         return False
-    if has_colours(tensor):
+    if pixels.shape[3] == 3:
         return not np.allclose(row.reshape(-1, 3).sum(axis=1), 1, atol=0.02)
     return bool(row.max() > 1.5)
 

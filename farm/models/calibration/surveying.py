@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from farm.accuracy import envelopes
+from farm.accuracy import envelopes, noise
 from farm.accuracy.envelopes import Envelope, Survey
 from farm.accuracy.traits import OutputTraits
 from farm.models import formats, reference, workloads
@@ -14,9 +14,6 @@ from farm.records.models import Workload
 from farm.records.references import Kernels
 from farm.records.tensors import Sample, Tensor
 
-# The jitter of a float input, as a share of its value: about the rounding of each arithmetic.
-_FP32_JITTER = 1e-5
-_COARSE_JITTER = 2e-3  # fp16 and integers
 _STRESS = 3  # a decision is firm if it survives this many times the healthy noise
 
 # Small outputs need many runs. Large ones have many elements instead, and cost more.
@@ -35,7 +32,7 @@ class Surveyor:
         traits = {t.name: OutputTraits(quantised=bool(t.scale), step=t.scale) for t in centre[0]}
         traits |= self._format.output_traits(workload)
         self._quantised = any(one.quantised for one in traits.values())
-        self._jitter = _COARSE_JITTER if self._quantised or fp16 else _FP32_JITTER
+        self._jitter = None if self._quantised else noise.rounding_share(fp16)
         self._surveys = envelopes.surveys(centre, traits, fp16)
         decided = [name for one in self._surveys[0] if one.is_decided for name in one.view.outputs]
         self._split = decisions.split(workload, kernels, decided) if decided else None

@@ -17,29 +17,31 @@ _MOVED_SHARE = 0.1  # of a quantised input's values
 
 
 def jittered(
-    sample: Sample, names: Collection[str], share: float, strength: int, seed: int
+    sample: Sample, names: Collection[str], share: float | None, strength: int, seed: int
 ) -> Sample:
-    """The named inputs moved by `strength` rounding errors, each `share` of a float or one step.
+    """The named inputs moved by `strength` rounding errors.
 
-    One such error changes little of the answer, but every rounding on the way to it.
+    One such error changes little of the answer, but every rounding on the way to it. For a float
+    it is `share` of the value. Integers, and floats without a `share` because the model quantises
+    them, move by about one step of eight bits in some of their values.
     """
     random = np.random.default_rng(seed)
-    share *= strength
 
     def moved(tensor: Tensor) -> Array:
         data = tensor.data
+        draws = random.random(data.shape, np.float32) * 2 - 1
+        if data.dtype.kind == "f" and share:
+            return np.asarray(data * (1 + draws * (share * strength)), data.dtype)
+        steps = np.where(np.abs(draws) < _MOVED_SHARE, draws * strength / _MOVED_SHARE, 0)
+        if data.itemsize == 1:
+            steps = np.sign(steps) * strength
+        elif (finite := data[np.isfinite(data)]).size:
+            # Up to two steps, since this sample may use only a part of the input's range.
+            steps *= 2 * (float(finite.max()) - float(finite.min())) / 255
         if data.dtype.kind == "f":
-            factor = random.random(data.shape, np.float32)
-            factor *= 2 * share
-            factor += 1 - share
-            return np.asarray(data * factor, data.dtype)
+            return np.asarray(data + steps, data.dtype)
         limits = np.iinfo(data.dtype)
-        chance = random.random(data.shape, np.float32)
-        if data.itemsize > 1:  # one step of 16 bits would not move the roundings to 8 that follow
-            steps = (data - float(tensor.zero_point)) * share * (2 * chance - 1)
-            return np.asarray((data + steps.round()).clip(limits.min, limits.max), data.dtype)
-        signs = np.int16(chance < _MOVED_SHARE / 2) - (chance > 1 - _MOVED_SHARE / 2)
-        return np.asarray((data + signs * strength).clip(limits.min, limits.max), data.dtype)
+        return np.asarray((data + steps.round()).clip(limits.min, limits.max), data.dtype)
 
     return _changed(sample, names, moved)
 
