@@ -81,7 +81,7 @@ def _fit(cause: Cause, noise: Noise, wanted: Array, found: Array) -> Diagnosis |
     # One value is enough to fit a number, or to settle the rest of a softmax.
     evidence = float(bits[: -max(1, cause.fitted)].sum())
     is_clear = cause.kind == "zeros" or evidence >= CLEAR_BITS / 2
-    is_exact = bool((np.abs(left) <= 1.01 * noise.rounding).all())
+    is_exact = noise.is_rounding(left) and not noise.is_rounding(error)
     return Diagnosis(cause.kind, cause.words, is_clear, evidence if is_exact else 0.0)
 
 

@@ -125,13 +125,19 @@ class Noise:
             ratio = 1 + (ratio - 1) / (HEADROOM * self.widening)
         columns = np.arange(scores.shape[1])
         indices = np.tile(np.append(scores.argmax(axis=0) * len(columns) + columns, index), 2)
-        biases = Biases(self.biases(error), self.bias_limits, indices)
+        # A kernel that truncates is one step off in the same direction everywhere.
+        leaning = np.zeros_like(error) if self.is_rounding(error) else error
+        biases = Biases(self.biases(leaning), self.bias_limits, indices)
         tolerance = float(allowed.flat[index] * self.peak_limit)
         excess = Excess(ratio, measure, index, tolerance, biases)
         shares = np.abs(biases.errors) / biases.limits
         if shares.max() > excess.ratio:
             return _biased(excess, int(shares.argmax()), float(shares.max()))
         return excess
+
+    def is_rounding(self, error: Values) -> bool:
+        """Whether no value is off by more than one rounding step, to the nearest step."""
+        return bool((np.abs(error) / self.rounding).max().round() <= 1)
 
     def is_slight(self, wanted: Values, found: Values) -> bool:
         """Whether a change is too small to count as a fault, or no more than rounding."""

@@ -351,3 +351,10 @@ def test_one_column_that_is_exactly_scaled_is_proved_however_noisy_the_model():
     actual = (expected * [1, 1, 0.8]).round().astype(np.uint8)
     found = quantised([expected], [actual], lambda d, random: noise(25)(d, random).clip(0, 255))
     assert kind_of(found) == "drift" and "times 0.8 at index 2" in found.message
+
+
+def test_a_kernel_that_truncates_is_no_mismatch():
+    expected = np.random.default_rng(0).integers(1, 30, 200).astype(np.uint8)
+    found = quantised([expected] * 3, [expected - 1] * 3, lambda data, _: data)
+    assert found.verdict != "mismatch"
+    assert quantised([expected], [expected + 3], lambda data, _: data).verdict == "mismatch"
