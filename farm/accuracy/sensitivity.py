@@ -122,7 +122,7 @@ def _ruled_out(
     if any(one.ratio for one in comparisons):
         if any(one.has_decisions for one in comparisons):
             errors.append("changes of firm decisions")
-        errors.append("a lost, shifted, stale or partly zeroed result")
+        errors.append("a lost, shifted or partly zeroed result")
     if ruled:
         errors.append(f"an error beyond the tolerance set for {', '.join(map(repr, ruled))}")
     return f"The match rules out {_listed(errors, 'and')}."

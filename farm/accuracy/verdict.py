@@ -91,6 +91,7 @@ class _Judge:
                 accuracy, verdict="inconclusive", message=sensitivity.CONSTANT, constant=True
             )
         exempt = bool(self._ruled.intersection(self._names))
+        # An output with a tolerance of its own may be the one that responds to the input.
         contrasts = None if exempt else calibration.contrasts
         return sensitivity.tested(accuracy, self.comparisons, self._standard.reference, contrasts)
 

@@ -129,7 +129,10 @@ def _remarks(outcome: Outcome, shown: list[Result]) -> Iterator[str]:
     """Each message once, after the cases that it is about."""
     subjects = defaultdict(list)
     for result in sorted(shown, key=lambda result: not result.fails):
-        if summary := wording.summary(result):
+        # Outputs that equal the desktop's need no remark on what their match rules out.
+        is_inexact = result.accuracy and result.accuracy.error_ratio
+        ruled_out = result.accuracy.ruled_out if result.accuracy and is_inexact else ""
+        if summary := wording.summary(result) or ruled_out:
             serial = outcome.devices[result.key.device].serial
             subjects[summary].append(f"{result.key.title} on {serial}, {result.key.delegate}")
     for message, names in subjects.items():
