@@ -5,9 +5,10 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import Protocol
 
-from farm.measuring import metrics
+from farm.measuring import device_states, metrics
 from farm.policy import comparing
 from farm.records.comparisons import Comparison, Obstacle
+from farm.records.devices import Steady
 from farm.records.launches import Launch
 from farm.records.metrics import LATENCY, METRICS, Metric, Threshold
 from farm.statistics import paired
@@ -28,7 +29,8 @@ class Contender(Protocol):
 class ABTest:
     """Times the two sides in turn. The caller starts and finishes them.
 
-    Only the metrics in `thresholds` can be `worse`. `cases` tests share the false-alarm rate.
+    Only the metrics in `thresholds` can be `worse`. `cases` tests share the false-alarm rate. A
+    pair counts only if the device was in like states for both launches, as `steady` defines them.
     """
 
     def __init__(
@@ -39,8 +41,10 @@ class ABTest:
         cases: int,
         least_pairs: int,
         most_pairs: int,
+        steady: Steady = Steady(),
     ) -> None:
         self.spent_s = 0.0
+        self._steady, self._unlike_pairs = steady, 0
         self._sides = {"base": base, "head": head}
         self._thresholds, self._cases = thresholds, cases
         self._least_pairs, self._most_pairs = least_pairs, max(most_pairs, least_pairs)
@@ -55,7 +59,7 @@ class ABTest:
 
     def ended(self, wanted: Collection[str] | None = None) -> bool:
         """Whether more time would change nothing for these metrics, or for any that can fail."""
-        if self.pairs >= self._most_pairs or not self._alive:
+        if max(self.pairs, self._unlike_pairs) >= self._most_pairs or not self._alive:
             return True
         if self.pairs < max(self._least_pairs, 1):
             return False
@@ -108,6 +112,9 @@ class ABTest:
             if (launch := self._sides[side].time()) is None:
                 return
             taken[side] = launch
+        if not device_states.alike(taken["base"], taken["head"], self._steady):
+            self._unlike_pairs += 1
+            return
         self._launches.append((taken["base"], taken["head"]))
         base, head = (metrics.of_measurement(taken[side].measurement) for side in ("base", "head"))
         self._values.append((base, head))
@@ -152,4 +159,6 @@ class ABTest:
         if not self._alive:
             return replace(found, verdict="inconclusive", obstacle="stopped")
         obstacle: Obstacle = "launches" if self.pairs >= self._most_pairs else "time"
+        if self._unlike_pairs > self.pairs:
+            obstacle = "unsteady"
         return replace(found, obstacle=obstacle) if found.verdict == "inconclusive" else found

@@ -62,7 +62,7 @@ class StateJudge:
         if self._changes[key] < _CHANGES_IN_A_ROW:
             self._changes[key] = self._changes[key] + 1 if launch.state_changed else 0
         if 0 < self._changes[key] < _CHANGES_IN_A_ROW:
-            return health.not_ideal(launch.after, steady) or "the device's state changed meanwhile"
+            return "the device's heat or clock limits changed meanwhile"
         return ""
 
     def _notes(self, launch: Launch, cpus: tuple[int, ...]) -> list[str]:
@@ -95,3 +95,23 @@ def largest_alike(launches: Sequence[Launch], steady: Steady) -> list[Launch]:
         else:
             groups.append([launch])
     return max(reversed(groups), key=len, default=[])
+
+
+def label(launch: Launch, steady: Steady) -> str:
+    """A name for the state in which a launch began, which states that are alike have in common.
+
+    It leaves out what the suite tolerates. It is empty for a launch from an earlier release.
+    """
+    if (state := launch.state) is None:
+        return ""
+    words = [f"cores {cores.spell(state.cpus)}" if state.cpus else "not pinned"]
+    if state.thermal_status > steady.max_thermal_status:
+        words.append(f"thermal status {state.thermal_status}")
+    lowest_share = 1 - steady.max_clock_drop_percent / 100
+    limits_khz = [
+        one.usual_khz if one.limit_khz >= lowest_share * one.usual_khz else one.limit_khz
+        for one in launch.before.clusters
+    ]
+    if limits_khz and lowest_share > 0:
+        words.append(f"clocks up to {' and '.join(f'{khz / 1000:.0f}' for khz in limits_khz)} MHz")
+    return "; ".join(words)

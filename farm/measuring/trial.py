@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import numpy as np
 
 from farm.devices import Cancelled
-from farm.measuring import judging, metrics, streams, sustained
+from farm.measuring import device_states, judging, metrics, streams, sustained
 from farm.measuring.held_device import HeldDevice, not_run_for
 from farm.models import formats, workloads
 from farm.records.cases import Case
@@ -35,7 +35,7 @@ class Trial:
         self._planned = Result(result.key, side=result.side, id=result.id, run=result.run)
         self._device = held.info
         self.launches = launches.of_result(store, result.id)
-        self.timed = [launch for launch in self.launches if launch.valid]
+        self.timed = self._alike()
         self._workload: Workload | None = None
         self._on_device: Workload | None = None
         self._accuracy: Measurement | None = None
@@ -118,7 +118,16 @@ class Trial:
         launches.add(self.store, self._planned.id, len(self.launches), launch)
         self.launches.append(launch)
         if launch.valid:
-            self.timed.append(launch)
+            self.timed = self._alike()
+
+    def _alike(self) -> list[Launch]:
+        """The valid timed launches that count: those of the state that the device was in most."""
+        valid = [launch for launch in self.launches if launch.valid]
+        return device_states.largest_alike(valid, self.held.suite.steady)
+
+    @property
+    def device_state(self) -> str:
+        return device_states.label(self.timed[0], self.held.suite.steady) if self.timed else ""
 
     @property
     def _sources(self) -> list[Measurement]:
@@ -171,8 +180,11 @@ class Trial:
         return replace(result, status="ok")
 
     def _notes(self) -> tuple[str, ...]:
-        notes = [note for launch in self.launches for note in launch.measurement.notes]
+        counted = [*(launch for launch in self.launches if not launch.valid), *self.timed]
+        notes = [note for launch in counted for note in launch.measurement.notes]
         notes += sustained.notes(self.timed, self.case.key.usage)
+        if others := len(self.launches) - len(counted):
+            notes.append(f"Launches left out because the device was in another state: {others}.")
         if reasons := [launch.discarded for launch in self.launches if launch.discarded]:
             notes.append(f"Launches left out and repeated: {len(reasons)} ({reasons[-1]}).")
         if self._profiled and self._profiled.status != "ok":
@@ -188,6 +200,7 @@ class Trial:
         files.keep(self.store, binary)
         return replace(
             known,
+            device_state=self.device_state,
             runner_sha256=binary.sha256,
             inputs_sha256=self._workload.inputs_sha256,
             runtime_sha256=case.runtime_sha256,

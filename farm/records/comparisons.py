@@ -8,7 +8,7 @@ from farm.records.gate import Gate
 ComparisonVerdict = Literal["same", "worse", "better", "inconclusive"]
 SpeedVerdict = Literal["same", "slower", "faster", "inconclusive"]
 # What ended an A/B test before its answer was clear, or kept it from beginning.
-Obstacle = Literal["time", "launches", "stopped", "unlike", "no base"]
+Obstacle = Literal["time", "launches", "stopped", "unlike", "no base", "unsteady"]
 
 # A change that fails nothing is pointed out if its whole interval is at least this far from zero.
 _NOTABLE = 5.0

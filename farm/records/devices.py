@@ -122,14 +122,6 @@ class DeviceState:
         same_clocks = 100 * drop <= steady.max_clock_drop_percent
         return self.cpus == other.cpus and len(statuses) == 1 and same_clocks
 
-    def __str__(self) -> str:
-        words = [f"cores {', '.join(map(str, self.cpus))}" if self.cpus else "not pinned"]
-        words.append(f"thermal status {self.thermal_status}")
-        if self.clock_limits_khz:
-            limits = " and ".join(f"{khz / 1000:.0f}" for khz in self.clock_limits_khz)
-            words.append(f"clocks up to {limits} MHz")
-        return "; ".join(words)
-
 
 @dataclass(frozen=True)
 class Command:

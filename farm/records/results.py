@@ -65,7 +65,7 @@ class Provenance:
     runtime_version: str = ""
     api: str = ""
     build: str = ""
-    device_state: str = ""  # empty if ideal; history compares only timings of one state
+    device_state: str = ""  # of its timed launches; history compares only timings of one state
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,7 @@ class Point:
     excused: bool = False
     fingerprint: str = ""  # of its case; empty if it was imported
     method: str = ""  # stands for the runner's binary, the size of a launch and the device's state
+    device_state: str = ""  # empty if it was not recorded
     model_sha256: str = ""
     inputs_sha256: str = ""
     runtime_sha256: str = ""
@@ -64,3 +65,7 @@ class Point:
     def broken(self) -> bool:
         """Whether the model's outputs are useless on the desktop too."""
         return bool(self.non_finite or self.constant)
+
+    def is_in_state(self, device_state: str) -> bool:
+        """Whether its times can be compared with those from a device in that state."""
+        return not (device_state and self.device_state) or device_state == self.device_state

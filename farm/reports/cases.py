@@ -78,6 +78,7 @@ class CasePage:
             "Left on the CPU": _tally(ran.cpu_operators) if ran else "",
             "Stopped at": _listed(result.stage, result.signal) if result.status in _STOPPED else "",
             "System": used.build,
+            "State of the device": used.device_state,
             "Conditions": result.key.conditions,
             "History of": result.key.scope,
             "Reference": result.accuracy.reference if result.accuracy else "",

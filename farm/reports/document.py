@@ -110,7 +110,7 @@ def _result(result: Result, device: DeviceInfo, base: Result | None) -> dict[str
 
 
 _OF_PROVENANCE = (
-    *("runtime_version", "api"),
+    *("runtime_version", "api", "device_state"),
     *("model_sha256", "runtime_sha256", "runner_sha256", "inputs_sha256"),
 )
 _NAMED_BY_KIND = ("crashed", "timeout", "mismatch", "slower", "over budget")

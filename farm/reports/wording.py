@@ -170,6 +170,8 @@ def _why_unclear(metric: Metric, found: Comparison) -> str:
         return found.message
     if found.obstacle == "unlike":
         return _UNLIKE
+    if found.obstacle == "unsteady":
+        return "The device was in different states for the sides of most pairs. Let it cool."
     if found.obstacle == "stopped":
         return "A side stopped running before the comparison was complete."
     taken = f"{units.count(found.pairs, 'pair')} of launches"

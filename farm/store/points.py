@@ -109,6 +109,7 @@ def _points(connection: Connection, rows: Sequence[Any]) -> dict[int, Point]:
             excused=bool(row.excuse),
             fingerprint=fingerprints.get(row.recipe, ""),
             method=f"{row.runner_sha256} {sizes.get(row.run_id)} {row.device_state or ''}",
+            device_state=row.device_state or "",
             model_sha256=row.model_sha256,
             inputs_sha256=row.inputs_sha256,
             runtime_sha256=row.runtime_sha256,

@@ -99,7 +99,7 @@ def test_a_launch_that_changes_the_state_counts_only_if_all_do():
     calm, capped = (reading(), reading(little_khz=300)), (reading(), reading(big_khz=1500))
     launches = judged([capped, calm, capped, capped, capped, calm, capped, (reading(), reading(3))])
     assert [one.valid for one in launches] == [False, True, False, False, True, True, True, False]
-    assert "25% below" in launches[0].discarded
+    assert "clock limits changed" in launches[0].discarded
     assert (launches[4].state_changed, launches[4].state) == (True, DeviceState(BIG, 0, (2000,)))
     assert not any(one.valid for one in judged([capped] * 5, require_ideal=True))
 

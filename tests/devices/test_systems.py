@@ -85,14 +85,14 @@ def doctor_and_run(farm, device, tmp_path, *runtime):
     assert done.code == 0, done
     assert [(one["status"], one["accuracy"]) for one in done.json["results"]] == [("ok", "match")]
     assert device.boots == 1
-    return states["runtime"]
+    return states["runtime"], done.json["results"][0]["message"]
 
 
 @pytest.mark.parametrize("system", ANDROID, indirect=True)
 def test_googles_runtime_on_android(farm, system, test_data, tmp_path):
     runtime = test_data / "android/tflite-2.15"
-    state = doctor_and_run(farm, system, tmp_path, "--runtime", runtime)
-    assert (state == "note") == (system.system.name == "7")
+    state, message = doctor_and_run(farm, system, tmp_path, "--runtime", runtime)
+    assert (state == "note") == ("An app cannot load" in message) == (system.system.name == "7")
 
 
 @SLOW

@@ -158,6 +158,10 @@ class MetricHistory:
         alike = point.status == self.case.tonight.status
         return alike and point.timed and self.metric.name in point.metrics
 
+    def is_in_tonights_state(self, point: Point) -> bool:
+        """Whether the device's state cannot be why this result's value differs from tonight's."""
+        return self.metric.exact or self.case.tonight.is_in_state(point.device_state)
+
     @cached_property
     def trusted(self) -> list[Point]:
         """The results that can be a baseline: none that was worse, or was never cleared."""

@@ -71,6 +71,8 @@ def without_old_files(suspicion: Suspicion, rerun: Rerun, reason: str) -> Confir
     if (past := suspicion.past) is None or suspicion.precaution:
         return unmeasured(suspicion, rerun.changed, reason)
     assert suspicion.good
+    if not past.is_in_tonights_state(suspicion.good):
+        return unmeasured(suspicion, rerun.changed, f"{reason} The device's state differs too.")
     limit = max(
         suspicion.device_limit if suspicion.usual else 0,
         suspicion.before * past.failing_ratio(suspicion.good),

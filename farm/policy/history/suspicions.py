@@ -89,6 +89,8 @@ def still_worse(known: Tracked, past: MetricHistory) -> bool | None:
         return False
     if tonight.fingerprint != known.bad.fingerprint:
         return None
+    if known.cause == "device" and not past.is_in_tonights_state(known.bad):
+        return None if past.usual(known.good) else True  # without a level, tonight proves nothing
     if is_nearer_to_worse(known, past.cost(tonight)):
         return True if known.change.confirmed else None
     return False if known.cause == "device" else None
@@ -130,6 +132,9 @@ def _regression(past: MetricHistory, bound: float) -> Iterator[Suspicion]:
             yield _suspicion(
                 past, good, levels[0], _AMONG_MANY if known[0].cause == "device" else _ALONE
             )
+    elif last and last.fingerprint != tonight.fingerprint and not past.is_in_tonights_state(last):
+        # Another state of the device can hide a rise as well as feign one. An A/B test can tell.
+        yield _suspicion(past, last, past.cost(last), _ALONE)
     elif rise := _rise_with_new_files(past):
         yield _suspicion(past, *rise, _ALONE)
     elif last and last.fingerprint != tonight.fingerprint and history.shared and kind == "latency":
@@ -167,7 +172,8 @@ def _suspicion(past: MetricHistory, good: Point, before: float, bound: float) ->
 
 def _rise_with_new_files(past: MetricHistory) -> tuple[Point, float] | None:
     """The last good result and the level before, if the files are new and seem worse."""
-    tonight, trusted, name = past.case.tonight, past.trusted, past.metric.name
+    tonight, name = past.case.tonight, past.metric.name
+    trusted = list(filter(past.is_in_tonights_state, past.trusted))
     since = list(takewhile(lambda p: p.fingerprint == tonight.fingerprint, reversed(trusted)))
     before = trusted[: len(trusted) - len(since)][-LEVEL_RESULTS:]
     if not before or len(since) >= _WATCHED_NIGHTS or any(name in p.verdicts for p in since):

@@ -84,7 +84,7 @@ class _Pair:
             if self._sustained:
                 most = min(most, _SUSTAINED_PAIRS)
             limits = self._rules.thresholds, job.cases, min(least, most), most
-            self._test = ABTest(self._base, self._head, *limits)
+            self._test = ABTest(self._base, self._head, *limits, held.suite.steady)
         self._started = False
 
     @property

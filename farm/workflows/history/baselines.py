@@ -43,7 +43,7 @@ def assess_all(
         again = assess(
             result, history.rules, replace(baseline, budgets=EarlierBudgets(budgets, True))
         )
-        notes = (*again.notes, *_against_imported(history))
+        notes = (*again.notes, *_against_imported(history), *_new_state(history))
         again = replace(again, budgets=budgets or again.budgets, notes=notes)
         assessed.append(replace(result, assessment=again))
     return assessed
@@ -54,7 +54,8 @@ def _baseline(
 ) -> Baseline:
     worse = [one for one in showing if measured_metric(one.change.kind)]
     trusted = history.metrics[LATENCY].trusted if LATENCY in history.metrics else []
-    start = _start(store, worse[-1]) if worse else next(reversed(trusted), None)
+    alike = [point for point in trusted if history.tonight.is_in_state(point.device_state)]
+    start = _start(store, worse[-1]) if worse else next(reversed(alike or trusted), None)
     comparisons = _shown(history, found, start)
     for metric in METRICS.values():
         own = [one for one in worse if one.change.kind == metric.kind]
@@ -79,7 +80,10 @@ def _start(store: Store, known: Tracked) -> Point:
 
 
 def _as_result(history: CaseHistory, point: Point) -> Result:
-    metrics = {name: Estimate(value) for name, value in point.metrics.items()}
+    """A baseline for tonight. From another state of the device, only exact metrics can be one."""
+    alike = history.tonight.is_in_state(point.device_state)
+    exact = {name for name, metric in METRICS.items() if metric.exact}
+    metrics = {name: Estimate(v) for name, v in point.metrics.items() if alike or name in exact}
     return Result(history.key, "ok", id=point.result_id, run=point.run, metrics=metrics)
 
 
@@ -112,6 +116,10 @@ def _compared(
         current = [replace(one, bad=history.tonight) for one in showing]
         message = incident_wording.regression(metric, current, start, tested)
         change = metric.change(start.metrics[metric.name], history.tonight.metrics[metric.name])
+        if not (metric.exact or history.tonight.is_in_state(start.device_state)):
+            return replace(
+                tested or Comparison("worse", showing[-1].change.ab_change), message=message
+            )
         return replace(tested or Comparison("worse", change), message=message)
     if not (word and suspicion and confirmation):
         return None
@@ -138,4 +146,15 @@ def _against_imported(history: CaseHistory) -> list[str]:
     change = units.versus(past.value(history.tonight), median(imported))
     return [
         f"{change} against the end of its imported history, which has no files to confirm it with."
+    ]
+
+
+def _new_state(history: CaseHistory) -> list[str]:
+    """A note if the device was in another state than the last time."""
+    tonight, timed = history.tonight, [point for point in history.earlier if point.timed]
+    if not timed or tonight.is_in_state(timed[-1].device_state):
+        return []
+    return [
+        f"The device's state ({tonight.device_state}) differs from that of run {timed[-1].run} "
+        f"({timed[-1].device_state}), so their times are not compared."
     ]

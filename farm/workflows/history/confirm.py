@@ -213,10 +213,14 @@ class _DeviceRerun:
         if frozenset(parts) not in self._timed:
             self._timed[frozenset(parts)] = self._trials(parts)[0]
         trial, taken = self._timed[frozenset(parts)], 0
+        tonight = self._suspicion.history.tonight
         while True:
             # A percentile may need several launches for each value.
             for end in range(taken + 1, taken + self._most_launches + 1):
                 if end > len(trial.timed) and (self._confirmer.over or not trial.time()):
+                    return
+                # These values are held against history, so they must be from tonight's state.
+                if end > len(trial.timed) or not tonight.is_in_state(trial.device_state):
                     return
                 found = metrics.summarise(trial.timed[taken:end], trial.exact_metrics)
                 if metric in found:
@@ -264,7 +268,8 @@ class _DeviceRerun:
                 coarse = max(thresholds[LATENCY].percent, causes.PRECAUTION_PERCENT)
                 thresholds[LATENCY] = replace(thresholds[LATENCY], percent=coarse)
             least = head.launches_wanted
-            test = ABTest(base, head, thresholds, causes.COMPARISONS, least, self._most_launches)
+            limits = thresholds, causes.COMPARISONS, least, self._most_launches
+            test = ABTest(base, head, *limits, self._confirmer.held.suite.steady)
             self._tests[parts] = test, base, head
             self._timed |= {frozenset(): base, parts: head}
         return self._tests[parts]

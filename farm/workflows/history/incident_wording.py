@@ -138,7 +138,14 @@ def regression(
         f"{units.metric_change(metric, metric.change(before, now))} from "
         f"{units.figure(metric, before)} in run {start.run}"
     )
-    if tested:
+    if not (metric.exact or newest.bad.is_in_state(start.device_state)):
+        change = tested.change if tested else newest.change.ab_change
+        worse = "worse" if change is None else units.metric_change(metric, change)
+        message = (
+            f"The {metric.label} is {units.figure(metric, now)}, {worse} against the files of "
+            f"run {start.run} in the same state of the device"
+        )
+    elif tested:
         message += f" ({units.metric_change(metric, tested.change)} in an A/B test)"
     causes = [
         _CAUSES[one.cause] + (f" (incident {one.change.incident})" if one.id else "")

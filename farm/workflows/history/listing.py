@@ -11,7 +11,7 @@ from farm.records.cases import CaseKey
 from farm.records.devices import DeviceInfo
 from farm.records.errors import UsageError, nearest
 from farm.records.incidents import Change, Incident
-from farm.records.metrics import in_released_unit
+from farm.records.metrics import METRICS_BY_KIND, in_released_unit
 from farm.records.series import Point, Series
 from farm.statistics import series_changes
 from farm.statistics.change_points import MIN_CHANGE_PERCENT
@@ -145,6 +145,11 @@ def _changes(
         # Another model, or other inputs, have another error; that is no growth.
         if turn.kind == "error" and _workload(last) != _workload(first):
             continue
+        # Nor is it a change that the same files take another time in another state of the device.
+        same_files = (last.fingerprint, last.build) == (first.fingerprint, first.build)
+        metric = METRICS_BY_KIND.get(turn.kind)
+        if metric and not metric.exact and same_files and not first.is_in_state(last.device_state):
+            continue
         percent = 100 * (turn.after / turn.before - 1) if turn.before and turn.after else None
         yield Change(
             key,
@@ -171,6 +176,9 @@ def _circumstances(last: Point, first: Point) -> str:
         "The model changed.": last.model_sha256 != first.model_sha256,
         f"The runtime changed ({first.runtime_name}).": last.runtime_sha256 != first.runtime_sha256,
         f"The system was updated to {first.build}.": last.build != first.build,
+        f"The device's state became: {first.device_state}.": not first.is_in_state(
+            last.device_state
+        ),
     }
     return " ".join(text for text, holds in differences.items() if holds)
 
