@@ -5,13 +5,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from farm.devices import cores, health
+from farm.measuring.energy import with_energy
 from farm.records.cases import Case, CaseKey
 from farm.records.devices import Command, Completed, DeviceInfo, Steady
-from farm.records.launches import Launch
+from farm.records.launches import Launch, Measurement
 from farm.runners.runtimes import old_android
 
 # When so many of a case's launches in a row change the device's state, repeating them is no use.
 _CHANGES_IN_A_ROW = 3
+_STOPPED_AT_ONCE = (
+    "The launch was stopped before it had a result, because the device was severely hot or its "
+    "battery low. Let it cool and charge."
+)
 
 
 class StateJudge:
@@ -23,7 +28,10 @@ class StateJudge:
         self._changes: Counter[CaseKey] = Counter()
 
     def judge(self, launch: Launch, case: Case, command: Command, completed: Completed) -> Launch:
-        found, pinned = launch.measurement, completed.pinned
+        found, pinned = with_energy(launch.measurement, completed.trace), completed.pinned
+        if completed.trace and completed.trace.stopped and found.status != "ok":
+            # The model is not to blame for how it took our own signal.
+            found = Measurement("not-run", _STOPPED_AT_ONCE, log=found.log)
         if pinned and found.cpus:
             pinned = set(found.cpus) == set(command.cpus)
         launch = replace(

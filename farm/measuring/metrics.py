@@ -7,8 +7,11 @@ from farm.measuring import sustained
 from farm.records.cases import Case
 from farm.records.delegates import Delegation
 from farm.records.launches import Launch, Measurement
-from farm.records.metrics import DELEGATED, LATE, LATENCY, METRICS, Estimate, Metric
+from farm.records.metrics import DELEGATED, ENERGY, LATE, LATENCY, METRICS, Estimate, Metric
 from farm.statistics import intervals
+
+# The metrics that are not simply the median of their launches' values.
+_POOLED = {LATE: sustained.late_share, ENERGY: sustained.energy}
 
 
 def of_measurement(found: Measurement) -> dict[str, float]:
@@ -51,10 +54,8 @@ def summarise(launches: Sequence[Launch], exact: dict[str, float]) -> dict[str, 
     found: dict[str, Estimate | None] = {}
     for name, metric in METRICS.items():
         if values := [one[name] for one in by_launch if name in one]:
-            late = name == LATE
-            found[name] = (
-                sustained.late_share(launches, values) if late else intervals.median(values)
-            )
+            pooled = _POOLED.get(name)
+            found[name] = pooled(launches, values) if pooled else intervals.median(values)
         elif metric.percentile:
             found[name] = percentile(metric, launches)
         elif name in exact:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from farm.records.launches import Launch, Measurement
-from farm.records.metrics import LATE, LATENCY, SUSTAINED, THROTTLE, Estimate
+from farm.records.metrics import ENERGY, LATE, LATENCY, SUSTAINED, THROTTLE, Estimate
 from farm.records.usage import Usage, spell_span
 from farm.statistics import intervals
 from farm.statistics.sustained import LatencyCurve
@@ -26,6 +26,8 @@ def values(found: Measurement) -> dict[str, float]:
             own[SUSTAINED] = curve.last_quarter_ns / 1e6
         if (throttled_ns := curve.throttled_at_ns) is not None:
             own[THROTTLE] = throttled_ns / 1e9
+    if found.energy:
+        own[ENERGY] = found.energy.value
     if found.ticks and whole:
         own[LATE] = 100 * found.late_ticks / found.ticks
     return own
@@ -39,6 +41,13 @@ def late_share(launches: Sequence[Launch], by_launch: Sequence[float]) -> Estima
     if spread.low is None or spread.high is None:
         return Estimate(share)
     return Estimate(share, min(spread.low, share), max(spread.high, share))
+
+
+def energy(launches: Sequence[Launch], by_launch: Sequence[float]) -> Estimate:
+    """The median energy. Its interval holds that of each launch, since a gauge may be biased."""
+    own = [one.measurement.energy for one in launches if one.measurement.energy]
+    ends = [end for one in own for end in (one.low, one.high) if end is not None]
+    return Estimate(intervals.median(by_launch).value, min(ends), max(ends))
 
 
 def notes(launches: Sequence[Launch], usage: Usage) -> Iterator[str]:

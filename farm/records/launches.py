@@ -8,6 +8,7 @@ from typing import Literal
 
 from farm.records.delegates import Delegation
 from farm.records.devices import DeviceState, Health
+from farm.records.metrics import Estimate
 from farm.records.setting import Count, Positive, Setting
 from farm.records.tensors import Sample
 from farm.records.traces import Trace
@@ -106,6 +107,7 @@ class Measurement:
     timeline: Timeline | None = None  # of a sustained launch
     ticks: int = 0  # of a paced launch
     late_ticks: int = 0  # those that were skipped, or whose inference ended after the next
+    energy: Estimate | None = None  # in mJ for each inference of a sustained launch
 
 
 @dataclass(frozen=True)

@@ -102,6 +102,7 @@ class Metric:
 LATENCY = "latency_ms"
 DELEGATED = "delegated_percent"
 SUSTAINED, THROTTLE, LATE = "sustained_ms", "throttle_s", "late_percent"
+ENERGY = "energy_mj"
 
 METRICS = {
     metric.name: metric
@@ -131,6 +132,7 @@ METRICS = {
         Metric(SUSTAINED, "sustained latency", "ms", threshold=Threshold(10), needs="sustain_s"),
         Metric(THROTTLE, "time to throttling", "s", higher_is_better=True, needs="sustain_s"),
         Metric(LATE, "late share", "%", threshold=Threshold(amount=5), needs="rate"),
+        Metric(ENERGY, "energy", "mJ", needs="sustain_s"),
     )
 }
 METRICS_BY_KIND = {metric.kind: metric for metric in METRICS.values()}

@@ -4,12 +4,12 @@ docs/methods/energy.md has the method and its limits.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from farm.records.metrics import Estimate
 from farm.records.traces import Reading, Trace
 
 NoEnergy = Literal[
@@ -39,17 +39,8 @@ _WIDEST_MARGIN = 0.5  # of the figure
 _T = {3: 3.18, 4: 2.78, 5: 2.57, 6: 2.45, 7: 2.36, 8: 2.31, 9: 2.26}
 
 
-@dataclass(frozen=True)
-class Energy:
-    """Of one inference, above the idle draw."""
-
-    mj: float
-    low_mj: float
-    high_mj: float
-
-
-def estimate(trace: Trace, began_ns: int, ended_ns: int, inferences: int) -> Energy | NoEnergy:
-    """The energy of each of the `inferences` between two times, or why there is no figure."""
+def estimate(trace: Trace, began_ns: int, ended_ns: int, inferences: int) -> Estimate | NoEnergy:
+    """The mJ above the idle draw of each inference between two times, or why there is no figure."""
     if any(reading.charging for reading in trace.readings):
         return "powered"
     if not any(reading.charging is False for reading in trace.readings):
@@ -88,7 +79,7 @@ def estimate(trace: Trace, began_ns: int, ended_ns: int, inferences: int) -> Ene
     if margin_w >= _WIDEST_MARGIN * net_w:
         return "noisy"
     mj_per_w = (ended_ns - began_ns) / 1e6 / inferences
-    return Energy(
+    return Estimate(
         net_w * mj_per_w,
         (net_w - margin_w) * min(agreement, 1) * mj_per_w,
         (net_w + margin_w) * max(agreement, 1) * mj_per_w,

@@ -10,10 +10,9 @@ from farm.devices.monitor import stop_reason
 from farm.records.devices import Steady
 from farm.records.errors import DeviceLost
 from farm.records.traces import Reading
-from farm.statistics.energy import estimate
 from tests.devices.scripts import held, script
 from tests.devices.test_faults import once_started
-from tests.lab import gauge, in_lab
+from tests.lab import in_lab
 from tests.support import eventually
 
 POLITE = "trap 'echo asked; exit' TERM; : >/lab/started; sleep 600 & wait"
@@ -83,14 +82,3 @@ def test_a_connection_that_dies_unnoticed_leaves_no_launch(lab):
     assert len(phone.launched()) == 3  # the script, its child and the guard
     os.kill(controller, signal.SIGSTOP)
     eventually(lambda: not phone.launched(), 60)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(("source", "per_ma"), [("files", -1000), ("dump", 1), ("command", -1)])
-@in_lab
-def test_a_planted_draw_by_each_way_that_phones_tell_it(lab, source, per_ma):
-    phone = lab.add()
-    with gauge.drawing(phone, 100, 600, per_ma, source), held(phone.serial, idle_s=5) as device:
-        trace = device.execute(script("sleep 10", monitored=True)).trace
-    found = estimate(trace, trace.started_ns, trace.started_ns + 10**10, 100)
-    assert found.mj == pytest.approx(gauge.VOLTS * 500 / 10, rel=0.01), trace

@@ -33,8 +33,8 @@ def energy(seconds=300, per_ma=1000, per_mah=1000, per_v=1000, step_mah=0.001, n
 @pytest.mark.parametrize(("per_mah", "per_v", "step_mah"), [(1000, 10**6, 4), (1, 1000, 1)])
 def test_any_unit_and_sign(per_ma, per_mah, per_v, step_mah):
     found = energy(per_ma=per_ma, per_mah=per_mah, per_v=per_v, step_mah=step_mah)
-    assert found.mj == pytest.approx(TRUE_MJ)
-    assert 0.95 * TRUE_MJ < found.low_mj <= found.mj <= found.high_mj < 1.05 * TRUE_MJ
+    assert found.value == pytest.approx(TRUE_MJ)
+    assert 0.95 * TRUE_MJ < found.low <= found.value <= found.high < 1.05 * TRUE_MJ
 
 
 def test_the_interval_holds_the_truth():
@@ -42,7 +42,7 @@ def test_the_interval_holds_the_truth():
         found = [energy(60, noise=0.2, shown=shown, seed=seed) for seed in range(200)]
         found = [one for one in found if one != "disagrees"]
         assert len(found) > 190
-        assert sum(one.low_mj <= TRUE_MJ <= one.high_mj for one in found) >= 0.94 * len(found)
+        assert sum(one.low <= TRUE_MJ <= one.high for one in found) >= 0.94 * len(found)
 
 
 @pytest.mark.parametrize(

@@ -86,7 +86,7 @@ def test_a_slow_phone_is_not_mended_by_another_state(nights):
     assert run(nights, WARM).incidents[0].state == "closed"
 
 
-# The phone is warm from the start, and its third timed launch leaves it with capped clocks for good.
+# The phone is warm from the start, and its third timed launch caps its clocks for good.
 CAPPING = """#!/bin/sh
 case $* in *output_filepath*) ;; *) echo >> /lab/calls ;; esac
 limit=/sys/devices/system/cpu/cpufreq/policy0/scaling_max_freq
