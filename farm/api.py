@@ -5,7 +5,7 @@ Bad input raises `farm.UsageError`, and any other failure of the farm `farm.Farm
 """
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from numbers import Integral
@@ -17,17 +17,31 @@ from farm.records.cases import CaseKey
 from farm.records.errors import FarmError, UsageError
 from farm.records.incidents import Change, Incident
 from farm.store import Store, runs
+from farm.store import devices as stored_devices
 from farm.suite import Overrides, load, scopes
 from farm.workflows.data import exporting
 from farm.workflows.history import listing
 from farm.workflows.history.listing import Selection
 from farm.workflows.run.nightly import Request, run_suite
 
-__all__ = ["FarmError", "FinishedRun", "UsageError", "changes", "results", "run", "samples"]
+__all__ = [
+    "FarmError",
+    "FinishedRun",
+    "UsageError",
+    "changes",
+    "devices",
+    "results",
+    "run",
+    "samples",
+]
 
 Location = str | os.PathLike[str]
 Names = str | Iterable[str]
 
+_DEVICE_COLUMNS = [
+    *("device", "device_id", "phone", "chip", "android", "tags", "platform", "build", "host"),
+    *("simulated", "service", "reason", "last_contact"),
+]
 _CHANGE_COLUMNS = [
     *(one.name for one in fields(CaseKey)),
     "device_id",
@@ -63,6 +77,7 @@ def run(
     iterations: int | None = None,
     settings: Names = (),
     commit: str | None = None,
+    labels: Mapping[str, str] | None = None,
     strict: bool = False,
     history: bool = True,
     sustain: str | float | None = None,
@@ -84,7 +99,7 @@ def run(
     given = [Path(path) for group in groups for path in group]
     suite = load(given, overrides)
     origins = scopes.of(suite, given, overrides)
-    request = Request(commit=commit, strict=strict, history=history, scopes=origins)
+    request = Request(commit, dict(labels or {}), strict, history=history, scopes=origins)
     run_id = run_suite(suite, _url(db), request)
     with Store.open(_url(db)) as store:
         outcome = runs.outcome(store, run_id, profiles=False)
@@ -124,6 +139,21 @@ def changes(
         found = listing.list_changes(store, _selection(models, devices, delegates))
     rows = [found.row(change) for change in found.changes]
     return pd.DataFrame(rows, columns=_CHANGE_COLUMNS)
+
+
+def devices(db: Location | None = None) -> pd.DataFrame:
+    """One row for each device that the database knows. It has the export's names for its traits."""
+    with Store.open(_url(db), create=False) as store:
+        infos, services = stored_devices.known(store), stored_devices.services(store)
+    rows = [
+        (
+            *(info.serial, info.id, info.model, info.chip, info.android, ",".join(info.tags)),
+            *(info.platform, info.build, info.host, info.simulated),
+            *(services[info.id].state, services[info.id].reason, services[info.id].last_contact),
+        )
+        for info in infos.values()
+    ]
+    return pd.DataFrame(rows, columns=_DEVICE_COLUMNS)
 
 
 def _frame(

@@ -33,7 +33,7 @@ class Nights:
     def __init__(self, store, phones=("A",), models=("net",), shared=False):
         self.store, self.suite = store, Suite("nightly", ())
         self.models = dict.fromkeys(models, 10.0)
-        self.runtime, self.signature = 1.0, ""
+        self.runtime, self.signature, self.commit = 1.0, "", None
         self.more = lambda case: {}  # gives a case's other metrics
         self.phones = dict.fromkeys(phones, 1.0)
         self.build, self.shared, self.confirms = "build-1", shared, True
@@ -59,7 +59,7 @@ class Nights:
         self.now += timedelta(days=1)
         devices.seen(self.store, map(self.info, self.phones))
         cases = [self.case(*pair) for pair in itertools.product(only or self.models, self.phones)]
-        run = Run("nightly", self.suite.name, self.now)
+        run = Run("nightly", self.suite.name, self.now, commit=self.commit)
         run, planned = runs.start(self.store, run, [(case, "head") for case in cases], self.suite)
         for result, case in zip(planned, cases, strict=True):
             measured = {

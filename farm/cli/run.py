@@ -55,7 +55,7 @@ def command(
 
     if bool(paths) == (result is not None):
         raise click.UsageError("Give a suite or models, or else --result.")
-    request = nightly.Request(commit, labels, strict, resume, deadline, history)
+    request = nightly.Request(commit, labels, strict, resume, deadline, history, reports=output.out)
     if result is not None:
         if dry_run or overrides != Overrides(devices=overrides.devices):
             raise click.UsageError("--result repeats a case as it was; only --device can change.")

@@ -3,14 +3,28 @@
 `discovery` lists phones that are not ready too, and `watcher` follows them as they come and go.
 """
 
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from importlib import import_module
+from types import ModuleType
+from typing import Any
 
 from farm.devices.device import Cancelled, Device, default_names
 from farm.devices.host import Host
 from farm.records.errors import DeviceError
 
 __all__ = ["Cancelled", "Device", "default_names", "find", "reconnect"]
+
+
+class _CallablePackage(ModuleType):
+    """`farm.devices` names this package and the API's function, so calling it calls that."""
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        return import_module("farm.api").devices(*arguments, **options)
+
+
+sys.modules[__name__].__class__ = _CallablePackage
 
 
 def find(names: Sequence[str]) -> list[Device]:

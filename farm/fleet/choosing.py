@@ -10,7 +10,8 @@ from farm.fleet.queues import Queues
 from farm.measuring import device_selection
 from farm.records.devices import DeviceInfo
 from farm.records.errors import UsageError, nearest
-from farm.records.suites import Selector, Suite
+from farm.records.selectors import Selector
+from farm.records.suites import Suite
 from farm.store import Store, devices, fleet
 
 _POLL_S = 0.5

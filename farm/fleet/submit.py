@@ -15,7 +15,6 @@ from farm.records.errors import StoreError, UsageError
 from farm.records.results import NotRun
 from farm.records.suites import Suite
 from farm.store import Store, devices, fleet, results, runs
-from farm.workflows import case_rules
 from farm.workflows.check import pairing
 from farm.workflows.run.nightly import Request, start
 
@@ -50,7 +49,7 @@ def check(
     """Returns the run's id. It replaces unfinished checks of the same `pr` and suite."""
     infos, notes = choose_devices(store, queues, head)
     away = {info.id for info in infos} - closing.served(store)
-    plan = pairing.plan(base, head, infos, split, sorted(away), case_rules.tags(store))
+    plan = pairing.plan(base, head, infos, split, sorted(away))
     run, pairs = pairing.start(store, plan, request.run("check", head, notes))
     for older in fleet.unfinished(store):
         if pr and older.pr == pr and runs.get(store, older.run).suite == run.suite:

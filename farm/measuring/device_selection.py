@@ -9,9 +9,9 @@ from farm.devices import Device
 from farm.records.cases import Case
 from farm.records.devices import DeviceInfo, Service
 from farm.records.errors import UsageError
-from farm.records.patterns import matches
 from farm.records.results import Result
-from farm.records.suites import Selector, Suite
+from farm.records.selectors import Selector
+from farm.records.suites import Suite
 from farm.store import Store, files, results, runs
 from farm.store import devices as stored_devices
 
@@ -87,13 +87,7 @@ def absent(
 
 
 def _fits(selector: Selector, info: DeviceInfo, service: Service) -> bool:
-    return (
-        not info.is_host
-        and matches(selector.model, info.model)
-        and matches(selector.chip, info.chip)
-        and matches(selector.android, info.android)
-        and (selector.tag is None or selector.tag in service.tags)
-    )
+    return not info.is_host and selector.fits(replace(info, tags=service.tags))
 
 
 def choose_again(
@@ -141,14 +135,14 @@ def select(
 def in_service(
     infos: Iterable[DeviceInfo], services: Mapping[str, Service]
 ) -> tuple[list[DeviceInfo], list[str]]:
-    """Each device once, less those that a person took out, and a note on each of those."""
+    """Each device once with its tags, less those that a person took out, which get a note."""
     kept, notes = [], []
     for info in {info.id: info for info in infos}.values():
         service = services.get(info.id, Service())
         if service.state == "out":
             notes.append(f"{info.serial} is out of service: {service.reason or 'no reason given'}.")
         else:
-            kept.append(info)
+            kept.append(replace(info, tags=service.tags))
     if not kept:
         raise UsageError(f"{' '.join(notes)} No device is left; `farm devices` puts one back.")
     return kept, notes

@@ -18,6 +18,7 @@ from farm.records.files import File
 from farm.records.models import InputSet, Model, Workload
 from farm.records.patterns import matches
 from farm.records.runtimes import Runner, Runtime, RuntimeChoice
+from farm.records.selectors import narrowed
 from farm.records.suites import Suite
 
 _KEPT_WORKLOADS_BYTES = 100 << 20
@@ -38,7 +39,8 @@ def plan(suite: Suite, devices: Sequence[DeviceInfo], lenient: bool = False) -> 
         case
         for device in devices
         for model in suite.models
-        for case in planner.cases(model, device)
+        if device in (chosen := narrowed(devices, model.devices))
+        for case in planner.cases(model, device, chosen)
     ]
 
 
@@ -98,7 +100,10 @@ class _Planner:
         for call, inputs in product(self.calls[model.name], model.inputs):
             _workload(model, call, inputs)
 
-    def cases(self, model: Model, device: DeviceInfo) -> Iterator[Case]:
+    def cases(
+        self, model: Model, device: DeviceInfo, chosen: Sequence[DeviceInfo]
+    ) -> Iterator[Case]:
+        """A model's cases on one of the devices that are `chosen` for it."""
         problem = self.problems.get(model.name, "")
         if device.platform is None:
             problem = f"{device.serial} is neither arm64 nor x86_64, so no runner fits it."
@@ -106,7 +111,7 @@ class _Planner:
             program = runners.adapter(runner.kind)
             offered, finder = program.ABILITIES.formats, program.ABILITIES.runtimes
             usual = offered.get(self.formats.get(model.name, ""), next(iter(offered.values())))
-            names = model.delegates or self.suite.delegates or usual
+            names = model.delegates or self.suite.delegates or self.suite.with_threads(usual)
             choices = self._choices(finder, model, device)
             calls = self.calls.get(model.name, ("",))
             _require_usage(model, runner)
@@ -124,6 +129,8 @@ class _Planner:
                     conditions,
                 )
                 delegate = self.suite.delegate(name)
+                if delegate.devices and device not in narrowed(chosen, delegate.devices):
+                    continue
                 case = Case(key, model, inputs, replace(delegate, models={}), runner, None)
                 if problem:
                     yield replace(case, problem=problem)
@@ -161,8 +168,8 @@ class _Planner:
         if finder is None:
             return (RuntimeChoice(),)
         platform, own = device.platform, self.formats.get(model.name)
-        if platform is None or own is None:
-            return self.suite.runtimes
+        if model.runtimes or platform is None or own is None:
+            return model.runtimes or self.suite.runtimes
         for choice in self.suite.runtimes:
             served = {f for f in set(self.formats.values()) if finder.serves(choice, f, platform)}
             if not served:

@@ -49,7 +49,7 @@ class Trial:
 
     @property
     def launches_wanted(self) -> int:
-        return self.held.suite.measure.launches_for(self.case.key.usage)
+        return self.held.suite.sizing(self.case.model).launches_for(self.case.key.usage)
 
     @property
     def outputs(self) -> tuple[Sample, ...]:

@@ -1,10 +1,11 @@
 """What a suite asks of one case."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import date
 
 from farm.records.cases import CaseKey
+from farm.records.delegates import Delegate
 from farm.records.devices import DeviceInfo
 from farm.records.errors import nearest
 from farm.records.findings import Bound, BudgetCheck
@@ -41,9 +42,7 @@ class Rules:
     max_output_change_percent: float | None = None
 
 
-def for_case(
-    suite: Suite, key: CaseKey, device: DeviceInfo, tags: Collection[str], today: date
-) -> Rules:
+def for_case(suite: Suite, key: CaseKey, device: DeviceInfo, today: date) -> Rules:
     model = next((model for model in suite.models if model.name == key.model), None)
     own = {**suite.thresholds, **(model.thresholds if model else {})}
     thresholds = {
@@ -57,7 +56,7 @@ def for_case(
     entries = [entry for entry in suite.expect if _fits(entry, key, device)]
     expected = max(entries, key=lambda entry: entry.until, default=None)
     return Rules(
-        budgets=tuple(dict.fromkeys(_budgets(suite, model, key, device, tags))),
+        budgets=tuple(dict.fromkeys(_budgets(suite, model, key, device))),
         thresholds={name: threshold for name, threshold in thresholds.items() if threshold},
         asked=frozenset(name for name in own if thresholds.get(name)),
         expected=expected,
@@ -73,20 +72,21 @@ def is_advisory(device: DeviceInfo, gate: Gate) -> bool:
 
 
 def unused(
-    suite: Suite,
-    keys: Collection[CaseKey],
-    devices: Mapping[str, DeviceInfo],
-    tags: Mapping[str, Collection[str]],
+    suite: Suite, keys: Collection[CaseKey], devices: Mapping[str, DeviceInfo]
 ) -> Iterator[str]:
-    """A note for each budget and expected failure that applies to nothing in a run."""
+    """A note for each selection, budget and expected failure that fits nothing in a run."""
     names = [model.name for model in suite.models]
+    selecting: list[Model | Delegate] = [*suite.models, *suite.variants.values()]
+    used = {*(key.model for key in keys), *(key.delegate for key in keys)}
+    listed = {*names, *suite.delegates, *(name for one in suite.models for name in one.delegates)}
+    for name in (one.name for one in selecting if one.devices and one.name in listed - used):
+        yield f"{name} selects none of this run's devices, so it was not measured."
     for entry in suite.expect:
         if not any(matches(entry.model, name) for name in names):
             advice = nearest(entry.model, names)
             yield f"The suite expects {entry.model!r} to fail, and has no such model. {advice}"
     for budget in suite.budgets:
-        places = ((key, devices[key.device], tags.get(key.device, ())) for key in keys)
-        usages = {place[0].usage for place in places if _budget_fits(budget, *place)}
+        usages = {key.usage for key in keys if _budget_fits(budget, key, devices[key.device])}
         for name in {**budget.max, **budget.min} if usages else ():
             if not any(map(METRICS[name].applies_to, usages)):
                 needed = "sustained" if METRICS[name].needs == "sustain_s" else "paced"
@@ -114,13 +114,12 @@ def _fits(entry: Expected | Budget, key: CaseKey, device: DeviceInfo) -> bool:
     )
 
 
-def _budget_fits(budget: Budget, key: CaseKey, device: DeviceInfo, tags: Iterable[str]) -> bool:
-    tagged = budget.tag is None or any(matches(budget.tag, tag) for tag in tags)
-    return tagged and _fits(budget, key, device)
+def _budget_fits(budget: Budget, key: CaseKey, device: DeviceInfo) -> bool:
+    return device.has_tag(budget.tag) and _fits(budget, key, device)
 
 
 def _budgets(
-    suite: Suite, model: Model | None, key: CaseKey, device: DeviceInfo, tags: Collection[str]
+    suite: Suite, model: Model | None, key: CaseKey, device: DeviceInfo
 ) -> Iterator[BudgetCheck]:
     for name, metric in _MAX_KEYS.items():
         own = getattr(model, name, None)
@@ -129,7 +128,7 @@ def _budgets(
     variant = suite.variants.get(key.delegate)
     plain_cpu = (variant.kind if variant else key.delegate) == "cpu"
     for budget in suite.budgets:
-        if not _budget_fits(budget, key, device, tags):
+        if not _budget_fits(budget, key, device):
             continue
         limits: dict[Bound, dict[str, float]] = {"max": budget.max, "min": budget.min}
         for bound, by_metric in limits.items():

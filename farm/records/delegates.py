@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from farm.records.files import File
+from farm.records.selectors import Selector
 from farm.records.setting import Count, Name, Setting
 
 DelegateKind = Literal["cpu", "xnnpack", "gpu", "nnapi", "npu", "external"]
@@ -27,6 +28,7 @@ class Delegate(Setting):
     env: dict[str, str] = field(default_factory=dict)
     flags: tuple[str, ...] = ()  # for runners other than ours
     models: dict[str, dict[str, File]] = field(default_factory=dict)  # model -> chip -> file
+    devices: tuple[str | Selector, ...] = ()  # narrows the suite's
     use_xnnpack: bool | None = None  # for the operators that it leaves; None is yes, as in an app
 
     @property

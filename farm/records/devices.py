@@ -7,6 +7,7 @@ from typing import Literal
 
 from farm.records.errors import UsageError
 from farm.records.files import File
+from farm.records.patterns import matches
 from farm.records.setting import NotNegative, Positive, Setting
 from farm.records.traces import Trace
 
@@ -37,6 +38,11 @@ class DeviceInfo:
     build: str = ""  # the system's fingerprint
     host: str = ""  # the machine that it is attached to
     simulated: bool = False  # a stand-in or an emulator, whose timings say nothing of a phone
+    tags: tuple[str, ...] = field(default=(), compare=False)  # known only to the store
+
+    def has_tag(self, pattern: str | None) -> bool:
+        """Whether one of its tags fits the pattern. Every device fits None."""
+        return pattern is None or any(matches(pattern, tag) for tag in self.tags)
 
     @property
     def is_host(self) -> bool:

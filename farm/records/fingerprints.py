@@ -34,6 +34,7 @@ PARTS: dict[type, dict[str, Part | None]] = {
         "steps": "inputs",
         "checkpoints": "inputs",
         **dict.fromkeys(("name", "signatures", "inputs", "delegates", "task", "outputs")),
+        **dict.fromkeys(("owner", "devices", "runtimes", "launches")),
         **dict.fromkeys(("max_latency_ms", "max_load_ms", "max_memory_mb", "thresholds")),
         **dict.fromkeys(("sustain", "rate", "burst")),  # These are in the case's key.
     },
@@ -59,7 +60,7 @@ PARTS: dict[type, dict[str, Part | None]] = {
         "env": "options",
         "use_xnnpack": "options",
         "flags": "options",
-        **dict.fromkeys(("name", "models")),
+        **dict.fromkeys(("name", "models", "devices")),
     },
     Runner: {"kind": "runtime", "path": "runtime", "flags": "options"},
     Runtime: {

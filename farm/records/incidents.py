@@ -26,6 +26,7 @@ class HistorySettings(Setting):
     confirm_budget_s: NotNegative = 900.0  # for each device
     # A URL, or `$NAME` of the environment variable that holds one. Whoever has it can post.
     webhook: str | None = field(default=None, repr=False)
+    report_url: str | None = None  # where the folder of reports is served, for links in messages
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from farm.records.accuracy import OutputRule, Task
 from farm.records.files import File
 from farm.records.metrics import Threshold
+from farm.records.runtimes import RuntimeChoice
+from farm.records.selectors import Selector
 from farm.records.setting import Count, Name, Setting
 from farm.records.tensors import Sample
 from farm.records.usage import MAX_RATE, MAX_SUSTAIN_S, MIN_RATE, Usage
@@ -69,6 +71,10 @@ class Model(Setting):
     task: Task | None = None
     outputs: dict[str, OutputRule] = field(default_factory=dict)
     delegates: tuple[str, ...] = ()  # none means the suite's
+    owner: str | None = None  # who is told of its troubles
+    devices: tuple[str | Selector, ...] = ()  # narrows the suite's
+    runtimes: tuple[RuntimeChoice, ...] = ()  # none means the suite's
+    launches: Count | None = None  # replaces the suite's
     max_latency_ms: float | None = None  # these three replace the gate's for this model
     max_load_ms: float | None = None
     max_memory_mb: float | None = None

@@ -1,8 +1,9 @@
 """A suite, as read from its file and the command line."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from datetime import date
-from typing import Annotated, Literal
+from typing import Annotated
 
 from annotated_types import Ge
 
@@ -14,18 +15,8 @@ from farm.records.launches import Sizing
 from farm.records.metrics import Threshold
 from farm.records.models import Model
 from farm.records.runtimes import Runner, RuntimeChoice
-from farm.records.setting import Name, NotNegative, Setting
-
-
-@dataclass(frozen=True)
-class Selector(Setting):
-    """Phones by their traits. Each is a pattern with `*`, in any letter case."""
-
-    model: str = "*"
-    chip: str = "*"
-    android: str = "*"
-    tag: str | None = None
-    take: Literal["all", "any"] = "all"
+from farm.records.selectors import Selector
+from farm.records.setting import Count, Name, NotNegative, Setting
 
 
 @dataclass(frozen=True)
@@ -67,6 +58,7 @@ class Suite(Setting):
     name: Name
     models: tuple[Model, ...]
     delegates: tuple[str, ...] = ()  # none means the runner's defaults
+    threads: tuple[Count, ...] = ()  # each delegate is measured with each of these counts
     variants: dict[str, Delegate] = field(default_factory=dict)
     runtimes: tuple[RuntimeChoice, ...] = (RuntimeChoice(),)
     runners: tuple[Runner, ...] = ()  # none means ours
@@ -80,6 +72,21 @@ class Suite(Setting):
     faults: Faults = Faults()
     gate: Gate = Gate()
     history: HistorySettings = HistorySettings()
+    # By owner: Apprise URLs, or `$NAME` of a variable that holds some. Whoever has one can post.
+    notify: dict[str, tuple[str, ...]] = field(default_factory=dict, repr=False)
 
     def delegate(self, name: str) -> Delegate:
         return self.variants.get(name) or BUILT_IN[name]
+
+    def with_threads(self, names: Iterable[str]) -> dict[str, Delegate]:
+        """Each of these delegates for each of `threads`, under a name such as `xnnpack-4t`."""
+        found = {}
+        for delegate in map(self.delegate, names):
+            for count in self.threads or (delegate.threads,):
+                name = delegate.name if count == delegate.threads else f"{delegate.name}-{count}t"
+                found[name] = replace(delegate, name=name, threads=count)
+        return found
+
+    def sizing(self, model: Model) -> Sizing:
+        """The table [measure] as it holds for one model."""
+        return replace(self.measure, launches=model.launches or self.measure.launches)

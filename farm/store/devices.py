@@ -1,6 +1,7 @@
 """The devices that the farm has seen, and whether it uses them."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -33,8 +34,10 @@ def add(store: Store, infos: Iterable[DeviceInfo]) -> None:
 def known(store: Store) -> dict[str, DeviceInfo]:
     """By id, as they were when last seen."""
     with store.reading() as connection:
-        rows = connection.execute(select(tables.devices.c.id, tables.devices.c.info))
-        return {row.id: decode(DeviceInfo, row.info) for row in rows}
+        rows = connection.execute(
+            select(tables.devices.c.id, tables.devices.c.info, tables.devices.c.tags)
+        )
+        return {row.id: replace(decode(DeviceInfo, row.info), tags=tuple(row.tags)) for row in rows}
 
 
 def services(store: Store) -> dict[str, Service]:

@@ -38,6 +38,14 @@ sightings = Table(
     Column("incident_id", Integer, ForeignKey("incidents.id"), primary_key=True),
 )
 
+# The troubles that a recipient of messages has been told of, and not yet of their end.
+announcements = Table(
+    "announcements",
+    metadata,
+    Column("recipient", Text, primary_key=True),  # the start of the hash of its URL
+    Column("subject", Text, primary_key=True),
+)
+
 # How far the review of a nightly result has come, so that neither step is taken twice.
 reviews = Table(
     "reviews",

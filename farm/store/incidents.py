@@ -26,9 +26,9 @@ def of_run(store: Store, run_id: int) -> tuple[Incident, ...]:
     return _where(store, incidents.c.id.in_(seen))
 
 
-def listed(store: Store) -> tuple[Incident, ...]:
-    """All of them, oldest first."""
-    return _where(store, true())
+def listed(store: Store, state: str | None = None) -> tuple[Incident, ...]:
+    """All incidents, or those in one state, oldest first."""
+    return _where(store, incidents.c.state == state if state else true())
 
 
 def get(store: Store, incident_id: int) -> Incident:

@@ -59,7 +59,7 @@ def _with_thresholds(table: dict[str, Any]) -> dict[str, Any]:
 
 def _threshold(name: str, value: Any) -> Any:
     """A bare number is in percent, or in points for a metric that is a percentage itself."""
-    if value is False or (isinstance(value, str) and spelling.key(value) == "off"):
+    if value is None or value is False or (isinstance(value, str) and spelling.key(value) == "off"):
         return None
     if isinstance(value, dict):
         return value

@@ -1,11 +1,9 @@
 """Reading and checking a suite."""
 
-import tomllib
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import product
 from pathlib import Path
 from typing import Any, get_args
 
@@ -13,14 +11,11 @@ from pydantic import TypeAdapter, ValidationError
 
 from farm.models import formats
 from farm.records.delegates import BUILT_IN, Delegate
-from farm.records.errors import ModelError, UsageError, nearest
-from farm.records.models import Model
+from farm.records.errors import UsageError, nearest
 from farm.records.runtimes import RunnerKind
 from farm.records.suites import Suite
-from farm.suite import bundle_inputs, limits, shorthand, spelling
+from farm.suite import bundle_inputs, includes, limits, shorthand, spelling
 from farm.suite.overrides import Overrides
-
-MAX_SUITE_BYTES = 4 << 20
 
 
 def load(
@@ -39,7 +34,7 @@ def load(
         raise UsageError(f"{files[0]} is a suite, which comes alone. List the rest inside it.")
     else:
         try:
-            document = {"name": files[0].stem, **shorthand.plural(_read(files[0]))}
+            document = {"name": files[0].stem, **includes.read_whole(files[0])}
             suite = _build(document, files[0].absolute().parent, overrides)
         except UsageError as error:
             raise UsageError(f"{files[0]}: {error}") from None
@@ -52,24 +47,6 @@ def load(
     return suite
 
 
-def names_itself(path: Path) -> bool:
-    """Whether a suite file has the key `name`."""
-    return "name" in spelling.keys(_read(path))
-
-
-def _read(path: Path) -> dict[str, Any]:
-    try:
-        if path.stat().st_size > MAX_SUITE_BYTES:
-            raise UsageError(f"a suite may have {MAX_SUITE_BYTES >> 20} MB at most. Split it.")
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise UsageError(f"{error.strerror}. Check the path.") from None
-    except UnicodeDecodeError:
-        raise UsageError("it is not UTF-8 text, as TOML must be. Save it as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"it is not valid TOML: {error}. Mend that line.") from None
-
-
 def _build(document: dict[str, Any], folder: Path, overrides: Overrides) -> Suite:
     full = overrides.after_shorthand(shorthand.expand(overrides.before_shorthand(document), folder))
     try:
@@ -80,7 +57,7 @@ def _build(document: dict[str, Any], folder: Path, overrides: Overrides) -> Suit
         raise UsageError(_first_fault(error)) from None
     _check_names(suite)
     suite = _with_whole_models(limits.checked(suite))
-    return _with_threads(_with_known_delegates(suite), overrides.threads)
+    return _with_threads(_with_known_delegates(suite))
 
 
 def _with_whole_models(suite: Suite) -> Suite:
@@ -107,6 +84,8 @@ def _first_fault(error: ValidationError) -> str:
     fault = error.errors()[0]
     steps = (f"[{part}]" if isinstance(part, int) else f".{part}" for part in fault["loc"])
     place = "".join(steps).lstrip(".")
+    if place.startswith(("notify", "history.webhook")):  # The value may be a secret.
+        return f'{place} must be a URL or "$NAME" in quotes. Mend it.'
     if fault["type"] == "missing":
         return f"{place} is missing. Add it."
     if place.startswith("runners") and place.endswith(".kind"):
@@ -128,6 +107,7 @@ def _check_names(suite: Suite) -> None:
     _refuse_twins("runners are of the kind", (runner.kind for runner in suite.runners))
     for model in suite.models:
         _refuse_twins(f"input sets of {model.name} have the name", (s.name for s in model.inputs))
+        _refuse_twins(f"runtimes of {model.name} have the label", (r.label for r in model.runtimes))
         if not model.inputs:
             raise UsageError(f"{model.name} has an empty list of `inputs`. Fill or remove it.")
     if not suite.runtimes:
@@ -164,36 +144,16 @@ def _with_known_delegates(suite: Suite) -> Suite:
     return replace(suite, delegates=resolve(suite.delegates), models=models)
 
 
-def _usual(model: Model) -> tuple[str, ...]:
-    """The delegates that a model gets when none is named."""
-    from farm import runners
-
-    try:
-        model_format = formats.of(model.path).name
-    except ModelError:
-        return ("cpu",)  # it cannot be run, and planning says why
-    return runners.abilities(runners.usual_for(model_format)).formats[model_format]
-
-
-def _with_threads(suite: Suite, counts: Sequence[int]) -> Suite:
-    """Each delegate becomes a variant such as `xnnpack-4t` for each count, with its own series."""
-    if not counts:
+def _with_threads(suite: Suite) -> Suite:
+    """The suite with a variant for each delegate and count of threads, which has its own series."""
+    if not suite.threads:
         return suite
-    variants = dict(suite.variants)
-
-    def rename(names: tuple[str, ...]) -> tuple[str, ...]:
-        renamed = []
-        for name, threads in product(names, counts):
-            delegate = suite.delegate(name)
-            if delegate.threads != threads:
-                name = f"{name}-{threads}t"
-                variants[name] = replace(delegate, name=name, threads=threads)
-            renamed.append(name)
-        return tuple(dict.fromkeys(renamed))
-
-    delegates = rename(suite.delegates)
-    models = tuple(
-        replace(model, delegates=rename(model.delegates or (() if delegates else _usual(model))))
-        for model in suite.models
+    models = (replace(m, delegates=tuple(suite.with_threads(m.delegates))) for m in suite.models)
+    # Where no delegates are named, planning picks those that suit each model's format.
+    variants = suite.with_threads([*BUILT_IN, *suite.variants])
+    return replace(
+        suite,
+        delegates=tuple(suite.with_threads(suite.delegates)),
+        models=tuple(models),
+        variants={**variants, **suite.variants},
     )
-    return replace(suite, delegates=delegates, models=models, variants=variants)

@@ -41,6 +41,7 @@ class Overrides:
         given = {
             "devices": list(self.devices),
             "delegates": list(self.delegates),
+            "threads": list(self.threads),
             "runtimes": [_runtime(runtime) for runtime in self.runtimes],
             "runners": dict(map(_runner, self.runners)),
         }
@@ -48,6 +49,10 @@ class Overrides:
 
     def after_shorthand(self, document: dict[str, Any]) -> dict[str, Any]:
         for_models: dict[str, Any] = {"delegates": []} if self.delegates else {}
+        if self.runtimes:
+            for_models["runtimes"] = []
+        if self.launches:
+            for_models["launches"] = None
         if self.inputs:
             for_models["inputs"] = {"files": [str(Path(file).absolute()) for file in self.inputs]}
         if self.sustain is not None:
@@ -57,6 +62,8 @@ class Overrides:
         merged = {**document, "models": [model | for_models for model in document["models"]]}
         if self.api:
             merged["runtimes"] = [one | {"api": self.api} for one in merged.get("runtimes", [{}])]
+            for model in merged["models"]:
+                model["runtimes"] = [one | {"api": self.api} for one in model.get("runtimes", [])]
         return merged
 
 

@@ -79,6 +79,9 @@ def _add_short_forms(tables: dict[str, Schema]) -> None:
     retype("Model", "delegates", delegates)
     retype("Model", "sustain", {"anyOf": [_TEXT, {"type": "number"}]})
     retype("Delegate", "kind", {"enum": [*BUILT_IN, "external"]})
+    retype("Model", "runtimes", {"anyOf": runtimes})
+    retype("Suite", "include", _one_or_list(_TEXT))
+    tables["Model"]["properties"]["runtime"] = tables["Model"]["properties"]["runtimes"]
     short = {"type": ["number", "boolean", "string"]}
     threshold = {"anyOf": [short, {"$ref": "#/$defs/Threshold"}]}
     for table, key, value in (

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from farm.records.scopes import Scope
 from farm.records.suites import Suite
-from farm.suite.loading import names_itself
+from farm.suite import includes
 from farm.suite.overrides import Overrides
 
 
@@ -15,7 +15,7 @@ def of(suite: Suite, paths: Sequence[Path | str], overrides: Overrides) -> dict[
     inputs = ", ".join(sorted(_place(Path(file)) for file in overrides.inputs))
     first = Path(paths[0])
     if first.suffix.lower() == ".toml":
-        place = "" if names_itself(first) else _place(first)
+        place = "" if "name" in includes.read(first) else _place(first)
         return {model.name: Scope(suite.name, place, inputs) for model in suite.models}
     # A member of a bundle has no path of its own.
     return {

@@ -31,12 +31,15 @@ def expand(document: dict[str, Any], folder: Path) -> dict[str, Any]:
     full = dict(document)
     entries = as_list(document.get("models", []))
     full["models"] = [model for entry in entries for model in _models(entry, folder)]
+    if "runtimes" in document:
+        full["runtimes"] = list(_runtimes(document["runtimes"], folder))
+    for model in full["models"]:
+        if (own := model.pop("runtime", model.get("runtimes"))) is not None:
+            model["runtimes"] = _own_runtimes(own, full.get("runtimes", []), folder)
     if "delegates" in document:
         full["delegates"] = names(document["delegates"])
     if isinstance(variants := document.get("variants"), dict):
         full["variants"] = {name: _variant(name, table) for name, table in variants.items()}
-    if "runtimes" in document:
-        full["runtimes"] = list(_runtimes(document["runtimes"], folder))
     if isinstance(runners := document.get("runners"), dict):
         full["runners"] = [{"kind": kind, **_table(one, "path")} for kind, one in runners.items()]
     return full
@@ -123,6 +126,14 @@ def _variant(name: str, value: Any) -> dict[str, Any]:
         advice = nearest(kind, [*BUILT_IN, "external"])
         raise UsageError(f"variants.{name} needs the `kind` of a delegate. {advice}")
     return {"fp16": BUILT_IN[kind].fp16, **table, "name": name, "kind": BUILT_IN[kind].kind}
+
+
+def _own_runtimes(value: Any, of_suite: list[dict[str, Any]], folder: Path) -> list[dict[str, Any]]:
+    """A model's runtimes, which may also be the labels of some of the suite's."""
+    labelled = {table["label"]: table for table in of_suite if "label" in table}
+    if all(isinstance(one, str) and one in labelled for one in as_list(value)):
+        return [labelled[label] for label in as_list(value)]
+    return list(_runtimes(value, folder))
 
 
 def _runtimes(value: Any, folder: Path) -> Iterator[dict[str, Any]]:

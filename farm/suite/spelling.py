@@ -60,10 +60,13 @@ def tidy(value: Any, kind: Any, folder: Path, place: str = "") -> Any:
         items = as_list(value)
         if arguments[0] is File and all(isinstance(item, str) for item in items):
             paths = [path for item in items for path in matches(item, folder)]
-            return _samples(paths, folder) if place.endswith(".files") else paths
+            absolute = [str(folder / user_path(path)) for path in paths]
+            return _samples(paths, folder) if place.endswith(".files") else absolute
         return [tidy(item, arguments[0], folder, f"{place}[{i}]") for i, item in enumerate(items)]
     elif origin is dict and isinstance(value, dict):
         return {k: tidy(v, arguments[1], folder, f"{place}.{k}") for k, v in value.items()}
+    elif kind is File and isinstance(value, str):
+        return str(folder / user_path(value))
     elif is_dataclass(kind) and kind is not File and isinstance(value, dict):
         return _table(keys(value), kind, folder, place)
     elif kind is str and isinstance(value, bool | int | float):
@@ -83,7 +86,7 @@ def _is_number(kind: Any) -> bool:
 
 def _fits(value: Any, kind: Any) -> bool:
     """Whether this side of a union has anything to say about the value's spelling."""
-    if get_origin(kind) is Literal:
+    if get_origin(kind) is Literal or kind is File:
         return isinstance(value, str)
     return is_dataclass(kind) and isinstance(value, dict)
 

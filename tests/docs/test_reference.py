@@ -17,7 +17,7 @@ from tests.support import ROOT
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 # The file gives these as the name of their table.
 NOT_TYPED = {"variants.NAME": {"name"}, "runners.NAME": {"kind"}}
-SHORT_FORMS = {"": {"runtime"}}
+SHORT_FORMS = {"models": {"runtime"}, "": {"runtime", "include"}}
 
 
 def parse(line):

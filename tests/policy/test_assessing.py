@@ -89,7 +89,7 @@ def test_an_expected_failure_is_excused_until_its_day_ends():
     suite = Suite("s", (), expect=(Expected("driver", date(2027, 1, 31), "M", "gpu*", "sm85*"),))
 
     def on(day, head, chip="SM8550"):
-        own = rules.for_case(suite, head.key, replace(PHONE, chip=chip), (), day)
+        own = rules.for_case(suite, head.key, replace(PHONE, chip=chip), day)
         return replace(head, assessment=assess(head, own))
 
     assert not on(date(2027, 1, 31), WRONG).fails

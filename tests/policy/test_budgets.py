@@ -18,12 +18,12 @@ from farm.records.suites import Budget, Suite
 from farm.statistics import intervals
 from tests.reports.checked import PHONE, result
 
-KEY, DEVICE = result("detector").key, replace(PHONE, chip="SM4350")
+KEY, DEVICE = result("detector").key, replace(PHONE, chip="SM4350", tags=("Low-End",))
 LIMIT = BudgetCheck("latency_ms", "max", 30)
 
 
-def rules_of(suite, tags=("Low-End",)):
-    return rules.for_case(suite, KEY, DEVICE, tags, date.today())
+def rules_of(suite):
+    return rules.for_case(suite, KEY, DEVICE, date.today())
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,7 @@ def rules_of(suite, tags=("Low-End",)):
 def test_a_budget_applies_where_all_of_its_patterns_fit_or_is_pointed_out(patterns, applies):
     suite = Suite("s", (), budgets=(Budget(**patterns, max={"latency_ms": 30}),))
     assert rules_of(suite).budgets == (LIMIT,) * applies
-    notes = list(rules.unused(suite, [KEY], {DEVICE.id: DEVICE}, {DEVICE.id: ["Low-End"]}))
+    notes = list(rules.unused(suite, [KEY], {DEVICE.id: DEVICE}))
     assert len(notes) == (not applies)
 
 

@@ -6,7 +6,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from farm.records.errors import UsageError
-from farm.records.suites import Selector, Suite
+from farm.records.selectors import Selector
+from farm.records.suites import Suite
 from farm.store.encoding import decode, encode
 from farm.suite import Overrides, load
 

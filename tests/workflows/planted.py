@@ -19,13 +19,13 @@ echo "$1" >> CALLS
 jitter='END { srand(NR); printf "%d", us * (1 + noise * (rand() - 0.5) / 50) }'
 us=$(awk -v us="$1" -v noise="$2" "$jitter" CALLS)
 echo "INFO: Inference timings in us: Init: 2000, Warmup (avg): $us, Inference (avg): $us"
-echo "INFO: Memory footprint delta from the start of the tool (MB): init=5 overall=20"
+echo "INFO: Memory footprint delta from the start of the tool (MB): init=5 overall=$4"
 """
 
 
-def model(path, us=10_000, noise_percent=2, fault="none"):
+def model(path, us=10_000, noise_percent=2, fault="none", memory_mb=20):
     """`fault` is `crash`, or `late` for a crash after some launches."""
-    planted = f"{us} {noise_percent} {fault}".ljust(32).encode()
+    planted = f"{us} {noise_percent} {fault} {memory_mb}".ljust(32).encode()
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     return builders.save(Path(path), builders.chain("TANH") + planted)
 

@@ -5,7 +5,8 @@ import pytest
 from farm.measuring.device_selection import absent, in_service, select
 from farm.records.devices import DeviceInfo, Service
 from farm.records.errors import UsageError
-from farm.records.suites import Selector, Suite
+from farm.records.selectors import Selector
+from farm.records.suites import Suite
 
 PHONES = [
     DeviceInfo("a", "A", "android-arm64", "Pixel 8", "Tensor G3", "14"),

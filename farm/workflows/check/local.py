@@ -13,7 +13,6 @@ from farm.records.findings import Assessment
 from farm.records.runs import Outcome, RunKind
 from farm.records.suites import Suite
 from farm.store import Store, devices, results, runs
-from farm.workflows import case_rules
 from farm.workflows.check import pairing, pairs
 from farm.workflows.check.pairing import Plan
 from farm.workflows.run.nightly import Request
@@ -32,13 +31,13 @@ def run_check(
     Bad input raises UsageError before anything is stored.
     """
     with Store.existing(db) as known:
-        chosen, tags = choose_devices(head, known), case_rules.tags(known)
+        chosen = choose_devices(head, known)
     if base is None:
         planned = pairing.plan_noise(head, chosen.infos)
     else:
         # A phone that is away would take its share of the pairs with it.
         away = [info.id for info in chosen.infos if info.id not in chosen.devices]
-        planned = pairing.plan(base, head, chosen.infos, split, away, tags)
+        planned = pairing.plan(base, head, chosen.infos, split, away)
     with Store.open(db) as store:
         return carry_out(store, planned, chosen, "check" if base else "noise", request, progress)
 

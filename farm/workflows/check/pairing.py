@@ -9,12 +9,15 @@ from itertools import product
 from farm.measuring import planning
 from farm.policy import rules
 from farm.records.cases import MAIN_SIGNATURE, Case, CaseKey
+from farm.records.delegates import BUILT_IN
 from farm.records.devices import DeviceInfo
 from farm.records.findings import Assessment
 from farm.records.fingerprints import fingerprint
 from farm.records.gate import Gate
+from farm.records.models import InputSet
 from farm.records.results import Side
 from farm.records.runs import Run
+from farm.records.runtimes import Runner
 from farm.records.suites import Suite
 from farm.store import Store, devices, results, runs
 from farm.workflows import case_rules
@@ -60,12 +63,10 @@ def plan(
     infos: Sequence[DeviceInfo],
     split: bool = False,
     away: Collection[str] = (),
-    tags: Mapping[str, Collection[str]] = {},
 ) -> Plan:
     """Pair the cases by name. With `split`, identical phones share the pairs out.
 
     A phone whose id is in `away` gets a share only if all that are like it are away too.
-    `tags` has those of each device, by id.
 
     Raises UsageError for bad input on either side.
     """
@@ -79,13 +80,14 @@ def plan(
 
     def pair(case: Case) -> Pairing:
         old, device = before.get(case.key), by_id[case.key.device]
-        place = case.key, device, tags.get(device.id, ()), date.today()
+        place = case.key, device, date.today()
         budgets = [set(rules.for_case(suite, *place).budgets) for suite in (base, head)]
         if old and substance(old) == substance(case) and budgets[0] == budgets[1]:
             return Pairing(case, None, skipped=True)
         return Pairing(case, old)
 
     pairings = [stand_ins.get(case.key) or pair(case) for case in after]
+    pairings += _without_a_device(base, head, after, infos)
     notes = (
         *_differences("Added", after, before.values()),
         *_differences("Removed", before.values(), after),
@@ -147,6 +149,30 @@ def _not_sustained(suite: Suite) -> Iterator[str]:
             f"The sustained cases of {', '.join(names)} were not compared, since they take long. "
             "--set gate.sustained=true asks for them."
         )
+
+
+def _without_a_device(
+    base: Suite, head: Suite, planned: Sequence[Case], infos: Sequence[DeviceInfo]
+) -> list[Pairing]:
+    """A not-run case for each changed model that selects no device, so that it cannot pass."""
+    before, covered = {one.name: one.path for one in base.models}, {c.key.model for c in planned}
+    problem = "The model has changed, and selects none of this check's devices. Attach one."
+    return [
+        Pairing(
+            Case(
+                CaseKey(model.name, infos[0].id, "cpu"),
+                model,
+                InputSet(),
+                BUILT_IN["cpu"],
+                Runner(),
+                None,
+                problem=problem,
+            ),
+            None,
+        )
+        for model in head.models
+        if model.name not in covered and before.get(model.name) != model.path
+    ]
 
 
 def _comparable(base: Suite, head: Suite) -> Suite:

@@ -10,7 +10,6 @@ from datetime import timedelta
 from functools import partial
 
 from farm.measuring.held_device import HeldDevice
-from farm.notify import webhook
 from farm.policy.history import causes
 from farm.policy.history.case_history import MIN_BASELINE, WINDOW, CaseHistory
 from farm.policy.history.grouping import Found, Night, examine, settle
@@ -71,7 +70,7 @@ def confirm_device(
 
 
 def conclude(store: Store, run_id: int, suite: Suite) -> list[str]:
-    """Open, continue and close incidents, and tell the webhook. Returns notes for the run."""
+    """Open, continue and close incidents. Returns notes for the run."""
     run, infos = runs.get(store, run_id), devices.known(store)
     planned = results.of_run(store, run_id, profiles=False)
     tracked = incidents.tracked(store)
@@ -97,7 +96,7 @@ def conclude(store: Store, run_id: int, suite: Suite) -> list[str]:
     before = {one.id: one.change for one in tracked}
     grown = (one.change for one in night.updated if one.change != before.get(one.id))
     _retitle(store, {change.incident for change in grown}, infos)
-    return [*_notes(histories, found), *webhook.announce(store, run, suite.history)]
+    return list(_notes(histories, found))
 
 
 def _retitle(store: Store, grown: set[int | None], infos: dict[str, DeviceInfo]) -> None:

@@ -1,8 +1,10 @@
 """What follows a nightly run's measurements: confirming suspicions, explaining mismatches."""
 
 from collections.abc import Generator
+from pathlib import Path
 
 from farm.measuring.held_device import HeldDevice
+from farm.notify import owners, webhook
 from farm.records.suites import Suite
 from farm.store import Store, runs
 from farm.workflows.history import review
@@ -38,7 +40,14 @@ def steps(
         yield from explain.explain_new_mismatches(store, run_id, held)
 
 
-def conclude(store: Store, run_id: int, suite: Suite) -> None:
-    """The part that needs all devices' results, and ends the run. Harmless to repeat."""
-    in_history = runs.get(store, run_id).kind == "nightly"
-    runs.finish(store, run_id, review.conclude(store, run_id, suite) if in_history else ())
+def conclude(store: Store, run_id: int, suite: Suite, reports: Path | None = None) -> None:
+    """The part that needs all devices' results, and ends the run. Harmless to repeat.
+
+    `reports` is the folder into which the run's report will be written, for links in messages.
+    """
+    notes = []
+    if (run := runs.get(store, run_id)).kind == "nightly":
+        notes += review.conclude(store, run_id, suite)
+        notes += webhook.announce(store, run, suite.history)
+        notes += owners.announce(store, run_id, suite, reports)
+    runs.finish(store, run_id, notes)

@@ -5,13 +5,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from pathlib import Path
 
 from farm.measuring import device_pool, planning
 from farm.measuring.device_selection import choose_again, choose_devices
 from farm.measuring.held_device import HeldDevice
 from farm.measuring.progress import Progress
+from farm.notify import owners
 from farm.records.cases import Case
 from farm.records.devices import DeviceInfo
+from farm.records.errors import FarmError, UsageError
 from farm.records.fingerprints import fingerprint
 from farm.records.runs import Run, RunKind
 from farm.records.scopes import Scope
@@ -32,6 +35,7 @@ class Request:
     deadline: datetime | None = None  # no case starts after it
     history: bool = True  # if false, the run joins no series and touches no incident
     scopes: Mapping[str, Scope] = field(default_factory=dict)  # by model name
+    reports: Path | None = None  # the folder for its report, to which messages link
 
     @property
     def kind(self) -> RunKind:
@@ -48,9 +52,14 @@ def run_suite(
 ) -> int:
     """Returns the run's id. Bad input raises UsageError before anything is stored."""
     progress = progress or Progress()
-    with Store.existing(db) as known:
-        chosen = choose_devices(suite, known)
-    cases = planning.plan(suite, chosen.infos)
+    try:
+        with Store.existing(db) as known:
+            chosen = choose_devices(suite, known)
+        cases = planning.plan(suite, chosen.infos)
+    except FarmError as error:
+        if request.history:
+            owners.announce_failure(suite, request.commit, str(error))
+        raise
     with Store.open(db) as store:
         devices.seen(store, [device.info for device in chosen.devices.values()])
         resumed = _resumable(store, suite, cases, request) if request.resume else None
@@ -65,7 +74,7 @@ def run_suite(
             with ThreadPoolExecutor(workers, "reference") as pool:
                 work = measure_cases.CaseMeasurer(store, run.id, pool, request.deadline).work
                 device_pool.on_each_device(store, run.id, suite, chosen.devices, progress, work)
-            follow_up.conclude(store, run.id, suite)
+            follow_up.conclude(store, run.id, suite, request.reports)
     return run.id
 
 
@@ -83,28 +92,30 @@ def start(
     store: Store, suite: Suite, cases: list[Case], request: Request, notes: Iterable[str]
 ) -> Run:
     """Store a nightly run with its cases, in the order in which they are to be measured."""
-    owners = scopes.owners(store, request.scopes, claim=request.history)
-    cases = _in_own_series(cases, request, owners)
+    if not cases:
+        raise UsageError("No model selects any of these devices. `farm devices` shows their tags.")
+    others = scopes.owners(store, request.scopes, claim=request.history)
+    cases = _in_own_series(cases, request, others)
     if request.deadline:
         cases = schedule.stalest_first(cases, latest.of_cases(store))
     notes = [*notes, *case_rules.unused(store, suite, (case.key for case in cases))]
     if request.history:
-        notes += _on_own_series(request, owners)
+        notes += _on_own_series(request, others)
     run = request.run(request.kind, suite, notes)
     return runs.start(store, run, [(case, "head") for case in cases], suite)[0]
 
 
-def _in_own_series(cases: list[Case], request: Request, owners: Mapping[str, Scope]) -> list[Case]:
+def _in_own_series(cases: list[Case], request: Request, others: Mapping[str, Scope]) -> list[Case]:
     """The cases, with a scope in the key of each whose model's name is another's in history."""
-    labels = {model: request.scopes[model].label for model in owners}
+    labels = {model: request.scopes[model].label for model in others}
     return [replace(c, key=replace(c.key, scope=labels.get(c.key.model, ""))) for c in cases]
 
 
-def _on_own_series(request: Request, owners: Mapping[str, Scope]) -> list[str]:
+def _on_own_series(request: Request, others: Mapping[str, Scope]) -> list[str]:
     notes = []
-    for owner in dict.fromkeys(owners.values()):
-        first, *others = (model for model in owners if owners[model] == owner)
-        more = f" and {len(others)} more" if others else ""
+    for owner in dict.fromkeys(others.values()):
+        first, *rest = (model for model in others if others[model] == owner)
+        more = f" and {len(rest)} more" if rest else ""
         own = request.scopes[first]
         note = f"{first}{more}: this has a history of its own, apart from that of {owner.label}."
         if (
@@ -124,8 +135,8 @@ def dry_run(
     with Store.existing(db) as store:
         infos = choose_devices(suite, store).infos
         last = latest.of_cases(store) if store else {}
-        owners = scopes.owners(store, request.scopes) if store else {}
-    cases = _in_own_series(planning.plan(suite, infos), request, owners)
+        others = scopes.owners(store, request.scopes) if store else {}
+    cases = _in_own_series(planning.plan(suite, infos), request, others)
     if request.deadline:
         cases = schedule.stalest_first(cases, last)
     return infos, schedule.estimates(cases, last, suite.measure)

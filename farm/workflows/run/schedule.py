@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from statistics import median
 
@@ -40,13 +40,15 @@ def estimates(
         by_model[key.model, key.usage].append(duration_s)
     guesses = {alike: median(durations) for alike, durations in by_model.items()}
 
-    def guess(key: CaseKey) -> float:
-        nominal_s = sizing.launches_for(key.usage) * (sizing.planned_s(key.usage) + sizing.warmup_s)
+    def guess(case: Case) -> float:
+        key, own = case.key, replace(sizing, launches=case.model.launches or sizing.launches)
+        nominal_s = own.launches_for(key.usage) * (sizing.planned_s(key.usage) + sizing.warmup_s)
         return guesses.get((key.model, key.usage), nominal_s)
 
     return [
-        Estimate(key, known.get(key) or guess(key), key in known)
-        for key in (case.key for case in cases if not case.problem)
+        Estimate(case.key, known.get(case.key) or guess(case), case.key in known)
+        for case in cases
+        if not case.problem
     ]
 
 

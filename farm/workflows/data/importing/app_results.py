@@ -43,7 +43,7 @@ def conclude(store: Store, found: Sequence[AppResult], suite: Suite | None) -> A
     phones = {one.device.id: _with_traits(store, one.device) for one in found}
     assessed, skipped = [], set()
     for result in (one.result for one in found):
-        asked = rules.for_case(suite, result.key, *phones[result.key.device], date.today())
+        asked = rules.for_case(suite, result.key, phones[result.key.device], date.today())
         skipped |= {one.metric for one in asked.budgets} - _MEASURED
         own = rules.Rules(tuple(one for one in asked.budgets if one.metric in _MEASURED))
         assessed.append(replace(result, assessment=assessing.assess(result, own)))
@@ -60,13 +60,13 @@ def conclude(store: Store, found: Sequence[AppResult], suite: Suite | None) -> A
     return AppVerdict(assessed, latest, exit_code, [*_on_skipped(skipped), verdict])
 
 
-def _with_traits(store: Store, device: DeviceInfo) -> tuple[DeviceInfo, tuple[str, ...]]:
+def _with_traits(store: Store, device: DeviceInfo) -> DeviceInfo:
     """The device with the chip and the tags of the farm's phone of that serial or else model."""
     known = [info for info in devices.known(store).values() if info.platform]
     alike = [info for info in known if device.id in (info.serial, info.id)]
     alike = alike or [info for info in known if info.model == device.model]
-    tags = {tag for info in alike for tag in devices.service(store, info.id).tags}
-    return replace(device, chip=alike[0].chip if alike else ""), tuple(sorted(tags))
+    tags = {tag for info in alike for tag in info.tags}
+    return replace(device, chip=alike[0].chip if alike else "", tags=tuple(sorted(tags)))
 
 
 def _on_skipped(metrics: set[str]) -> Iterator[str]:
