@@ -48,6 +48,12 @@ def test_each_format_gets_its_own_runtimes(mixed):
         runtimes_of(mixed / "b.onnx", "litert:1.4.1")
 
 
+def test_copies_of_one_library_under_versioned_names_are_one_runtime(mixed, tmp_path):
+    for name in ("libonnxruntime.so", "libonnxruntime.so.1.22.0"):
+        (tmp_path / name).write_bytes(libraries.stand_in().read_bytes())
+    assert runtimes_of(mixed / "b.onnx", tmp_path) == {"b": "libonnxruntime.so"}
+
+
 def test_threads_vary_each_formats_own_delegates(mixed):
     suite = load([mixed], Overrides(threads=(2,)))
     assert [model.delegates for model in suite.models] == [("cpu-2t", "xnnpack-2t"), ("cpu-2t",)]

@@ -69,6 +69,13 @@ def test_a_decoders_mask_covers_its_past_and_its_tokens():
     assert list(shapes(workload(file_of(model))).values()) == [(1, 32), (1, 64), (1, 2, 32, 8)]
 
 
+def test_lone_numbers_get_the_values_of_parameters():
+    inputs = [value("x", [8]), value("fmin", []), value("fmax", []), value("sr", [], INT64)]
+    model = build([node("Clip", ["x", "fmin", "fmax"], ["y"])], inputs, [value("y", [8])])
+    for _, low, high, rate in workload(file_of(model)).call.samples:
+        assert 0 < low.data < high.data and rate.data == 16_000
+
+
 def test_quantised_ends_have_their_scales():
     made = workload(file_of(builders.quantised()))
     (image,), (features,) = made.call.samples[0], reference.run(made).outputs[0]

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from farm.accuracy.traits import OutputTraits
     from farm.models.inspection import Inspection
 
-_VERSION = 2  # raise it when a change makes cached descriptions wrong
+_VERSION = 3  # raise it when a change makes cached descriptions wrong
 _MAX_CUT_BYTES = 2_000_000_000  # a cut holds its weights, and a protobuf message ends at 2 GiB
 
 

@@ -22,6 +22,8 @@ _NEED_POSITIVE = {("Div", 1), ("Mod", 1), ("Log", 0), ("Sqrt", 0), ("Reciprocal"
 _CONVOLUTIONS = ("Conv", "FusedConv")
 _SAMPLE_RATE_NAME = re.compile(r"sr|sampl(e|ing)_?rate")
 _FACTOR_NAME = re.compile(r"scales?|speed|temperature|.*_scale")
+_BOUND_NAME = re.compile(r"^(min|max)|(min|max)$")
+_WIDE_BOUNDS = {"min": 0.01, "max": 10_000.0}
 _USUAL_SAMPLE_RATE = 16_000
 
 
@@ -59,6 +61,10 @@ def _index_range(index: GraphIndex, use: NodeUse) -> tuple[int, int] | None:
 def _real(index: GraphIndex, uses: list[NodeUse], port: Port) -> Domain:
     if _FACTOR_NAME.fullmatch(port.name.lower()):
         return Domain(range=(0.5, 1.0))
+    if math.prod(port.spec.shape) == 1 and not port.dynamic_axes:  # a parameter, and not data
+        if bound := _BOUND_NAME.search(port.name.lower()):
+            return Domain("fixed", values=(_WIDE_BOUNDS[bound[1] or bound[2]],))
+        return Domain(range=(0.25, 0.75))
     if any((u.type, u.slot) in _NEED_POSITIVE and u.scale > 0 and u.offset >= 0 for u in uses):
         return Domain(range=(0.25, 2.0))
     for use in (use for use in uses if (use.type, use.slot) == ("QuantizeLinear", 0)):

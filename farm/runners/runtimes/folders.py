@@ -73,7 +73,7 @@ def main_library(
             f"or the .aar with {family.examples}; the others can lie beside it."
         )
     fitting = [path for path in candidates if not binaries.misfit(path, platform)]
-    if len({path.resolve() for path in fitting}) > 1:
+    if len({path.resolve() for path in fitting}) > 1 and not _are_copies(fitting):
         raise UsageError(
             f"{source} holds several runtimes ({', '.join(path.name for path in fitting)}). "
             "Name the one to use."
@@ -122,6 +122,11 @@ def dependencies(roots: Sequence[Path], beside: Sequence[Path]) -> list[Path]:
         names = binaries.mentioned_libraries(path) & unclaimed.keys() if unclaimed else set()
         reached.extend(unclaimed.pop(name) for name in sorted(names))
     return reached[len(roots) :]
+
+
+def _are_copies(libraries: Sequence[Path]) -> bool:
+    """Whether they are one library under versioned names, whose links an archive has lost."""
+    return len({(path.name.partition(".")[0], File.at(path).sha256) for path in libraries}) == 1
 
 
 def _matching(libraries: Sequence[Path], pattern: re.Pattern[str]) -> list[Path]:
