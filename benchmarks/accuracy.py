@@ -75,6 +75,9 @@ class Tally:
         self.verbose = verbose
         self.counts = defaultdict(Counter)  # by group, row and rule
         self.models = set()
+        self.inputs = "generated"  # what the cases that are now being judged were run on
+        self.by_inputs = defaultdict(Counter)
+        self.constant = 0  # healthy results of models that gave the same outputs for all inputs
         self.inexact = Counter()  # the verdicts on healthy outputs that are not bit-exact
 
     def judge(self, group, row, label, workload, terms, outputs):
@@ -84,6 +87,8 @@ class Tally:
         for rule, verdict in verdicts.items():
             self.counts[group, row, rule][verdict] += 1
             self.counts[group, "all", rule][verdict] += 1
+        self.by_inputs[group, self.inputs][accuracy.verdict] += 1
+        self.constant += group == "healthy" and accuracy.constant
         ratio = accuracy.error_ratio or 0
         if group == "healthy" and ratio:
             self.inexact[accuracy.verdict] += 1
@@ -116,7 +121,10 @@ class Tally:
         print(
             f"  of those that are not bit-exact: {self.inexact['match']} of {self.inexact.total()}"
         )
+        print(f"  inconclusive because the model's outputs are constant: {self.constant}")
         print(f"Faults that mismatch: {caught:.1%} (target 97%)")
+        for (group, inputs), verdicts in sorted(self.by_inputs.items()):
+            print(f"  {group}, {inputs}: {dict(verdicts)}")
         return not (healthy["mismatch"] or faults["match"]) and matched >= 0.9 and caught >= 0.97
 
 
@@ -144,6 +152,7 @@ def judge_model(tally, keep, model, whole, lone):
             if isinstance(calibration.calibrate(workload, terms.fp16), str):
                 return  # no rule can judge without a reference
             tally.models.add(model.name)
+            tally.inputs = inputs
             label = f"{model.name} ({inputs})"
             if source in DEFECTS.get(model.name, ()):
                 tally.judge("real defects", model.name, label, workload, terms, outputs[part])

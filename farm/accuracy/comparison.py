@@ -11,6 +11,7 @@ from farm.accuracy.envelopes import Envelope
 from farm.accuracy.noise import CHANCE, HEADROOM, Excess
 from farm.accuracy.views import STANDARD_ERROR, Array
 
+SCALE_FAULT = "a tenth off the scale"
 # Errors of scale that are tried, to say which of them a match rules out.
 _SCALE_ERRORS = (1e-4, 1e-3, 0.01, 0.02, 0.05, STANDARD_ERROR)
 
@@ -65,7 +66,7 @@ class Comparison:
     def planted(self) -> Iterator[tuple[str, list[Array]]]:
         """The reference's values with each standard fault in all samples, and the words for it."""
         if (scaled := self._scaled(STANDARD_ERROR)) is not None:
-            yield "a tenth off the scale", scaled
+            yield SCALE_FAULT, scaled
         faults = [dict(one.envelope.view.faults(one.wanted)) for one in self.readings]
         for words in dict.fromkeys(words for sample in faults for words in sample):
             pairs = zip(faults, self.readings, strict=True)

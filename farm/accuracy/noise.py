@@ -143,7 +143,9 @@ class Noise:
         """Whether a change is too small to count as a fault, or no more than rounding."""
         error = np.abs(_known(found - wanted))
         is_small = _rms(error) <= SLIGHT * _rms(self.centre)
-        is_rounding = error <= np.maximum(HEADROOM * self.rounding, self.edge)
+        is_rounding = error <= np.maximum(
+            HEADROOM * self.rounding, _PROBABILITY_EDGE * (self.edge > 0)
+        )
         return bool((is_small | is_rounding.all(axis=0)).all())
 
     @property

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from farm.accuracy.comparison import Comparison
+from farm.accuracy.comparison import SCALE_FAULT, Comparison
 from farm.accuracy.values import by_name, identical
 from farm.accuracy.views import Array
 from farm.records.accuracy import Accuracy
@@ -41,7 +41,10 @@ def tested(
     unseen: dict[str, list[str]] = {}
     for comparison in inexact:
         for words, faulty in comparison.planted():
-            if not (comparison.is_slight(faulty) or comparison.rules_out(faulty)):
+            # An output of a few steps is excused, unless the model has no other to go by.
+            is_required = words == SCALE_FAULT and len(comparisons) == 1
+            is_excused = not is_required and comparison.is_slight(faulty)
+            if not (is_excused or comparison.rules_out(faulty)):
                 unseen.setdefault(_name(comparison), []).append(words)
     if inexact and contrasts and not _sees_stale(comparisons, reference, contrasts):
         unseen.setdefault(_name(inexact[0]), []).append(_STALE)

@@ -358,3 +358,9 @@ def test_a_kernel_that_truncates_is_no_mismatch():
     found = quantised([expected] * 3, [expected - 1] * 3, lambda data, _: data)
     assert found.verdict != "mismatch"
     assert quantised([expected], [expected + 3], lambda data, _: data).verdict == "mismatch"
+
+
+def test_a_lone_output_of_a_few_steps_cannot_rule_out_a_wrong_scale():
+    expected = np.random.default_rng(0).integers(0, 12, 200).astype(np.uint8)
+    scaled = (expected * 0.9).round().astype(np.uint8)
+    assert quantised([expected], [scaled], lambda data, _: data).verdict == "inconclusive"
