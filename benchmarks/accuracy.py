@@ -23,15 +23,14 @@ from farm.records.files import cache_dir
 NOISE = "1% of pixels moved"
 # Faults are planted in the outputs of these sources, and so are judged with their tolerances.
 FAULTY = ("tflite-2.9 cpu", "vulkan gpu", "cortex-a76 xnnpack-fp16", NOISE)
-# Real faults that this benchmark found, each confirmed apart from the verdict. They count as such.
+# Real faults that this benchmark found, each confirmed apart from the verdict. They count as such,
+# and so does any output that is all NaN.
 DEFECTS = {
     "resource_vars": ("vulkan gpu", "vulkan gpu-fp16"),  # a FULLY_CONNECTED loses its bias
     "resnet8_int8": ("vulkan gpu", "vulkan gpu-fp16"),  # one CONV_2D alone is 108 steps off
-    "selfie_segmentation_custom_op": ("cortex-a76 xnnpack-fp16",),  # all NaN
     "bisenet_int8": ("vulkan gpu-fp16",),  # all zeros
     # TFLite 2.9 ignores the scales of a FULLY_CONNECTED that has one for each channel.
     "int8_good": ("tflite-2.9 cpu",),
-    "conformer": ("vulkan gpu-fp16",),  # all NaN
 }
 # The method was designed with these in view, so they cannot be among the held-out models.
 STUDIED = ("ssd_mobilenet_v1_uint8", "movenet_lightning", "bisenet", "yolo26n", "fsrcnn")
@@ -139,6 +138,11 @@ def healthy_outputs(keep, model, workload):
         yield NOISE, judging.Terms("nnapi"), outputs
 
 
+def has_nan(samples):
+    floats = (t.data for sample in samples for t in sample if t.data.dtype.kind == "f")
+    return any(np.isnan(data).all() and data.size for data in floats)
+
+
 def judge_model(tally, keep, model, whole, lone):
     """Its generated samples and its photos are judged apart, as two cases."""
     count = len(whole.call.samples)
@@ -154,7 +158,7 @@ def judge_model(tally, keep, model, whole, lone):
             tally.models.add(model.name)
             tally.inputs = inputs
             label = f"{model.name} ({inputs})"
-            if source in DEFECTS.get(model.name, ()):
+            if source in DEFECTS.get(model.name, ()) or has_nan(outputs[part]):
                 tally.judge("real defects", model.name, label, workload, terms, outputs[part])
                 continue
             tally.judge("healthy", source, label, workload, terms, outputs[part])

@@ -1,1 +1,1 @@
-"""Tensors in, verdict out. Nothing here reads a file or runs a model."""
+"""Turns tensors into a verdict. Nothing here reads a file or runs a model."""

@@ -39,7 +39,7 @@ def box(corners: Values, label: float, score: float) -> Box:
 
 
 def matched(expected: Sequence[Box], actual: Sequence[Box]) -> dict[int, int]:
-    """By index: the expected boxes that have an actual one of their class in their place."""
+    """Maps the index of each expected box to that of an actual box of its class in its place."""
     if not expected or not actual:
         return {}
     same_class = np.equal.outer([b.label for b in expected], [b.label for b in actual])
@@ -48,7 +48,7 @@ def matched(expected: Sequence[Box], actual: Sequence[Box]) -> dict[int, int]:
 
 
 def pair_up(affinity: Values) -> dict[int, int]:
-    """Rows with columns, the closest pair first, until either run out."""
+    """Pairs rows with columns, the closest pair first, until one of them runs out."""
     pairs: dict[int, int] = {}
     taken: set[int] = set()
     for index in np.argsort(-affinity, axis=None, kind="stable").tolist():

@@ -17,7 +17,7 @@ _SCALE_ERRORS = (1e-4, 1e-3, 0.01, 0.02, 0.05, STANDARD_ERROR)
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class SampleValues:
     """What one view reads on one sample."""
 
     index: int  # of the sample
@@ -32,12 +32,14 @@ class Worst:
     """The largest excess of one output, and where it is."""
 
     excess: Excess
-    reading: Reading
+    reading: SampleValues
     quantity: int
 
 
-class Comparison:
-    def __init__(self, readings: Sequence[Reading], outputs: Collection[str]) -> None:
+class ViewComparison:
+    """The device's values against the reference's, and against faulty versions of those."""
+
+    def __init__(self, readings: Sequence[SampleValues], outputs: Collection[str]) -> None:
         """Only quantities that belong to `outputs` are compared."""
         self.readings, self._outputs = readings, outputs
         self.worst = self._worst([one.wanted for one in readings])
@@ -92,7 +94,7 @@ class Comparison:
         return None if scaled[0] is None else [one for one in scaled if one is not None]
 
     def _worst(self, wanted: Sequence[Array]) -> dict[str, Worst]:
-        by_quantity: dict[int, list[tuple[Reading, Excess]]] = {}
+        by_quantity: dict[int, list[tuple[SampleValues, Excess]]] = {}
         for reading, values in zip(self.readings, wanted, strict=True):
             excesses = reading.envelope.excesses(values, reading.found, reading.resolution)
             for quantity, excess in enumerate(excesses):

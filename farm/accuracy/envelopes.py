@@ -30,7 +30,7 @@ class Envelope:
         return self.traits[self.view.outputs[0]].decided
 
     def excesses(self, wanted: Array, found: Array, resolution: float = 0.0) -> list[Excess]:
-        """One for each quantity."""
+        """The excess of each of the view's quantities."""
         triples = zip(self.limits, *map(self.view.quantities, (wanted, found)), strict=True)
         return [one.excess(ours.values, theirs.values, resolution) for one, ours, theirs in triples]
 
@@ -82,7 +82,7 @@ class Survey:
             self._healthy.append(self._centre + (found - expected))
 
     def envelope(self, samples: int) -> Envelope:
-        """`samples` is the number of samples that are judged together."""
+        """The envelope of the runs so far, for a case of this many samples."""
         healthy, stressed = (
             [self.view.quantities(run) for run in runs] for runs in (self._healthy, self._stressed)
         )
@@ -114,7 +114,7 @@ class Survey:
 def surveys(
     references: Sequence[Sample], traits: Mapping[str, OutputTraits], fp16: bool
 ) -> list[list[Survey]]:
-    """For each sample, one for each view."""
+    """For each sample, an empty survey of each of its views."""
     layout = detections.layout(references)
     return [
         [Survey(view, sample, traits, fp16) for view in views.of(sample, layout)]

@@ -14,13 +14,13 @@ class Figures:
     """Sums over the elements at which both tensors are finite."""
 
     max_error: float
-    signal: float  # of the expected values squared
-    noise: float  # of the errors squared
-    overlap: float  # of their products
+    signal: float  # the sum of the squares of the expected values
+    noise: float  # the sum of the squares of the errors
+    overlap: float  # the sum of the products of expected values and errors
 
     @property
     def snr_db(self) -> float | None:
-        """None where it would be infinite."""
+        """The ratio of signal to noise, or None where it would be infinite."""
         if not (self.signal and self.noise):
             return None
         return 10 * (math.log10(self.signal) - math.log10(self.noise))
@@ -31,11 +31,6 @@ class Figures:
         if norms <= 0:
             return None
         return max(-1.0, min(1.0, (self.signal + self.overlap) / math.sqrt(norms)))
-
-    @property
-    def gain(self) -> float:
-        """The factor by which the expected values come closest to the actual ones."""
-        return 1 + self.overlap / self.signal if self.signal else 1.0
 
 
 def measure(expected: Tensor, actual: Tensor) -> Figures:

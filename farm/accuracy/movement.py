@@ -32,7 +32,7 @@ def output_change_percent(
 
 
 def _pairs(base: Sample, head: Sample) -> list[tuple[Tensor, Tensor]]:
-    """By name; by position if converting the model again has renamed its outputs."""
+    """Pairs outputs by name, or by position if converting the model again has renamed them."""
     named = by_name(head)
     pairs = [(tensor, named[tensor.name]) for tensor in base if tensor.name in named]
     if len(pairs) < len(base) == len(head):

@@ -107,7 +107,7 @@ class Noise:
     bias_limits: Values = field(default_factory=lambda: np.ones(1))
 
     def excess(self, wanted: Values, found: Values, resolution: float = 0.0) -> Excess:
-        """`resolution` is the rounding step of values that a runner printed as text."""
+        """The error as a share of its limits. `resolution` is the step of printed values."""
         error = _known(found - wanted)
         if resolution:
             error -= error.clip(-resolution / 2, resolution / 2)
@@ -233,7 +233,7 @@ def rounding_share(is_coarse: bool) -> float:
 
 
 def _level(centre: Values, own: Values, edge: Values, shown: Flags, decided: bool) -> Values:
-    """A few runs say little about one value, so none counts as quieter than its column."""
+    """The least deviation of each value. A few runs say little about a single value."""
     if decided:
         level = np.sqrt(np.median(own, axis=0))  # the jumps of some are no noise of the others
     else:
@@ -270,7 +270,7 @@ def _rounding(centre: Values, arithmetic: Arithmetic, shown: Flags) -> Values:
 
 
 def _bias_limits(noise: Noise, errors: Sequence[Values], samples: int) -> Values:
-    """Rounding is unbiased and keeps the sum of a softmax, which most faults do not."""
+    """The limits of `Noise.biases`. They are tight, because rounding has hardly any bias."""
     from scipy import special
 
     centre, rounding = noise.centre, noise.rounding

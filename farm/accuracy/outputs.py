@@ -70,7 +70,7 @@ def non_finite(expected: Tensor, actual: Tensor) -> OutputVerdict | None:
 
 
 def beyond_rule(expected: Tensor, actual: Tensor, rule: OutputRule) -> Excess:
-    """By the suite's own rule, which is numpy's: |error| <= atol + rtol * |expected|."""
+    """The error as a share of the suite's rule: |error| <= atol + rtol * |expected|."""
     worst = Excess(0.0, tolerance=rule.atol)
     for part, wanted, error in finite_pieces(expected, actual):
         allowed = (rule.atol or 0.0) + (rule.rtol or 0.0) * np.abs(wanted)
@@ -116,7 +116,7 @@ def _value(tensor: Tensor, where: tuple[int, ...]) -> str:
 
 
 def rounded_up(value: float) -> float:
-    """To two digits, so that the figure can be pasted into a suite and passes there."""
+    """Rounds up to two digits, so that the figure passes when it is pasted into a suite."""
     if not 1e-300 < value < math.inf:
         return value
     unit = 10.0 ** (math.floor(math.log10(value)) - 1)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from farm.accuracy.comparison import SCALE_FAULT, Comparison
+from farm.accuracy.comparison import SCALE_FAULT, ViewComparison
 from farm.accuracy.values import by_name, identical
 from farm.accuracy.views import Array
 from farm.records.accuracy import Accuracy
@@ -32,7 +32,7 @@ def is_constant(
 
 def tested(
     accuracy: Accuracy,
-    comparisons: Sequence[Comparison],
+    comparisons: Sequence[ViewComparison],
     reference: Sequence[Sample],
     contrasts: Contrasts | None,
 ) -> Accuracy:
@@ -61,7 +61,7 @@ def tested(
 
 
 def _sees_stale(
-    comparisons: Sequence[Comparison], reference: Sequence[Sample], contrasts: Contrasts
+    comparisons: Sequence[ViewComparison], reference: Sequence[Sample], contrasts: Contrasts
 ) -> bool:
     """One output that responds is enough, since a stale call leaves all of them as they were."""
 
@@ -70,7 +70,7 @@ def _sees_stale(
         for contrast in contrasts():
             yield (contrast, *reference[1:])
 
-    def read(comparison: Comparison, run: Sequence[Sample]) -> list[Array]:
+    def read(comparison: ViewComparison, run: Sequence[Sample]) -> list[Array]:
         stale = (one.envelope.view.read(by_name(run[one.index])) for one in comparison.readings)
         return [values for values in stale if values is not None]
 
@@ -82,7 +82,7 @@ def _sees_stale(
     return False
 
 
-def _name(comparison: Comparison) -> str:
+def _name(comparison: ViewComparison) -> str:
     return next(iter(comparison.worst))
 
 
@@ -109,7 +109,7 @@ def _blunt(accuracy: Accuracy, unseen: Mapping[str, Sequence[str]], samples: int
 
 
 def _ruled_out(
-    accuracy: Accuracy, comparisons: Sequence[Comparison], percents: Mapping[str, float]
+    accuracy: Accuracy, comparisons: Sequence[ViewComparison], percents: Mapping[str, float]
 ) -> str:
     measured = {name for one in comparisons for name in one.worst}
     ruled = [

@@ -46,12 +46,12 @@ def finite_pieces(expected: Tensor, actual: Tensor) -> Iterator[tuple[slice, Val
 
 
 def dot(first: Values, second: Values) -> float:
-    # Not numpy's `dot`, whose threads would compete with a benchmark on the same host.
+    # The threads of numpy's own `dot` would compete with a benchmark on the same host.
     return float(np.einsum("i,i", first, second))
 
 
 def identical(first: Tensor, second: Tensor) -> bool:
-    """Equal in every element. NaN equals nothing."""
+    """Whether the two are equal in every element. NaN equals nothing."""
     if first.data.shape != second.data.shape:
         return False
     ours, theirs = first.data.reshape(-1), second.data.reshape(-1)

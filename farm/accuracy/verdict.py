@@ -8,7 +8,7 @@ import numpy as np
 
 from farm.accuracy import causes, detections, outputs, sensitivity
 from farm.accuracy.causes import CLEAR_BITS, Cause, Diagnosis
-from farm.accuracy.comparison import Comparison, Reading, Worst
+from farm.accuracy.comparison import SampleValues, ViewComparison, Worst
 from farm.accuracy.envelopes import Envelope
 from farm.accuracy.outputs import SEVERITY
 from farm.accuracy.values import by_name, is_discrete, position, real
@@ -54,7 +54,7 @@ class Standard:
 
 
 def judge(standard: Standard, samples: Sequence[Sample]) -> Accuracy:
-    """`samples` has one for each of the reference's."""
+    """The verdict on `samples`, which has one for each sample of the reference."""
     return _Judge(standard, samples).accuracy()
 
 
@@ -96,9 +96,9 @@ class _Judge:
         return sensitivity.tested(accuracy, self.comparisons, self._standard.reference, contrasts)
 
     @cached_property
-    def comparisons(self) -> list[Comparison]:
-        """One for each view that covers an output without a rule of its own."""
-        readings: dict[tuple[str, ...], list[Reading]] = {}
+    def comparisons(self) -> list[ViewComparison]:
+        """A comparison for each view that covers an output without a rule of its own."""
+        readings: dict[tuple[str, ...], list[SampleValues]] = {}
         for index, envelopes in enumerate(self._standard.calibration.envelopes):
             ours, theirs = by_name(self._standard.reference[index]), by_name(self._samples[index])
             for envelope in envelopes:
@@ -109,8 +109,8 @@ class _Judge:
                 wanted, found = view.read(ours), view.read(theirs)
                 if wanted is not None and found is not None:
                     resolution = max(theirs[name].resolution for name in view.outputs)
-                    group.append(Reading(index, envelope, wanted, found, resolution))
-        return [Comparison(group, self._measured) for group in readings.values()]
+                    group.append(SampleValues(index, envelope, wanted, found, resolution))
+        return [ViewComparison(group, self._measured) for group in readings.values()]
 
     @cached_property
     def _measured(self) -> set[str]:
@@ -221,7 +221,7 @@ class _Judge:
                 message += f" atol = {outputs.rounded_up(output.max_error):g} would have passed."
         return replace(output, verdict="mismatch", kind=diagnosis.kind, message=message)
 
-    def _proved(self, name: str, comparison: Comparison) -> OutputVerdict | None:
+    def _proved(self, name: str, comparison: ViewComparison) -> OutputVerdict | None:
         """A mismatch, if one kind of fault predicts enough of the errors of all samples."""
         found = {one.index: self._diagnosis(name, one.index) for one in comparison.readings}
         fitting = [(one, index) for index, one in found.items() if one]
@@ -247,7 +247,7 @@ class _Judge:
         )
 
     def _causes(self, envelope: Envelope, name: str, index: int) -> Iterator[Cause]:
-        """Those that it takes more than this output on this sample to predict."""
+        """The causes that it takes more than this output on this sample to predict."""
         read, reference = envelope.view.read, self._standard.reference
         for other in _around(index, len(reference)):
             if (predicted := read(by_name(reference[other]))) is not None:

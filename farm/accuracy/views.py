@@ -43,11 +43,11 @@ class View(ABC):
 
     @abstractmethod
     def quantities(self, values: Array) -> list[Quantity]:
-        """The same quantities in the same order, whatever was read."""
+        """Splits what was read into quantities, which are always in the same order."""
 
     @abstractmethod
     def scaled(self, values: Array, factor: float) -> Array | None:
-        """None if the values have no scale."""
+        """The values times a factor, or None if they are labels and so have no scale."""
 
     @abstractmethod
     def faults(self, values: Array) -> Iterator[tuple[str, Array]]:

@@ -8,7 +8,7 @@ _SIZE_SLACK = 0.1  # a format can hold paths and compressed blocks
 
 
 def judge(expected: Mapping[str, bytes], actual: Mapping[str, bytes]) -> Iterator[OutputVerdict]:
-    """One for each file that the desktop wrote. Formats are unknown, so bytes are compared."""
+    """A verdict for each file that the desktop wrote. Only bytes are compared."""
     for name, wanted in expected.items():
         found = actual.get(name)
         if found == wanted:

@@ -39,7 +39,7 @@ class Terms:
 
 
 def terms_of(delegate: Delegate, workload: Workload, ran: Delegation | None = None) -> Terms:
-    """After a fallback, those of whatever stepped in."""
+    """How the outputs were computed. After a fallback, that is by the kernels that stepped in."""
     fell_back = ran is not None and not ran.took_any
     kind = ran.delegate if ran and fell_back else delegate.kind
     # NPUs have no fp32, and a model's metadata can ask XNNPACK for fp16.
@@ -49,7 +49,7 @@ def terms_of(delegate: Delegate, workload: Workload, ran: Delegation | None = No
 
 
 def prepare(case: Case, workload: Workload) -> None:
-    """Do the desktop's work ahead, into the cache."""
+    """Calibrates the workload in advance, so that `judge` finds the result in the cache."""
     with suppress(UsageError):  # `judge` reports it
         calibration.calibrate(workload, terms_of(case.delegate, workload).fp16)
 
@@ -68,7 +68,7 @@ def judge(case: Case, workload: Workload, measurement: Measurement) -> Judgement
 
 
 def _rules(rules: Mapping[str, OutputRule], workload: Workload) -> dict[str, OutputRule]:
-    """By the name that an output is bound by, also where the suite has that of its tensor."""
+    """The suite's rules by the name of each output, also where the suite names its tensor."""
     ports = describe(workload.model).signature(workload.call.signature).outputs
     return {**{p.name: rules[p.tensor_name] for p in ports if p.tensor_name in rules}, **rules}
 
@@ -79,7 +79,7 @@ def judge_outputs(
     outputs: Sequence[Sample],
     collected: Mapping[str, bytes] | None = None,
 ) -> Judgement:
-    """`outputs` has one sample for each of the workload's."""
+    """The verdict on `outputs`, which has one sample for each of the workload's samples."""
     if len(outputs) != len(workload.call.samples):
         reason = f"There are outputs for {len(outputs)} of {len(workload.call.samples)} samples."
         return Judgement(Accuracy("inconclusive", reason))
@@ -126,7 +126,7 @@ def _against_nearest(
 
 
 def _with_chance(accuracy: Accuracy, workload: Workload) -> Accuracy:
-    """Random operators excuse other values, but not NaN or another shape."""
+    """Unseeded random operators make other values inconclusive, but not NaN or another shape."""
     random = describe(workload.model).signature(workload.call.signature).random
     if not random or any(output.kind in ("non-finite", "shape") for output in accuracy.outputs):
         return accuracy
@@ -147,7 +147,7 @@ def _with_files(
 
 
 def _with_unused_rules(accuracy: Accuracy, workload: Workload, terms: Terms) -> Accuracy:
-    """A rule that fits no output must not look like one that is in force."""
+    """Adds a note for each rule that names no output, so that it does not seem to be in force."""
     known = describe(workload.model).output_names
     for name in terms.rules:
         if name not in (*known, *workload.call.output_names):

@@ -51,7 +51,7 @@ Decoded = ClassScores | Detections | LabelMap | Keypoints | Picture
 
 
 def recognise(inputs: Sample, references: Sequence[Sample]) -> Task:
-    """`inputs` are those of the first sample, and `references` the outputs of all samples."""
+    """The task, from the inputs of the first sample and the outputs of all samples."""
     first, image = references[0], planes.image(inputs)
     if layout := detections.layout(references):
         return "detector" if layout.columns else "ssd"
@@ -77,7 +77,7 @@ def decode(
     least_score: float | None = None,
     reference: Sample | None = None,
 ) -> list[Decoded]:
-    """One for each output that has the task's shape, in the model's order; empty if none has.
+    """Decodes each output that has the task's shape, in the model's order; empty if none has.
 
     Detections below `least_score` are left out. By default that is none of SSD's, which has a
     threshold of its own, and `SHOWN_SCORE` for the others. Conventions that shapes do not tell,

@@ -127,7 +127,7 @@ class _Shaker:
 
 
 def split(workload: Workload, kernels: Kernels, decided: Sequence[str]) -> Split | None:
-    """None if the format cannot be cut, the model has state, or no weights precede `decided`."""
+    """The split model. None if it cannot be cut, has state, or has no weights."""
     file, call = workload.model, workload.call
     signature = describe(file).signature(call.signature)
     is_plain = not (workload.stateful or workload.prelude or workload.needs_flex or call.stream)

@@ -16,7 +16,7 @@ _MAX_MODEL_BYTES = 128 << 20  # the twin is four times as large
 
 
 def twin(file: File) -> File | None:
-    """None if the model is not hybrid, or too large."""
+    """The model with its weights in float, or None if it is not hybrid or is too large."""
     if file.size > _MAX_MODEL_BYTES:
         return None
     model = flatbuffer.load(file)
@@ -25,7 +25,7 @@ def twin(file: File) -> File | None:
         return None
     model.buffers = [flatbuffer.AlignedBuffer(buffer.data) for buffer in model.buffers]
     for tensor in weights:
-        # A buffer of its own, since tensors with different scales can share one.
+        # Each gets a buffer of its own, since tensors with different scales can share one.
         model.buffers.append(flatbuffer.AlignedBuffer(_dequantised(model, tensor)))
         tensor.buffer = len(model.buffers) - 1
         tensor.type, tensor.quantization = schema.TensorType.FLOAT32, None
@@ -49,7 +49,7 @@ def _is_weight(model: Any, tensor: Any) -> bool:
 
 
 def _dequantised(model: Any, tensor: Any) -> Any:
-    """As bytes. Hybrid kernels take weights as signed and symmetric, whatever their type."""
+    """The bytes of the weights in float. Hybrid kernels take all weights as signed."""
     values = np.asarray(flatbuffer.constant(model, tensor)).view(np.int8)
     scales = np.asarray(tensor.quantization.scale, np.float32)
     axis = tensor.quantization.quantizedDimension

@@ -55,7 +55,7 @@ class Diff:
 
 
 def judge(dump: Dump) -> Diff:
-    """Stores nothing. Raises UsageError for files that do not fit the model."""
+    """Judges the dump without storing it. Raises UsageError for files that misfit the model."""
     delegate = _delegate(dump.delegate)
     file = bundles.one_model(dump.model)
     signature, inputs = _read_inputs(file, dump)
@@ -77,7 +77,7 @@ def judge(dump: Dump) -> Diff:
 
 
 def save(store: Store, diff: Diff, run: Run) -> int:
-    """Returns the run's id."""
+    """Stores the verdict and its tensors as a run, and returns the run's id."""
     device = diff.case.key.device
     devices.add(store, [DeviceInfo(device, device.removeprefix("app:"), platform=None)])
     run, (planned,) = runs.start(store, run, [(diff.case, "head")])
@@ -109,7 +109,7 @@ def _delegate(name: str | None) -> Delegate:
 
 
 def _read_inputs(file: File, dump: Dump) -> tuple[Signature, tuple[Sample, ...]]:
-    """For the signature that was named; otherwise for the first that the files fit."""
+    """Reads the inputs for the signature that was named, or else for the first that they fit."""
     description = describe(file)
     candidates = sorted(description.signatures, key=lambda signature: signature.subgraph)
     errors = []
@@ -155,7 +155,7 @@ def _groups(paths: Sequence[Path], ports: Sequence[Port]) -> list[Sequence[Path]
 
 
 def _as_invoked(signature: Signature, expected: Sample | None) -> Sequence[Port]:
-    """Declared shapes can be far from those after invoking, which only the reference knows."""
+    """The outputs with the shapes that the reference has, which can differ from the declared."""
     if expected is None:
         return signature.outputs
     open_ended = _SIZED_BY_DATA.intersection(signature.operators)

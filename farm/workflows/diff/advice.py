@@ -16,8 +16,10 @@ _OUTSIDE = (
     "If the app still misbehaves, the cause lies outside the model: in its pre-processing, "
     "which made these inputs, or in its post-processing."
 )
-_SENSIBLE = 1e20  # a size, and its inverse. Half of all bit patterns are beyond them.
-_TELLING = range(8, 4096)  # so many values are needed to tell their byte order, and looked at
+# Real values lie between this size and its inverse, while half of all bit patterns do not.
+_SENSIBLE = 1e20
+# It takes at least the first number of values to tell their byte order, and at most the second.
+_TELLING = range(8, 4096)
 
 
 def advise(
@@ -27,7 +29,7 @@ def advise(
     found: Accuracy,
     named_signature: bool,
 ) -> Iterator[str]:
-    """Sentences to follow the verdict's own."""
+    """The sentences of advice that follow the verdict's own message."""
     if swapped := [t.name for t in (*workload.call.samples[0], *outputs[0]) if _is_swapped(t)]:
         yield (
             f"{swapped[0]!r} has sensible values only with its bytes swapped. Java writes "
