@@ -77,7 +77,7 @@ def _show(entries: "list[Entry]", faults: list[str]) -> None:
         table.add_row(
             "\n".join(entry.serials),
             state,
-            info.model + " (simulated)" * info.simulated,
+            f"{info.model} (simulated)" if info.simulated else info.model,
             info.chip,
             info.android,
             ", ".join(_health(entry)),

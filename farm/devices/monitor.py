@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from farm.devices import health
 from farm.records.devices import Steady
-from farm.records.traces import Reading, StopReason, Trace
+from farm.records.traces import StopReason, Trace, TraceReading
 
 PERIOD_S = 1.0
 GRACE_S = 10.0  # for a process to end once it is asked to
@@ -17,13 +17,13 @@ class Monitor:
     """Collects what `read` returns, and calls `stop` once if the launch must end."""
 
     def __init__(
-        self, steady: Steady, read: Callable[[], Reading], stop: Callable[[], None]
+        self, steady: Steady, read: Callable[[], TraceReading], stop: Callable[[], None]
     ) -> None:
         self._steady, self._read, self._stop = steady, read, stop
-        self.readings: list[Reading] = []
+        self.readings: list[TraceReading] = []
         self.stopped: StopReason = ""
 
-    def record(self) -> Reading:
+    def record(self) -> TraceReading:
         """Take a reading while no process runs."""
         self.readings.append(self._read())
         return self.readings[-1]
@@ -39,7 +39,7 @@ class Monitor:
         return Trace(tuple(self.readings), started_ns, ended_ns, self.stopped, slept)
 
 
-def stop_reason(reading: Reading, steady: Steady) -> StopReason:
+def stop_reason(reading: TraceReading, steady: Steady) -> StopReason:
     """Throttling is what a long launch is for, so only severe heat ends it."""
     if reading.thermal_status is not None:
         hot = reading.thermal_status >= max(health.SEVERE, steady.max_thermal_status + 1)

@@ -1,4 +1,4 @@
-"""A run's devices at work, a thread each, and what becomes of one that fails."""
+"""Running a run's work on each device in a thread of its own, and quarantining those that fail."""
 
 import threading
 from collections.abc import Callable, Mapping

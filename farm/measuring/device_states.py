@@ -82,6 +82,8 @@ class StateJudge:
             )
         if launch.state_changed and not launch.trace:
             notes.append("The device changes its clock limits or heats up while it runs this case.")
+        if launch.pinned is False:
+            notes.append("The launch did not stay on the cores that it was pinned to.")
         if not cpus and pin != "none" and not self._device.is_host:
             notes.append("The launches were not pinned: the device does not grant those cores.")
         elif cpus and isinstance(pin, tuple) and set(cpus) != set(pin):

@@ -1,4 +1,4 @@
-"""A device that is ours for now: it makes launches, and rides out the farm's own faults."""
+"""A locked device that makes launches, and retries after faults of the cable, adb or the device."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -40,7 +40,7 @@ _FROM_OUTSIDE = ("SIGKILL", "SIGTERM", "SIGHUP", "SIGINT")
 
 
 class DeviceGone(FarmError):
-    """The farm gave a device up. `failing`: it can be reached, but does not work."""
+    """The farm stopped using a device. It is `failing` if it answers but does not work."""
 
     def __init__(self, message: str, failing: bool) -> None:
         super().__init__(message)
@@ -69,7 +69,7 @@ class HeldDevice:
         self._hold = ExitStack()
         self._commands: WeakKeyDictionary[Workload, _Commands] = WeakKeyDictionary()
         self._states = StateJudge(suite.steady, device.info)
-        self.waited_in_vain = False  # for the device to be steady, the last time
+        self.waited_in_vain = False  # whether the last wait for a steady device ran out
 
     @property
     def info(self) -> DeviceInfo:
@@ -129,7 +129,7 @@ class HeldDevice:
         return launch
 
     def _command(self, case: Case, workload: Workload, kind: LaunchKind) -> Command | Measurement:
-        """Made once for all of a case's launches, since making it hashes the inputs."""
+        """The launch's command. It is made once for a case, since that hashes the inputs."""
         made = self._commands.setdefault(workload, {})
         if kind not in made or made[kind][0] is not case:
             program = adapter(case.runner.kind)

@@ -7,7 +7,7 @@ StopReason = Literal["", "hot", "battery"]
 
 
 @dataclass(frozen=True)
-class Reading:
+class TraceReading:
     """One moment. None is a value that the device does not offer."""
 
     time_ns: int  # on the clock with which the runner times inferences
@@ -29,7 +29,7 @@ class Reading:
 class Trace:
     """About one reading a second. A phone on its battery is also read idle, before and after."""
 
-    readings: tuple[Reading, ...] = ()
+    readings: tuple[TraceReading, ...] = ()
     started_ns: int = 0  # when the process was started
     ended_ns: int = 0
     stopped: StopReason = ""  # why the process was asked to end early

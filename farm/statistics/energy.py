@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from farm.records.metrics import Estimate
-from farm.records.traces import Reading, Trace
+from farm.records.traces import Trace, TraceReading
 
 NoEnergy = Literal[
     "no-battery",  # such as the host, or a board
@@ -86,7 +86,7 @@ def estimate(trace: Trace, began_ns: int, ended_ns: int, inferences: int) -> Est
     )
 
 
-def _column(readings: Sequence[Reading], name: str) -> tuple[Values, Values]:
+def _column(readings: Sequence[TraceReading], name: str) -> tuple[Values, Values]:
     """The times in seconds at which the battery told this value, and the values."""
     rows = [(one.time_ns / 1e9, getattr(one, name)) for one in readings]
     known = np.array([row for row in rows if row[1] not in (None, _UNSUPPORTED)], float)
@@ -100,7 +100,7 @@ def _unit(value: float, least: float) -> float:
 
 
 def _counter_over_current(
-    readings: Sequence[Reading], times_s: Values, current_a: Values
+    readings: Sequence[TraceReading], times_s: Values, current_a: Values
 ) -> float | None:
     """The charge that the counter lost, over the charge that the current adds up to.
 

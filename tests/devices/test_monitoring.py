@@ -9,7 +9,7 @@ import pytest
 from farm.devices.monitor import stop_reason
 from farm.records.devices import Steady
 from farm.records.errors import DeviceLost
-from farm.records.traces import Reading
+from farm.records.traces import TraceReading
 from tests.devices.scripts import held, script
 from tests.devices.test_faults import once_started
 from tests.lab import in_lab
@@ -20,11 +20,11 @@ POLITE = "trap 'echo asked; exit' TERM; : >/lab/started; sleep 600 & wait"
 
 def test_what_ends_a_launch():
     readings = {
-        Reading(0, thermal_status=2, temperature_c=101, battery_percent=25): "",
-        Reading(0, thermal_status=3): "hot",
-        Reading(0, battery_temperature_c=49): "hot",
-        Reading(0, battery_percent=24): "battery",
-        Reading(0): "",
+        TraceReading(0, thermal_status=2, temperature_c=101, battery_percent=25): "",
+        TraceReading(0, thermal_status=3): "hot",
+        TraceReading(0, battery_temperature_c=49): "hot",
+        TraceReading(0, battery_percent=24): "battery",
+        TraceReading(0): "",
     }
     assert {one: stop_reason(one, Steady(max_temperature_c=40)) for one in readings} == readings
 

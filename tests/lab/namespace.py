@@ -56,10 +56,10 @@ class Namespace:
     def prefix(self, mounts=False):
         """A command that becomes the rest of its command line, inside."""
         joins = ["--user", "--net"] if _network_of("self") != self.network else []
-        joins += ["--mount"] * mounts
-        return ["nsenter", f"--target={self.pid}", "--preserve-credentials", *joins, "--"] * bool(
-            joins
-        )
+        if mounts:
+            joins.append("--mount")
+        enter = ["nsenter", f"--target={self.pid}", "--preserve-credentials", *joins, "--"]
+        return enter if joins else []
 
     def call(self, function, environment):
         """`function()`, in a forked copy of this process that is inside."""

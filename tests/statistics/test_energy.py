@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from farm.records.traces import Reading, Trace
+from farm.records.traces import Trace, TraceReading
 from farm.statistics.energy import estimate
 
 TRUE_MJ = 4 * (900 - 150) / 30
@@ -17,7 +17,7 @@ def energy(seconds=300, per_ma=1000, per_mah=1000, per_v=1000, step_mah=0.001, n
     for second in range(-15, seconds + 16):
         ma = more.get("busy_ma", 900) if 0 < second <= seconds else 150
         charge_mah -= ma / 3600
-        reading = Reading(
+        reading = TraceReading(
             second * 10**9,
             charging=False,
             current=round(ma * more.get("shown", 1) * chance.gauss(1, noise) * per_ma),
@@ -49,7 +49,7 @@ def test_the_interval_holds_the_truth():
     ("reason", "battery"),
     [
         ("powered", {"edit": lambda one: replace(one, charging=one.time_ns == 10**11)}),
-        ("no-battery", {"edit": lambda one: Reading(one.time_ns)}),
+        ("no-battery", {"edit": lambda one: TraceReading(one.time_ns)}),
         ("no-current", {"edit": lambda one: replace(one, current=-(2**31))}),
         ("no-current", {"shown": 0}),
         ("slept", {"slept": True}),

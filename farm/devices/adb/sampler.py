@@ -8,7 +8,7 @@ from farm.devices.adb.shell import Shell
 from farm.devices.cores import Processor
 from farm.records.devices import DeviceInfo, Health
 from farm.records.errors import DeviceError
-from farm.records.traces import Reading
+from farm.records.traces import TraceReading
 
 # Files are read by the shell itself. Asking a system service takes a process, so that is rarer.
 _SERVICES_EVERY = 3
@@ -71,7 +71,7 @@ class Sampler:
     def slept(self) -> bool:
         return self._offset_ns - self._clock_offset_ns() > _LEAST_SLEEP_NS
 
-    def read(self) -> Reading:
+    def read(self) -> TraceReading:
         services_due = self._count % _SERVICES_EVERY == 0
         scripts = self._scripts | self._services if services_due else self._scripts
         self._count += 1
@@ -90,7 +90,7 @@ class Sampler:
         shown = {key: files.get(f"{self._gauge}/{name}") for key, name in _GAUGE_FILES.items()}
         self._has_current_file = shown["current"] is not None
         gauge = told | {key: value for key, value in shown.items() if value is not None}
-        return Reading(
+        return TraceReading(
             time_ns=round(float(replies["uptime"]) * 1e9) + self._offset_ns,
             thermal_status=health.thermal_status,
             temperature_c=health.temperature_c,

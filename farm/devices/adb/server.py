@@ -197,7 +197,7 @@ def accepts(address: tuple[str, int]) -> bool:
 
 @dataclass(frozen=True)
 class Transport:
-    """One way to a phone, until it reconnects. Unlike a serial, it never stands for two."""
+    """One connection between an adb server and a phone. Unlike a serial, no two phones share it."""
 
     server: Server
     serial: str

@@ -33,7 +33,7 @@ def free_and_total_bytes(shell: Shell) -> tuple[int, int] | None:
 
 
 class Staging:
-    """Trusts a file only after hashing it on the phone, and then only while its stamp stays."""
+    """Pushes files. One is trusted once it is hashed on the phone, and until its stamp changes."""
 
     def __init__(self, shell: Shell, on_push: Callable[[int], None]) -> None:
         self._shell, self._on_push = shell, on_push

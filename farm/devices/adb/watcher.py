@@ -14,7 +14,7 @@ _ANSWER_S = 2.0  # a phone that takes longer to say who it is turns up in a late
 
 
 class Watcher:
-    """Talks to a phone only when its connection is new, and so never disturbs a measurement."""
+    """Lists the ready devices. It asks only newly connected phones, so no launch is disturbed."""
 
     def __init__(self, names: Sequence[str]) -> None:
         """`names` are those of `find`; with none, it follows the default server's phones."""

@@ -25,7 +25,7 @@ from farm.devices.processes import LOG, LOG_LIMIT_BYTES, changed, exec_line
 from farm.records.devices import Command, Completed, Health, Steady
 from farm.records.errors import DeviceFull, UsageError
 from farm.records.files import File, cache_dir
-from farm.records.traces import Reading
+from farm.records.traces import TraceReading
 
 _PID = ".pid"  # in the working folder
 _LOCK_POLL_S = 0.1
@@ -126,8 +126,8 @@ class Host(Device):
             return
         cpus, ended = command.cpus or tuple(machine.core_speeds()), threading.Event()
 
-        def read() -> Reading:
-            return Reading(
+        def read() -> TraceReading:
+            return TraceReading(
                 time.monotonic_ns(),
                 temperature_c=machine.temperature_c(),
                 clock_mhz=machine.clock_mhz(cpus, "scaling_cur_freq"),
