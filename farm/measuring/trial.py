@@ -202,6 +202,7 @@ class Trial:
             known,
             device_state=self.device_state,
             runner_sha256=binary.sha256,
+            method="use_xnnpack" if case.delegate.leaves_to_xnnpack else "",
             inputs_sha256=self._workload.inputs_sha256,
             runtime_sha256=case.runtime_sha256,
             runtime_name=case.runtime.name if case.runtime else "",

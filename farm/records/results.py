@@ -66,6 +66,7 @@ class Provenance:
     api: str = ""
     build: str = ""
     device_state: str = ""  # of its timed launches; history compares only timings of one state
+    method: str = ""  # what farm does differently from its first release; likewise
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ class Point:
     verdicts: dict[str, ComparisonVerdict] = field(default_factory=dict)  # by tested metric
     excused: bool = False
     fingerprint: str = ""  # of its case; empty if it was imported
-    method: str = ""  # stands for the runner's binary, the size of a launch and the device's state
+    method: str = ""  # stands for the runner, how it is used, and the device's state
     device_state: str = ""  # empty if it was not recorded
     model_sha256: str = ""
     inputs_sha256: str = ""

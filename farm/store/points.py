@@ -108,7 +108,8 @@ def _points(connection: Connection, rows: Sequence[Any]) -> dict[int, Point]:
             verdicts=json.loads(row.verdicts) if row.verdicts else {},
             excused=bool(row.excuse),
             fingerprint=fingerprints.get(row.recipe, ""),
-            method=f"{row.runner_sha256} {sizes.get(row.run_id)} {row.device_state or ''}",
+            method=f"{row.runner_sha256} {sizes.get(row.run_id)} {row.device_state or ''} "
+            f"{row.method or ''}",
             device_state=row.device_state or "",
             model_sha256=row.model_sha256,
             inputs_sha256=row.inputs_sha256,

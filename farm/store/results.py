@@ -23,7 +23,7 @@ _COLUMNS = tables.results.c
 _PLAIN = ("status", "measured_at", "launches")
 _PROVENANCE = (
     *("model_sha256", "runtime_sha256", "runner_sha256", "inputs_sha256"),
-    *("runtime_name", "build", "device_state"),
+    *("runtime_name", "build", "device_state", "method"),
 )
 _LARGEST_ID = 2**31 - 1
 _UNASSESSED = Assessment()

@@ -163,6 +163,7 @@ results = Table(
     Column("runtime_name", Text, nullable=False, default=""),
     Column("build", Text, nullable=False, default=""),
     Column("device_state", Text),
+    Column("method", Text),
     Column("non_finite", Boolean),  # on the desktop too; null where no output was compared
     Column("constant", Boolean),  # likewise
     UniqueConstraint("run_id", "case_id", "side"),

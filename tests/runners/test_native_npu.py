@@ -4,8 +4,10 @@ from dataclasses import replace
 
 import pytest
 
+from farm.store import Store, results
 from tests import builders, libraries, plugin
 from tests.runners.launching import assert_same_outputs, launch, workload_of
+from tests.workflows.planted import invoke
 
 TANH = 28
 
@@ -77,3 +79,16 @@ def test_a_model_that_the_compiler_cannot_read_names_the_limit(runtime):
     measurement = launch(workload_of(builders.recurrent()), runtime, plugin.npu())
     assert measurement.status == "unsupported"
     assert "CompiledModel API does not support variable tensors" in measurement.message
+
+
+def test_a_run_judges_the_npu_and_records_that_xnnpack_takes_the_rest(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for file in plugin.npu().libraries:
+        (tmp_path / file.name).symlink_to(file.path)
+    (tmp_path / "libLiteRt.so").symlink_to(libraries.litert_with_npu_interface())
+    model = builders.save(tmp_path / "net.tflite", builders.conv_net())
+    options = ("--delegate", "npu", "--runtime", tmp_path, "--launches", 1, "--iterations", 1)
+    (result,) = invoke("run", model, "--device", "host", *options, "--json").json["results"]
+    assert (result["status"], result["accuracy"]) == ("ok", "match")
+    with Store.open(None) as store:
+        assert results.get(store, result["id"]).provenance.method == "use_xnnpack"

@@ -158,6 +158,16 @@ def test_launches_of_another_size_do_not_blame_the_device(sqlite):
     assert story(nights.run(4)) == (0, [])
 
 
+@pytest.mark.parametrize(("method", "code"), [("use_xnnpack", 0), ("", 1)])
+def test_the_step_from_giving_the_rest_to_xnnpack_opens_no_incident(sqlite, method, code):
+    """With benchmark_model nothing else tells the nights apart. XNNPACK takes more memory."""
+    nights = Nights(sqlite)
+    nights.more = lambda case: {"peak_memory_mb": 20}
+    nights.run(8)
+    nights.more = lambda case: {"peak_memory_mb": 60}
+    assert [nights.run(method=method).exit_code for _ in range(5)] == [code] * 5
+
+
 def test_a_shared_machine_may_swing_yet_hides_no_slower_model(sqlite):
     nights = Nights(sqlite, shared=True)
     for load in (1, 1, 1, 1.7, 1, 2, 2):
