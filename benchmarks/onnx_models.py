@@ -28,7 +28,8 @@ SOURCES = {
     "arm64": Source("cortex-a76", "cpu", libraries.arm64),
 }
 # Real faults that this benchmark found, each confirmed apart from the verdict. They count as such.
-DEFECTS = {}
+# WebGPU's Conv is wrong for 129 input channels, also against numpy.
+DEFECTS = {"silero_vad_6": ("vulkan gpu",)}
 
 
 def cases(paths):

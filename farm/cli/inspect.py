@@ -122,7 +122,7 @@ def _tensor(seen: "InspectedTensor") -> dict[str, Any]:
 
 
 def _values(seen: "InspectedTensor") -> str:
-    """Only what is certain: a guessed range of pixels would mislead an app's author."""
+    """What is certain about an input's values. A guessed range would mislead an app's author."""
     domain = seen.port.domain
     if domain.mean:
         mean, std = (", ".join(f"{v:g}" for v in values) for values in (domain.mean, domain.std))

@@ -80,7 +80,7 @@ class _Planner:
                 self.problems[model.name] = str(error)
 
     def check_rules(self) -> None:
-        """Ignoring an output that is not there does no harm."""
+        """Refuses a tolerance for an output that no model has. Ignoring such an output is fine."""
         models = self.suite.models
         names = (name for one in models for name, rule in one.outputs.items() if not rule.ignore)
         for name in dict.fromkeys(names):
@@ -152,7 +152,7 @@ class _Planner:
         return fitting or [Runner(usual)]
 
     def _refuse_idle_runner(self) -> None:
-        """Measuring with ours, where the user named a runner that fits nothing, would mislead."""
+        """Refuses a named runner that fits no model, since using ours instead would mislead."""
         for runner in self.suite.runners:
             wanted = runners.abilities(runner.kind).formats
             if not wanted.keys() & set(self.formats.values()):

@@ -97,7 +97,7 @@ class Description:
 
     @property
     def output_names(self) -> list[str]:
-        """Of every signature, and those that their tensors have in the graph."""
+        """The names of every signature's outputs, and those that they have in the graph."""
         ports = [port for signature in self.signatures for port in signature.outputs]
         return [name for port in ports for name in (port.name, port.tensor_name) if name]
 
@@ -112,7 +112,7 @@ class Description:
 
 
 def size_bytes(spec: TensorSpec) -> int | None:
-    """None for strings and other types whose size does not follow from the shape."""
+    """The tensor's size, or None for a type whose size does not follow from the shape."""
     try:
         return math.prod(spec.shape) * np.dtype(spec.dtype).itemsize
     except TypeError:

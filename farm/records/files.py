@@ -29,7 +29,7 @@ def data_dir(name: str) -> Path:
 
 
 def user_path(text: str) -> Path:
-    """With `~` expanded. Unlike `Path.expanduser`, this lets `~old.tflite` be a file's name."""
+    """Expands `~`. Unlike `Path.expanduser`, this lets `~old.tflite` be a file's name."""
     return Path(os.path.expanduser(text))  # noqa: PTH111
 
 
@@ -86,7 +86,7 @@ class File:
 
     @classmethod
     def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> Any:
-        """A suite spells a file as a path from its own folder; the store, by content alone."""
+        """A suite gives a file as a path from its own folder. The store gives it by its hash."""
         from pydantic_core import core_schema
 
         def read(value: Any, info: Any) -> "File":

@@ -27,7 +27,7 @@ class RuntimeFinder(Protocol):
     """How a runner that loads the user's runtime finds its libraries."""
 
     def serves(self, choice: RuntimeChoice, model_format: str, platform: Platform) -> bool:
-        """False only if the choice is a runtime for other formats, so that `find` tells faults."""
+        """Whether to try the choice for this format. A faulty one is tried, so that it is told."""
 
     def find(
         self, choice: RuntimeChoice, device: DeviceInfo, delegate: Delegate, model: Description
@@ -76,7 +76,7 @@ def adapter(kind: RunnerKind) -> Adapter:
 
 
 def abilities(name: str) -> Abilities:
-    """Those of the runner in a case's key. An imported result may name one that we do not have."""
+    """The abilities of the runner of that name. An imported result's unknown runner has none."""
     return adapter(name).ABILITIES if name in _MODULES else Abilities({})
 
 

@@ -74,7 +74,7 @@ def _with_logcat(command: Command, device: DeviceInfo) -> Command:
 
 
 def whole_log(completed: Completed) -> str:
-    """Its output, and what a build for Android sent to logcat instead, in the desktop's form."""
+    """The program's output, then what an Android build sent to logcat, in the same form."""
     logged = _LOGCAT_LINE.findall(completed.logcat)
     return completed.log + "".join(
         f"\n{level} - executorch:logcat] {text}" for level, text in logged

@@ -30,7 +30,7 @@ class Process:
 
 
 def binary(case: Case, device: DeviceInfo, origin: str) -> File:
-    """The user's file. `origin` says where one comes from."""
+    """The program that the user gave. `origin` tells them where to get one."""
     kind, file = case.runner.kind, case.runner.path
     if file is None:
         raise UsageError(
@@ -55,7 +55,7 @@ def refusal(case: Case, workload: Workload) -> Measurement | None:
 
 
 def users_flags(case: Case) -> tuple[str, ...]:
-    """Those of the suite. The variant's replace the runner's."""
+    """The flags that the suite gives. A variant's flag replaces the runner's of the same name."""
     own = flag_names(case.delegate.flags)
     kept = (flag for flag in case.runner.flags if not flag_names([flag]) & own)
     return (*case.delegate.flags, *kept)

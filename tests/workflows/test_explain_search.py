@@ -3,7 +3,7 @@ from itertools import combinations_with_replacement
 
 import pytest
 
-from farm.workflows.explain.search import Culprit, locate
+from farm.workflows.explain.search import FailingRun, locate
 
 
 def search(count, fails):
@@ -23,18 +23,18 @@ def search(count, fails):
 def test_every_window_is_found_exactly(count):
     for start, end in combinations_with_replacement(range(count), 2):
         found = search(count, lambda first, last, s=start, e=end: first <= s and e <= last)
-        assert found == Culprit(start, end)
+        assert found == FailingRun(start, end)
 
 
 def test_of_two_faults_the_first_is_named():
-    assert search(276, lambda a, b: a <= 40 <= b or a <= 200 <= b) == Culprit(40, 40)
+    assert search(276, lambda a, b: a <= 40 <= b or a <= 200 <= b) == FailingRun(40, 40)
 
 
 def test_a_fault_that_a_long_window_hides_is_still_named():
     def fails(first, last):
         return first <= 10 <= last and (last == 10 or last >= 50)
 
-    assert search(64, fails) == Culprit(10, 10)
+    assert search(64, fails) == FailingRun(10, 10)
 
 
 def test_nothing_is_named_unless_it_was_seen_to_fail():

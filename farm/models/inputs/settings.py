@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from farm.models.inputs import generated, layouts
-from farm.models.tflite import flatbuffer
 from farm.records.descriptions import Port
 from farm.records.errors import ModelError, UsageError
 from farm.records.models import Input
+from farm.records.tensors import NUMPY_DTYPES
 
 
 def of(port: Port, settings: Mapping[str, Input]) -> Input:
@@ -22,7 +22,7 @@ def of(port: Port, settings: Mapping[str, Input]) -> Input:
 
 def applied(subject: str, port: Port, given: Input) -> Port:
     """The port with the shape and the sample rate that the suite gives, if it does."""
-    if port.spec.dtype not in {*flatbuffer.NUMPY_DTYPES, "string"}:
+    if port.spec.dtype not in {*NUMPY_DTYPES, "string"}:
         raise ModelError(
             f"{subject}: input {port.name!r} is {port.spec.dtype}, which farm cannot feed. "
             "Convert the model with inputs of a plain type."

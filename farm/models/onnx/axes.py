@@ -85,7 +85,7 @@ def with_working_sizes(file: File, signature: Signature, usual: Sequence[Ports])
 
 
 def _symbol(port: Port, axis: int) -> str:
-    """Axes with one name have one size."""
+    """The name under which an axis gets its size, so that axes with one name get the same."""
     return port.axis_names[axis] or f"{port.name}[{axis}]"
 
 

@@ -51,7 +51,7 @@ class OnnxCutter:
         return [name for name in read if name not in made and not self._is_constant(name)]
 
     def outputs(self, window: Sequence[int]) -> list[str]:
-        """Only what is used afterwards, since showing any more would undo fusions."""
+        """The tensors that these nodes make for later ones. Any more would undo fusions."""
         needed = {one.name for one in self._model.graph.output}
         needed.update(*self._reads[window[-1] + 1 :])
         return [name for index in window for name in self._nodes[index].output if name in needed]

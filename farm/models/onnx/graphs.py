@@ -97,7 +97,7 @@ class GraphIndex:
                 self._constants[node.output[0]] = value
 
     def shape(self, node: Any, slot: int) -> tuple[int, ...]:
-        """That of a constant input, also if it is stored quantised or in fp16. Otherwise ()."""
+        """The shape of a constant input, also of a quantised one. Any other input gives ()."""
         stored = self._stored(node, slot)[0]
         return () if stored is None else tuple(stored.dims)
 

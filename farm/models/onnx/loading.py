@@ -100,7 +100,7 @@ def _found(location: str, needed_bytes: int, model_path: Path, name: str) -> Pat
 
 
 def _external_tensors(message: Any) -> Iterator[Any]:
-    """At any depth, since attributes, subgraphs and functions hold tensors too."""
+    """The tensors with external data, also those in attributes, subgraphs and functions."""
     if isinstance(message, onnx.TensorProto):
         if message.data_location == onnx.TensorProto.EXTERNAL:
             yield message

@@ -24,7 +24,7 @@ def mobile_accessors(root: OutputTree) -> dict[Keys, str]:
         for key, child in parent.children:
             step = f"[{key}]"
             if parent.kind == "dict":
-                step = f".get({json.dumps(key)}{'L' * isinstance(key, int)})"
+                step = f".get({json.dumps(key)}{'L' if isinstance(key, int) else ''})"
             opening = "" if parent.accessor == "toTensorList" else f".{child.accessor}()"
             if child.kind != "other":
                 found[(*path, key)] = f"{found[path]}{step}{opening}"

@@ -90,7 +90,7 @@ class _Fields:
 
 @lru_cache(maxsize=64)
 def methods(file: File) -> tuple[Method, ...]:
-    """Those that compute something; others only return a constant. Raises ModelError."""
+    """The methods that compute something, and not just return a constant. Raises ModelError."""
     content = file.path.read_bytes()
     try:
         program = _Fields(content, int.from_bytes(content[:4], "little"))
@@ -184,7 +184,7 @@ def _calls(plan: _Fields) -> tuple[tuple[str, ...], tuple[str, ...]]:
 
 
 def _nesting(treespec: str, are_tensors: list[bool]) -> OutputTree:
-    """As the module returned them. The runtime flattens them, with any mutated inputs first."""
+    """The outputs as the module nested them. The runtime flattens them, mutated inputs first."""
     flat = [OutputTree("tensor" if is_tensor else "other") for is_tensor in are_tensors]
     remaining = iter(flat)
 

@@ -81,7 +81,7 @@ def bundle(workload: Workload) -> bytes:
 
 
 def _parameters(schema: Any) -> list[Any]:
-    """Those that farm fills. The others keep their defaults."""
+    """The parameters that farm fills. The others keep their defaults."""
     parameters = [one for one in schema.arguments[1:] if not one.has_default_value()]
     for parameter in parameters:
         if str(parameter.type) not in (*_TENSORS, *_SCALARS):
@@ -97,7 +97,7 @@ def _values(sample: Sample) -> list[Any]:
 
 
 def _arguments(schema: Any, values: Sequence[Any]) -> Iterator[Any]:
-    """All of forward's, from one tensor for each of `_parameters`."""
+    """All the arguments of `forward`, given one tensor for each of `_parameters`."""
     remaining = iter(values)
     for parameter in schema.arguments[1:]:
         if parameter.has_default_value():
@@ -114,7 +114,7 @@ def _call(module: Any, schema: Any, values: Sequence[Any]) -> Any:
 
 
 def _storable(argument: Any) -> Any:
-    """Unasked, torch refuses to bundle a tensor of more than 16 values."""
+    """Marks a tensor as large, since torch otherwise refuses to bundle more than 16 values."""
     is_large = isinstance(argument, torch.Tensor | list)
     return bundled_inputs.bundle_large_tensor(argument) if is_large else argument
 
@@ -142,7 +142,7 @@ def _own(scripted: Any) -> Iterator[list[Any]]:
 
 
 def _guesses(scripted: Any, parameters: list[Any]) -> Iterator[list[Any]]:
-    """The usual images, whatever fits the first weights, and a sequence of tokens."""
+    """Inputs to try: usual images, whatever fits the first weights, and a sequence of tokens."""
     weights = next((w.shape for w in scripted.parameters() if w.dim() > 1), (1, 1))
     sides = [(224,) * (len(weights) - 2)] if len(weights) < 5 else []
     shapes = [*_IMAGES, *((1, weights[1], *side) for side in sides), (1, 16, weights[1])]
@@ -185,13 +185,13 @@ def _flat(returned: Any) -> Sample:
 
 
 def _tensor(name: str, value: Any) -> Tensor:
-    """As speed_benchmark_torch prints it: dequantised."""
+    """The value as our tensor, dequantised because speed_benchmark_torch prints it so."""
     value = value.dequantize() if value.is_quantized else value.detach()
     return Tensor(name, (value.float() if value.dtype == torch.bfloat16 else value).numpy().copy())
 
 
 def _ports(names: Sequence[str], seen: dict[str, TensorSpec]) -> tuple[Port, ...]:
-    """What was seen is only an example, except that a scalar stays one."""
+    """Ports that take any shape, since those seen are only examples. A scalar stays a scalar."""
     ports = []
     for position, name in enumerate(names):
         spec = seen.get(name, TensorSpec(name, "float32", ()))

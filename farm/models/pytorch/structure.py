@@ -39,7 +39,7 @@ def leaves(root: OutputTree) -> list[tuple[Keys, OutputTree]]:
 
 
 def name(path: Keys) -> str:
-    """`output`, `output_1`, `masks` or `output_0.masks`: each can be a key of an .npz."""
+    """A leaf's name, such as `output_1` or `output_0.masks`, which can be a key of an .npz."""
     if not path:
         return "output"
     first = path[0] if isinstance(path[0], str) else f"output_{path[0]}"

@@ -58,7 +58,7 @@ class TfliteCutter:
         return [t for t in read if t in supplied and t not in made and t not in self._prepared]
 
     def outputs(self, window: Sequence[int]) -> list[int]:
-        """What they make that is used after them. Showing any more would undo fusions."""
+        """The tensors that these operators make for later ones. Any more would undo fusions."""
         later = self._graph.operators[window[-1] + 1 :]
         needed = {*self._graph.outputs, *(t for operator in later for t in operator.inputs)}
         made = [tensor for index in window for tensor in self._graph.operators[index].outputs]
@@ -97,7 +97,7 @@ class TfliteCutter:
         return sorted(set(found))
 
     def _model_around(self, main: Any) -> Any:
-        """With only the subgraphs, operator types and weights that `main` needs."""
+        """A model with only the subgraphs, operator types and weights that `main` needs."""
         source = self._model
         callees = flatbuffer.reachable(source, main.operators)
         model = schema.ModelT()
@@ -145,7 +145,7 @@ def _copied(graph: Any) -> Any:
 
 
 def _resized(tensor: Any, shape: Sequence[int] | None) -> Any:
-    """Open wherever its real shape is not the declared one, so that it is resized as an input."""
+    """A copy of the tensor that is dynamic wherever `shape` differs from the declared one."""
     new = copy.copy(tensor)
     if shape is not None and list(shape) != tensor.shape:
         if len(shape) != len(tensor.shape):

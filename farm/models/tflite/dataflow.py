@@ -58,7 +58,7 @@ class Dataflow:
                     self._readers[number, tensor].append((operator, slot))
 
     def uses(self, subgraph: int, tensor: int) -> list[Use]:
-        """Nearest first, looking through reshapes, casts, scaling and calls of subgraphs."""
+        """The tensor's readers, nearest first, through reshapes, casts, scaling and calls."""
         found, seen = [], set()
         pending = deque([(subgraph, tensor, 1.0, 0.0)])
         while pending:

@@ -14,7 +14,7 @@ from farm.models.tflite.dataflow import Dataflow
 from farm.records.descriptions import Description, Port, Signature
 from farm.records.errors import ModelError
 from farm.records.files import File
-from farm.records.tensors import TensorSpec
+from farm.records.tensors import NUMPY_DTYPES, TensorSpec
 
 _RANDOM_OPERATORS = ("RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL", "MULTINOMIAL")
 
@@ -45,7 +45,7 @@ def _check(file: File, model: Any, tensor: Any) -> None:
         limits.check_tensor(file.name, spec)
         return
     data = model.buffers[tensor.buffer].data
-    if data is not None and tensor.sparsity is None and spec.dtype in flatbuffer.NUMPY_DTYPES:
+    if data is not None and tensor.sparsity is None and spec.dtype in NUMPY_DTYPES:
         needed = math.prod(spec.shape) * np.dtype(spec.dtype).itemsize
         # Microcontroller models may be compressed, and say so in their metadata.
         if len(data) < needed and not flatbuffer.metadata(model, "COMPRESSION_METADATA"):
@@ -124,7 +124,7 @@ def _ports(graph: Any, named: dict[str, int], order: list[int], key: str | None)
 
 
 def _with_domain(flow: Dataflow, subgraph: int, tensor: int, port: Port) -> Port:
-    if port.spec.dtype not in {*flatbuffer.NUMPY_DTYPES, "string"}:
+    if port.spec.dtype not in {*NUMPY_DTYPES, "string"}:
         return port
     with np.errstate(all="ignore"):  # weights may hold anything
         domain = domains.infer(flow, subgraph, tensor, port)
@@ -150,7 +150,7 @@ def _state(graphs: list[Any], operators: list[tuple[str, Any]]) -> Iterator[str]
         "random generator": generators,
         "key-value cache": sum(kind == "odml.update_kv_cache" for kind, _ in operators),
     }
-    return (f"{n} {noun}{'s' * (n > 1)}" for noun, n in counts.items() if n)
+    return (f"{n} {noun}{'s' if n > 1 else ''}" for noun, n in counts.items() if n)
 
 
 def _is_unseeded(kind: str, operator: Any) -> bool:

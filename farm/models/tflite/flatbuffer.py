@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from farm.records.errors import ModelError
 from farm.records.files import File
+from farm.records.tensors import NUMPY_DTYPES
 
 IDENTIFIER = b"TFL3"
 # What reading past the end, or at a wild offset, raises inside the flatbuffers library.
@@ -24,7 +25,6 @@ _OPERATORS: dict[int, str] = {
 _DTYPES: dict[int, str] = {
     code: name.lower() for name, code in vars(schema.TensorType).items() if name.isupper()
 }
-NUMPY_DTYPES = frozenset(np.dtype(code).name for code in "?bBhHiIqQefdFD")
 
 
 def load(file: File) -> Any:
@@ -71,7 +71,7 @@ def text(value: bytes | None) -> str:
 
 
 def dtype(tensor: Any) -> str:
-    """In numpy's words, or the schema's in lower case."""
+    """The name that numpy has for the tensor's type, or else the schema's in lower case."""
     return _DTYPES.get(tensor.type, f"type {tensor.type}")
 
 
@@ -86,7 +86,7 @@ def quantisation(tensor: Any) -> tuple[float, int]:
 
 
 def operator_type(model: Any, operator: Any) -> str:
-    """Such as CONV_2D; for a custom or Flex operator, its own name."""
+    """The operator's type, such as CONV_2D. A custom or Flex operator gives its own name."""
     code = model.operatorCodes[operator.opcodeIndex]
     if is_custom(model, operator):
         return text(code.customCode) or "CUSTOM"

@@ -33,10 +33,10 @@ private fun lines(text: Any?): String =
 
 def code(inspections: Sequence[Inspection]) -> str:
     has_text = any(_is_text(seen) for one in inspections for seen in one.inputs)
-    classes = (
-        "\n".join(_class(one, n * (len(inspections) > 1))) for n, one in enumerate(inspections, 1)
-    )
-    return "\n".join([_PREAMBLE + _TEXT * has_text, "\n\n".join(classes)])
+    is_alone = len(inspections) == 1
+    classes = ("\n".join(_class(one, 0 if is_alone else n)) for n, one in enumerate(inspections, 1))
+    preamble = _PREAMBLE + _TEXT if has_text else _PREAMBLE
+    return "\n".join([preamble, "\n\n".join(classes)])
 
 
 def _class(inspection: Inspection, number: int) -> Iterator[str]:
@@ -131,7 +131,7 @@ def _about(seen: InspectedTensor) -> str:
     spec = seen.port.spec
     about = f"{_quoted(spec.name)}: {spec.dtype} {list(seen.shape)}"
     if not _is_text(seen):
-        about += f", {_size(seen)} bytes" + " in one trial" * seen.varies
+        about += f", {_size(seen)} bytes" + (" in one trial" if seen.varies else "")
     return about + (
         f"; real = (stored - {spec.zero_point}) * {spec.scale:.9g}" if spec.scale else ""
     )
@@ -150,7 +150,7 @@ def _is_late(seen: InspectedTensor) -> bool:
 
 
 def _identifier(kind: str, index: int, seen: InspectedTensor) -> str:
-    """Numbered, since names that differ only in punctuation would collide."""
+    """A Kotlin name with a number, since names that differ only in punctuation would collide."""
     words = _camel(seen.port.name.rsplit("/", 1)[-1])
     return f"{kind}{index}" + ("" if words.lower().startswith(kind) else words[:24])
 

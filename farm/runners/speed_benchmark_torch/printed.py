@@ -37,7 +37,7 @@ Values = NDArray[np.float64]
 
 
 def tensors(text: str) -> list[Tensor]:
-    """In the order printed, and without names. Raises ValueError if any is incomplete."""
+    """The tensors in the order printed, without names. Raises ValueError if one is incomplete."""
     found, start = [], 0
     for footer in _FOOTER.finditer(text):
         shape = tuple(int(size) for size in footer[2].split(",") if size)
@@ -84,7 +84,7 @@ def _matrix(text: str, rows: int, columns: int) -> tuple[Values, float]:
 
 
 def _block(text: str, rows: int, columns: int, scale: float) -> tuple[Values, float]:
-    """Its values are the last ones: keys and numbers of the enclosing tuple may come before."""
+    """A tensor's values are the last numbers, since the enclosing tuple's may come before."""
     words = _VALUE.findall(text)[-rows * columns :]
     values = np.array(words, np.float64).reshape(rows, columns) * scale
     spelling = "".join(words)

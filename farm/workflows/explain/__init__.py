@@ -20,7 +20,7 @@ from farm.records.explanations import Explanation
 from farm.records.suites import Suite
 from farm.store import Store, files, latest, results
 from farm.workflows.explain import bundle, probes, search
-from farm.workflows.explain.probes import Probe, Windows
+from farm.workflows.explain.probes import CutCases, Probe
 
 DEFAULT_OUT = Path(".farm/explain")
 
@@ -63,13 +63,13 @@ def explain(held: HeldDevice, case: Case, out_dir: Path) -> Explanation:
         message = f"{_symptom(whole)} {kind} cannot be cut."
         return Explanation(message, launches=1, finding=whole.outcome)
     with tempfile.TemporaryDirectory(prefix="farm-explain-") as folder:
-        return _search(held, whole, Windows(case, whole.workload, cutter, Path(folder)), out_dir)
+        return _search(held, whole, CutCases(case, whole.workload, cutter, Path(folder)), out_dir)
 
 
 def explain_suite(
     suite: Suite, signature: str | None, out_dir: Path, progress: Progress
 ) -> list[Explained]:
-    """Every case of a suite, or those of one signature or step. Nothing is stored."""
+    """Explains every case of a suite, or those of one signature or step. Nothing is stored."""
     chosen = choose_devices(suite, None)
     planned = planning.plan(suite, chosen.infos)
     if signature:
@@ -88,7 +88,7 @@ def explain_suite(
 def explain_result(
     store: Store, result_id: int, names: Sequence[str], out_dir: Path, progress: Progress
 ) -> list[Explained]:
-    """A stored result's case with its very files, on its own device or on those in `names`."""
+    """Explains a stored result with its own files, on its own device or on those in `names`."""
     result = results.get(store, result_id)
     suite, chosen, cases = choose_again(store, result, names)
     found = []
@@ -105,7 +105,7 @@ def explain_result(
 def explain_new_mismatches(
     store: Store, run_id: int, held: HeldDevice, out_dir: Path = DEFAULT_OUT
 ) -> Iterator[None]:
-    """Explains this device's mismatches that were none last time. Yields before each."""
+    """Explains this device's mismatches that are new in this run. Yields before each."""
     before = latest.of_cases(store, before_run=run_id)
     for result in results.of_run(store, run_id, held.info.id):
         known = result.key in before and before[result.key].accuracy == "mismatch"
@@ -125,7 +125,7 @@ def explain_new_mismatches(
 
 
 def _call_name(case: Case) -> str | None:
-    """A lone signature's name is not in its case's key."""
+    """The name of the case's signature or step, which the key leaves out for a lone signature."""
     return None if case.problem else case.key.signature or planning.workload(case).call.signature
 
 
@@ -147,33 +147,34 @@ def _symptom(probe: Probe) -> str:
     return f"It {_SYMPTOMS[probe.outcome]}. {probe.detail}".strip()
 
 
-def _search(held: HeldDevice, whole: Probe, windows: Windows, out_dir: Path) -> Explanation:
-    operators, launches = windows.cutter.operators, 1
+def _search(held: HeldDevice, whole: Probe, cuts: CutCases, out_dir: Path) -> Explanation:
+    operators, launches = cuts.cutter.operators, 1
     failing: dict[tuple[int, int], Probe] = {}
 
     def fails(first: int, last: int) -> bool:
         nonlocal launches
         held.progress.doing(held.info, f"operators {operators[first]} to {operators[last]}")
-        if (cut := windows.case(operators[first : last + 1])) is None:
+        if (cut := cuts.case(operators[first : last + 1])) is None:
             return False
         launches += 1
         if probe := probes.failure(held, *cut, whole.outcome):
             failing[first, last] = probe
         return (first, last) in failing
 
-    culprit = search.locate(len(operators), fails)
+    shortest = search.locate(len(operators), fails)
     cured = _fp32_cures(held, whole)
-    launches += whole.case.delegate.fp16
+    if whole.case.delegate.fp16:
+        launches += 1
     cure = {None: "", True: " In fp32 the model is right.", False: " fp32 does not cure it."}[cured]
     found = Explanation("", fp32_cures=cured, launches=launches, finding=whole.outcome)
-    if culprit is None:
+    if shortest is None:
         return replace(found, message=f"{_symptom(whole)} {_NO_CUT}{cure}")
-    probe = failing[culprit.first, culprit.blamed]
-    first, index = operators[culprit.first], operators[culprit.blamed]
-    kind = windows.cutter.type_of(index)
-    company = "on its own" if first == index else f"together with operators {first} to {index - 1}"
-    named = f"{kind} {name!r}" if (name := windows.cutter.name_of(index)) else kind
-    message = f"Operator {index}, {named}, {_SYMPTOMS[whole.outcome]} {company}.{cure}"
+    probe = failing[shortest.first, shortest.blamed]
+    first, index = operators[shortest.first], operators[shortest.blamed]
+    kind = cuts.cutter.type_of(index)
+    context = "on its own" if first == index else f"together with operators {first} to {index - 1}"
+    named = f"{kind} {name!r}" if (name := cuts.cutter.name_of(index)) else kind
+    message = f"Operator {index}, {named}, {_SYMPTOMS[whole.outcome]} {context}.{cure}"
     found = replace(
         found,
         message=message,
@@ -186,7 +187,7 @@ def _search(held: HeldDevice, whole: Probe, windows: Windows, out_dir: Path) -> 
 
 
 def _fp32_cures(held: HeldDevice, whole: Probe) -> bool | None:
-    """Tried on the whole model, since that is what would ship. None if there is no telling."""
+    """Whether the whole model is right in fp32, or None if that cannot be told."""
     delegate = whole.case.delegate
     if not delegate.fp16:
         return None

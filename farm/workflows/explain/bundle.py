@@ -112,7 +112,7 @@ def _copy(file: File, folder: Path, part: str) -> str:
 
 
 def _toml(value: Any) -> str:
-    """JSON's scalars are TOML's too."""
+    """The value as TOML, whose scalars are written as JSON's are."""
     if isinstance(value, dict):
         pairs = (
             f"{k if _BARE_KEY.fullmatch(k) else _toml(k)} = {_toml(v)}" for k, v in value.items()

@@ -47,7 +47,7 @@ def run(held: HeldDevice, case: Case, workload: Workload) -> Probe:
 
 
 def failure(held: HeldDevice, case: Case, workload: Workload, symptom: str) -> Probe | None:
-    """A cut's probe if that is its outcome. Calibrating, which takes longest, is a last resort."""
+    """Runs a cut, and returns its probe if it shows the symptom. Exact outputs skip judging."""
     measurement = held.launch(case, workload, "accuracy").measurement
     if measurement.status == "ok" and (symptom != "mismatch" or _is_exact(workload, measurement)):
         return None
@@ -72,7 +72,7 @@ def _quick_kernels(workload: Workload) -> tuple[str, ...]:
     return formats.of(workload.model).kernel_sets[:2]
 
 
-class Windows:
+class CutCases:
     """Makes a case of any run of a case's operators, with the desktop's tensors as its inputs."""
 
     def __init__(
@@ -90,7 +90,7 @@ class Windows:
         self._samples = len(workload.call.samples)
 
     def case(self, window: Sequence[int]) -> tuple[Case, Workload] | None:
-        """None if the desktop cannot compute what these operators read."""
+        """The case of these operators alone, or None if the desktop cannot compute their inputs."""
         if not self._learn(self.cutter.inputs(window), window[0]):
             return None
         if (workload := self._cut(window, self.cutter.outputs(window))) is None:

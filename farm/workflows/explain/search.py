@@ -7,14 +7,14 @@ from functools import cache
 
 
 @dataclass(frozen=True)
-class Culprit:
-    """Places in the order of operators. `blamed` is the last: the fault shows once it is there."""
+class FailingRun:
+    """A run of operators that fails. `blamed` is its last, without which it does not fail."""
 
     first: int
     blamed: int
 
 
-def locate(count: int, fails: Callable[[int, int], bool]) -> Culprit | None:
+def locate(count: int, fails: Callable[[int, int], bool]) -> FailingRun | None:
     """`fails(first, last)` runs those operators alone, on the desktop's tensors.
 
     All `count` together are known to fail. The answer has been seen to fail on its own; there is
@@ -32,13 +32,13 @@ def locate(count: int, fails: Callable[[int, int], bool]) -> Culprit | None:
         else:
             first, last = _across(first, middle, last, fails)
             break
-    return Culprit(first, last) if count and fails(first, last) else None
+    return FailingRun(first, last) if count and fails(first, last) else None
 
 
 def _across(
     first: int, middle: int, last: int, fails: Callable[[int, int], bool]
 ) -> tuple[int, int]:
-    """For a fault that neither half shows: it needs its neighbours, or they made it visible."""
+    """Finds a fault that neither half shows alone, because it needs operators of both."""
     end = bisect_left(range(last), True, lo=middle + 1, key=lambda end: fails(first, end))
     passing = bisect_left(range(middle + 1), True, lo=first + 1, key=lambda s: not fails(s, end))
     start = passing - 1
