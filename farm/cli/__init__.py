@@ -1,13 +1,16 @@
 """The `farm` command. Each subcommand is a module with a `command`, loaded when it is needed."""
 
+import os
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
-from farm.cli import startup, wildcards
+from farm.cli import interrupts, startup, terminal, verdict_files, wildcards
 from farm.cli.catalogue import COMMANDS, JOBS
-from farm.records.errors import FarmError, nearest
+from farm.records.errors import FarmError, UsageError, nearest
+from farm.records.files import readable
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
@@ -27,8 +30,13 @@ class _Farm(click.Group):
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         """The program's entry point. Click's test runner does not come through here."""
         startup.begin()
+        terminal.install()
+        interrupts.install()
         try:
             return super().__call__(*arguments, prog_name="farm", **options)
+        except SystemExit as end:
+            interrupts.ended(end.code if isinstance(end.code, int) else FarmError.exit_code)
+            raise
         finally:
             startup.end()
 
@@ -59,6 +67,9 @@ class _Farm(click.Group):
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
+        if not ctx.resilient_parsing:
+            ctx.meta["verdict files"] = verdict_files.named_in(args)
+            _refuse_undecodable(args)
         return super().resolve_command(ctx, wildcards.repeat_options(args))
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -71,23 +82,48 @@ class _Farm(click.Group):
         try:
             return super().invoke(ctx)
         except FarmError as error:
-            click.echo(f"Error: {error}", err=True)
-            ctx.exit(error.exit_code)
-        except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
+            _end(ctx, f"Error: {error}", error.exit_code)
+        except click.ClickException as error:
+            verdict_files.write_no_verdict(
+                ctx.meta.get("verdict files", {}), error.format_message()
+            )
+            raise
+        except click.exceptions.Exit:
             raise
         # Exit code 1 means a finding, so nothing else may end with it, as Python's defaults would.
-        except KeyboardInterrupt:
-            click.echo("Interrupted.", err=True)
-            ctx.exit(130)
+        except (KeyboardInterrupt, click.Abort):
+            _end(ctx, "Interrupted.", interrupts.EXIT_CODE)
         except OSError as error:
-            click.echo(f"Error: {error}. There is no verdict.", err=True)
-            ctx.exit(FarmError.exit_code)
+            _end(ctx, f"Error: {error}. There is no verdict.", FarmError.exit_code)
         except Exception:
             import traceback
 
             traceback.print_exc()
-            click.echo("Error: this is a bug in farm. There is no verdict.", err=True)
-            ctx.exit(FarmError.exit_code)
+            _end(ctx, "Error: this is a bug in farm. There is no verdict.", FarmError.exit_code)
+
+
+def _end(context: click.Context, message: str, exit_code: int) -> NoReturn:
+    click.echo(message, err=True)
+    verdict_files.write_no_verdict(context.meta.get("verdict files", {}), message)
+    context.exit(exit_code)
+
+
+def _refuse_undecodable(words: list[str]) -> None:
+    """Only a path may have bytes that are not UTF-8, since no database could store them as text."""
+    for word in words:
+        paths = [Path(part) for part in (word, word.partition("=")[2]) if part]
+        places = [
+            *paths,
+            *(path.parent for path in paths if _is_text(path.name) and not _is_text(str(path))),
+        ]
+        if not (_is_text(word) or any(map(os.path.lexists, places))):
+            raise UsageError(
+                f"{word} has bytes that are not UTF-8, and is no existing path. Give it in UTF-8."
+            )
+
+
+def _is_text(word: str) -> bool:
+    return readable(word) == word
 
 
 @click.group(cls=_Farm, context_settings={"help_option_names": ["-h", "--help"]})

@@ -50,7 +50,10 @@ def command(
         table = exporting.table(store, selection, run_id, since, samples)
         text = exporting.as_json(table) if form == "json" else exporting.as_csv(table)
         if out is None:
-            sys.stdout.buffer.writelines(map(str.encode, text))
+            if sys.stdout.isatty():
+                sys.stdout.writelines(text)
+            else:
+                sys.stdout.buffer.writelines(map(str.encode, text))
             return
         if out.is_dir() or not out.suffix:
             out /= f"{table.name}.{form}"

@@ -1,14 +1,13 @@
 """Live progress on standard error: a bar for each device, or in a log a line for each result."""
 
-import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from rich import progress as bars
-from rich.console import Console
 from rich.table import Column
 
 from farm.cli import startup
+from farm.cli.consoles import PlainConsole
 from farm.measuring.progress import Progress
 from farm.records.devices import DeviceInfo
 from farm.records.results import Result
@@ -49,9 +48,8 @@ class _Terminal(Progress):
 
 @contextmanager
 def live(bars_wanted: bool = True) -> Iterator[Progress]:
-    """Meanwhile SIGTERM and SIGHUP act as Ctrl-C, so that devices get their settings back."""
     startup.end_of_imports()
-    console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+    console = PlainConsole(stderr=True)
     display = bars.Progress(
         bars.TextColumn("{task.description}", markup=False),
         bars.BarColumn(20),
@@ -65,9 +63,6 @@ def live(bars_wanted: bool = True) -> Iterator[Progress]:
         # Drawing takes CPU time that the host's timings would feel.
         refresh_per_second=2,
     )
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) == signal.SIG_DFL:
-            signal.signal(number, signal.default_int_handler)
     if display.disable:
         yield _Terminal(display)
     else:

@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from farm.cli.consoles import PlainConsole
 from farm.records.metrics import DELEGATED, LATENCY, METRICS, Metric
 from farm.records.results import Result
 from farm.records.runs import Outcome
@@ -26,8 +27,8 @@ _STYLES = {
 
 
 def console() -> Console:
-    """For standard output. Users' text is never markup, and a log has no width to wrap at."""
-    made = Console(markup=False, highlight=False, emoji=False)
+    """The console for standard output. A log has no width to wrap at."""
+    made = PlainConsole()
     if not made.is_terminal:
         made.width = max(made.width, 200)
     return made
@@ -83,7 +84,7 @@ def _results(outcome: Outcome, shown: list[Result]) -> Table:
     for row in zip(*columns.values(), strict=True):
         cells = zip(row, is_verdict, strict=True)
         made.add_row(
-            *(Text(cell, _STYLES.get(cell, "") if styled else "") for cell, styled in cells)
+            *(Text(cell, _STYLES.get(cell, "")) if styled else cell for cell, styled in cells)
         )
     return made
 

@@ -1,10 +1,8 @@
 """`farm worker`."""
 
-from contextlib import suppress
-
 import click
 
-from farm.cli import options
+from farm.cli import interrupts, options
 
 
 @click.command("worker")
@@ -26,10 +24,8 @@ def command(names: tuple[str, ...], db: str | None) -> None:
     from farm.fleet.worker import Worker
     from farm.store import Store
 
-    with (
-        Store.open(db) as store,
-        Queues(store) as queues,
-        live(bars_wanted=False) as progress,
-        suppress(KeyboardInterrupt),
-    ):
-        Worker(store, queues, names, progress).serve()
+    try:
+        with Store.open(db) as store, Queues(store) as queues, live(bars_wanted=False) as progress:
+            Worker(store, queues, names, progress).serve()
+    except KeyboardInterrupt:
+        interrupts.ended(0)

@@ -30,11 +30,12 @@ _MOST_DEVICES = 256
 _BEAT_S = 0.5
 _SCAN_S = 2.0
 _CONTACT_S = 30.0  # how often a served device's last contact is recorded
+_LEAVE_S = 8.0  # for handing its jobs back
 _RESTORE_S = 20.0  # for a device to get its settings back when the worker stops
 
 
 @dataclass
-class _Post:
+class _ServedDevice:
     """A device while it is served."""
 
     device: Device
@@ -63,7 +64,7 @@ class Worker:
         self._watchers = [Watcher(names)] if names else [Watcher(()), Watcher(["host"])]
         self._attached: dict[str, Device] = {}
         self._attaching = threading.Lock()  # the scan and the beat both change `_attached`
-        self._posts: dict[str, _Post] = {}
+        self._posts: dict[str, _ServedDevice] = {}
         self._lanes = [f"{self.name}/{number}" for number in range(_MOST_DEVICES)]
         self._moving = threading.Lock()  # no job may be moved to a lane while that is closed
         self._turns: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
@@ -129,7 +130,7 @@ class Worker:
         for device_id in arrived:
             used = {post.lane for post in self._posts.values()}
             lane = next(lane for lane in self._lanes if lane not in used)
-            self._posts[device_id] = _Post(attached[device_id], lane)
+            self._posts[device_id] = _ServedDevice(attached[device_id], lane)
             self._progress.note(f"Serving {attached[device_id].info.serial}.")
         self._announce(bool(arrived))
 
@@ -181,7 +182,7 @@ class Worker:
         else:
             post.retired.wait()
 
-    def _persist(self, post: _Post, job: Job, details: dict[str, Any]) -> bool:
+    def _persist(self, post: _ServedDevice, job: Job, details: dict[str, Any]) -> bool:
         """False if the job must wait for its device, here or on another host."""
         try:
             while True:
@@ -194,7 +195,7 @@ class Worker:
         except Cancelled:
             return False
 
-    def _attempt(self, post: _Post, job: Job, details: dict[str, Any]) -> bool:
+    def _attempt(self, post: _ServedDevice, job: Job, details: dict[str, Any]) -> bool:
         store = self._store
         suite = runs.suite(store, job.run)
         if suite is None or not fleet.takes_jobs(store, job.run) or jobs.is_done(store, job):
@@ -224,9 +225,19 @@ class Worker:
         deadline = time.monotonic() + _RESTORE_S
         while any(post.run is not None for post in posts) and time.monotonic() < deadline:
             time.sleep(0.05)
-        with self._moving:
-            closing.dismiss(self._store, self._queues, self.name, self._served())
-            self._posts.clear()
+        # Both wait for a database that is away. Other workers hand a silent one's jobs back anyway.
+        leaving = threading.Thread(target=self._leave, args=(posts,), daemon=True)
+        leaving.start()
+        leaving.join(_LEAVE_S)
+
+    def _leave(self, posts: Sequence[_ServedDevice]) -> None:
+        try:
+            with self._moving:
+                closing.dismiss(self._store, self._queues, self.name, self._served())
+                self._posts.clear()
+        except StoreError as error:
+            self._progress.note(str(error))
+            return
         for post in posts:
             post.retired.set()
         DBOS.destroy()

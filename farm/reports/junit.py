@@ -29,10 +29,24 @@ def render(outcome: Outcome) -> str:
     tag = "failure" if code == 1 else "error"
     if code and root.find(f".//{tag}") is None:
         # The cause lies in no single case: an open incident, say, or that nothing was `ok`.
-        suite = SubElement(root, "testsuite", name="farm")
-        test = SubElement(suite, "testcase", classname="farm", name="verdict")
-        SubElement(test, tag, message=_text(reason))
+        _add_verdict(root, tag, reason)
+    return _document(root)
 
+
+def render_no_verdict(reason: str) -> str:
+    """The document of a command that made no run."""
+    root = Element("testsuites", name="farm")
+    _add_verdict(root, "error", reason)
+    return _document(root)
+
+
+def _add_verdict(root: Element, tag: str, reason: str) -> None:
+    suite = SubElement(root, "testsuite", name="farm")
+    test = SubElement(suite, "testcase", classname="farm", name="verdict")
+    SubElement(test, tag, message=_text(reason))
+
+
+def _document(root: Element) -> str:
     for group in (root, *root):
         for attribute, counted in _COUNTS.items():
             group.set(attribute, str(len(group.findall(f".//{counted}"))))

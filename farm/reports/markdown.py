@@ -53,6 +53,11 @@ def render(outcome: Outcome, limit_bytes: int = LIMIT_BYTES) -> str:
     return "\n".join(page.lines)
 
 
+def render_no_verdict(reason: str) -> str:
+    """The page of a command that made no run."""
+    return f"{MARKER}\n## {_HEADLINES[3]}\n\n{_text(reason)}\n"
+
+
 class _Page:
     """Lines that stay within a size."""
 

@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import Connection, Row, select
 
 from farm.records.cases import CaseKey
+from farm.records.errors import UsageError
 from farm.store import tables
 from farm.store.database import Store
 
@@ -29,6 +30,10 @@ def ids(store: Store, connection: Connection, keys: Iterable[CaseKey]) -> dict[C
     """The id of every case, these included, within the caller's transaction."""
     found = known(connection)
     if new := [vars(key) for key in dict.fromkeys(keys) if key not in found]:
+        for name in (name for key in new for name in key.values() if "\0" in name):
+            raise UsageError(
+                f"The name {name!r} has a NUL, which PostgreSQL cannot store. Rename it."
+            )
         connection.execute(store.addition(tables.cases), new)
         return known(connection)
     return found

@@ -1,5 +1,9 @@
 """The connection to SQLite or PostgreSQL."""
 
+import os
+import shutil
+import sqlite3
+import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -31,7 +35,9 @@ class Store:
     def __init__(self, url: str | None) -> None:
         self.url = _parse(url)
         self.path = _path(self.url)  # the SQLite file, or None for PostgreSQL
-        self.engine = _engine(self.url)
+        self.read_only = bool(self.path and self.path.exists() and not _is_writable(self.path))
+        self.engine = _engine(_unchanging(self.path) if self.path and self.read_only else self.url)
+        self._copy: tempfile.TemporaryDirectory[str] | None = None
         self._additions: dict[Table, Insert] = {}
         # SQLite has one writer at a time, and a thread that finds it busy sleeps, not queues.
         self._turn: AbstractContextManager[Any] = threading.Lock() if self.path else nullcontext()
@@ -54,7 +60,8 @@ class Store:
                 ) from error
         try:
             with store._translated():
-                migrations.ensure_current(store.engine, store.name, store.path, upgrade)
+                path = store._readable_copy() if store.read_only else store.path
+                migrations.ensure_current(store.engine, store.name, path, upgrade)
         except BaseException:
             store.close()
             raise
@@ -84,6 +91,11 @@ class Store:
     @contextmanager
     def writing(self) -> Iterator[Connection]:
         """One transaction. Do not nest two."""
+        if self.read_only:
+            raise UsageError(
+                f"{self.name} or its folder is read-only. Make it writable, or name another "
+                "database with --db."
+            )
         with self._turn, self._translated(), self.engine.begin() as connection:
             if self.path:
                 # A transaction that reads first cannot wait for another process's write to end.
@@ -106,12 +118,32 @@ class Store:
 
     def close(self) -> None:
         self.engine.dispose()
+        if self._copy:
+            self._copy.cleanup()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _readable_copy(self) -> Path | None:
+        """The file to read in place of a read-only one, which may be that file itself.
+
+        One with an older schema or an unfinished log must be written to first, and so is copied.
+        """
+        assert self.path
+        log = Path(f"{self.path}-wal")
+        logged = log.exists() and log.stat().st_size
+        if not logged and migrations.is_current(self.engine, self.name):
+            return self.path
+        self._copy = tempfile.TemporaryDirectory(prefix="farm-")
+        copy = Path(self._copy.name) / self.path.name
+        for file in (self.path, log) if logged else (self.path,):
+            shutil.copyfile(file, copy.with_name(file.name))
+        self.engine.dispose()
+        self.engine = _engine(self.url.set(database=str(copy)))
+        return copy
 
     @contextmanager
     def _translated(self) -> Iterator[None]:
@@ -127,6 +159,14 @@ class Store:
             if getattr(error.orig, "sqlstate", None) != _NOT_PERMITTED:
                 raise
             raise StoreError(f"{self.name}: {error.orig}. Use a role that may do this.") from None
+        except (exc.DatabaseError, sqlite3.DatabaseError) as error:
+            cause = error.orig if isinstance(error, exc.DatabaseError) else error
+            if type(cause) is not sqlite3.DatabaseError:  # Its subclasses are mistakes of ours.
+                raise
+            raise StoreError(
+                f"{self.name} is damaged: {cause}. Restore a backup, or save what is left with "
+                "sqlite3's .recover command."
+            ) from None
 
 
 def _parse(text: str | None) -> URL:
@@ -149,6 +189,16 @@ def _parse(text: str | None) -> URL:
 
 def _path(url: URL) -> Path | None:
     return Path(url.database or "") if url.get_backend_name() == "sqlite" else None
+
+
+def _is_writable(path: Path) -> bool:
+    """SQLite also writes files beside the database."""
+    return all(os.access(one, os.W_OK) for one in (path, path.resolve().parent))
+
+
+def _unchanging(path: Path) -> URL:
+    """The URL with which SQLite reads a file without making any beside it."""
+    return URL.create("sqlite", database=path.as_uri(), query={"immutable": "1", "uri": "true"})
 
 
 def _engine(url: URL) -> Engine:

@@ -7,7 +7,9 @@ passed over.
 from functools import cache
 from typing import Any, TypeVar, cast
 
-from pydantic import ConfigDict, TypeAdapter
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+from farm.records.errors import StoreError
 
 T = TypeVar("T")
 
@@ -30,4 +32,9 @@ def encode(record: object, kind: Any = None, brief: bool = False) -> str:
 
 
 def decode(kind: type[T], text: str | bytes) -> T:
-    return cast(T, _adapter(cast(Any, kind)).validate_json(text))
+    try:
+        return cast(T, _adapter(cast(Any, kind)).validate_json(text))
+    except ValidationError as error:
+        raise StoreError(
+            f"A record in the database is damaged: {error.errors()[0]['msg']}. Restore a backup."
+        ) from None

@@ -1,8 +1,8 @@
 """The tables of incidents. A change here needs a migration in `alembic/versions/`."""
 
-from sqlalchemy import Boolean, Column, ForeignKey, Integer, Table, Text
+from sqlalchemy import Boolean, Column, ForeignKey, Integer, Table
 
-from farm.store.tables import Utc, metadata
+from farm.store.tables import Text, Utc, metadata
 
 incidents = Table(
     "incidents",

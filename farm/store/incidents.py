@@ -17,7 +17,6 @@ from farm.store.incident_tables import changes, incidents, reviews, sightings
 
 _NAMES = [field.name for field in fields(Incident) if field.name != "changes"]
 _Confirmations = tuple[Confirmation, ...]
-_LARGEST_ID = 2**31 - 1
 
 
 def of_run(store: Store, run_id: int) -> tuple[Incident, ...]:
@@ -32,7 +31,7 @@ def listed(store: Store, state: str | None = None) -> tuple[Incident, ...]:
 
 
 def get(store: Store, incident_id: int) -> Incident:
-    if abs(incident_id) <= _LARGEST_ID:
+    if abs(incident_id) <= tables.LARGEST_ID:
         for incident in _where(store, incidents.c.id == incident_id):
             return incident
     raise UsageError(f"{store.name} has no incident {incident_id}. `farm changes` lists them.")

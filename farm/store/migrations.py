@@ -25,13 +25,7 @@ def ensure_current(engine: Engine, name: str, path: Path | None, upgrade: bool) 
     An older PostgreSQL database is migrated only with `upgrade`, because one upgraded laptop
     must not lock a lab's hosts out.
     """
-    try:
-        with engine.connect() as connection:
-            found = _revision(connection, name)
-    except exc.OperationalError:
-        raise
-    except exc.DatabaseError as error:
-        raise UsageError(f"{name}: {error.orig}. Name farm's database with --db.") from None
+    found = _found(engine, name)
     if found == revisions()[-1]:
         return
     if path:
@@ -46,6 +40,20 @@ def ensure_current(engine: Engine, name: str, path: Path | None, upgrade: bool) 
             f"{name} has the tables of an older release of farm. Install this release on every "
             "host, back the database up, then run `farm upgrade`."
         )
+
+
+def is_current(engine: Engine, name: str) -> bool:
+    return _found(engine, name) == revisions()[-1]
+
+
+def _found(engine: Engine, name: str) -> str | None:
+    try:
+        with engine.connect() as connection:
+            return _revision(connection, name)
+    except exc.DatabaseError as error:
+        if getattr(error.orig, "sqlite_errorname", "") != "SQLITE_NOTADB":
+            raise
+        raise UsageError(f"{name}: {error.orig}. Name farm's database with --db.") from None
 
 
 def migrate(connection: Connection, revision: str = "head") -> None:

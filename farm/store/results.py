@@ -25,7 +25,6 @@ _PROVENANCE = (
     *("model_sha256", "runtime_sha256", "runner_sha256", "inputs_sha256"),
     *("runtime_name", "build", "device_state", "method"),
 )
-_LARGEST_ID = 2**31 - 1
 _UNASSESSED = Assessment()
 
 
@@ -80,7 +79,7 @@ def give_up(store: Store, result_id: int, reason: NotRun) -> None:
 
 
 def get(store: Store, result_id: int) -> Result:
-    if abs(result_id) <= _LARGEST_ID:
+    if abs(result_id) <= tables.LARGEST_ID:
         for result in where(store, _COLUMNS.id == result_id):
             return result
     raise UsageError(f"{store.name} has no result {result_id}. `farm export` lists their ids.")

@@ -87,8 +87,9 @@ def finish(store: Store, run_id: int, notes: Iterable[str] = ()) -> None:
 
 
 def get(store: Store, run_id: int) -> Run:
+    known = run_id if abs(run_id) <= tables.LARGEST_ID else 0
     with store.reading() as connection:
-        row = connection.execute(select(*_COLUMNS).where(tables.runs.c.id == run_id)).first()
+        row = connection.execute(select(*_COLUMNS).where(tables.runs.c.id == known)).first()
     if row is None:
         raise UsageError(f"{store.name} has no run {run_id}. `farm report --site` lists the runs.")
     return _run(row)

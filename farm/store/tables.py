@@ -5,6 +5,7 @@ What is searched or followed over time has a column. The rest of a record is JSO
 
 from datetime import UTC, datetime
 
+import sqlalchemy
 from sqlalchemy import (
     JSON,
     BigInteger,
@@ -19,10 +20,23 @@ from sqlalchemy import (
     LargeBinary,
     MetaData,
     Table,
-    Text,
     TypeDecorator,
     UniqueConstraint,
 )
+
+from farm.records.files import readable
+
+
+class Text(TypeDecorator[str]):
+    """Text that either database can store, whatever a log or a device put into it."""
+
+    impl = sqlalchemy.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        if value is None or (value.isascii() and "\0" not in value):
+            return value
+        return readable(value).replace("\0", "\\x00")
 
 
 class Utc(TypeDecorator[datetime]):
@@ -37,6 +51,8 @@ class Utc(TypeDecorator[datetime]):
     def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
         return value and value.replace(tzinfo=UTC)
 
+
+LARGEST_ID = 2**31 - 1
 
 metadata = MetaData(
     naming_convention={

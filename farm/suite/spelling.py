@@ -48,6 +48,8 @@ def matches(pattern: str, folder: Path) -> list[str]:
 def tidy(value: Any, kind: Any, folder: Path, place: str = "") -> Any:
     """`value` as `kind` spells it. Raises for an unknown key; other faults are pydantic's."""
     origin, arguments = get_origin(kind), get_args(kind)
+    if isinstance(value, str) and "\0" in value:
+        raise UsageError(f"{place} has a NUL character, which no name or path can hold. Remove it.")
     if isinstance(value, bool) and _is_number(kind):
         raise UsageError(f"{place} is {str(value).lower()}, and must be a number. Write one.")
     if origin in (Union, UnionType):

@@ -1,7 +1,6 @@
 """A stand-in for benchmark_model that prints the timings planted at the end of a model's file."""
 
 import json
-import signal
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -47,10 +46,7 @@ class Ended:
 
 def invoke(*arguments):
     """The command in this process, which saves a second of imports each time."""
-    handlers = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGHUP)}
     ended = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
-    for number, handler in handlers.items():
-        signal.signal(number, handler)
     assert "Traceback" not in ended.stderr, ended.stderr
     return Ended(ended.exit_code, ended.stdout, ended.stderr)
 
