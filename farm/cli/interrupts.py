@@ -27,7 +27,7 @@ _exit_code = EXIT_CODE
 
 
 def install() -> None:
-    """Only the `farm` program calls this, never the Python API."""
+    """Handle the signals. Only the `farm` program calls this, never the Python API."""
     reader, writer = socket.socketpair()
     writer.setblocking(False)
     signal.set_wakeup_fd(writer.detach(), warn_on_full_buffer=False)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from farm.cli.output import Output
     from farm.records.devices import DeviceInfo
     from farm.suite import Overrides
-    from farm.workflows.run.schedule import Estimate
+    from farm.workflows.run.schedule import CaseDuration
 
 
 @click.command("run")
@@ -78,7 +78,10 @@ def command(
 
 
 def _show_plan(
-    infos: "list[DeviceInfo]", estimates: "list[Estimate]", deadline: datetime | None, as_json: bool
+    infos: "list[DeviceInfo]",
+    estimates: "list[CaseDuration]",
+    deadline: datetime | None,
+    as_json: bool,
 ) -> None:
     from farm.cli import summary
     from farm.cli.output import print_json

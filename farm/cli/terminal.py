@@ -30,7 +30,7 @@ class _PlainText(io.TextIOWrapper):
 
 
 def install() -> None:
-    """Only the `farm` program calls this, never the Python API."""
+    """Guard both streams. Only the `farm` program calls this, never the Python API."""
     sys.stdout, sys.stderr = (stream and _guarded(stream) for stream in (sys.stdout, sys.stderr))
 
 

@@ -1,4 +1,4 @@
-"""Ending submitted runs and burying dead workers. Every worker and every waiter sees to both."""
+"""Ending submitted runs, and handing back dead workers' jobs. Workers and waiters all do both."""
 
 import time
 from datetime import timedelta
@@ -51,13 +51,13 @@ def close(store: Store, queues: Queues, run_id: int, reason: NotRun | None = Non
     runs.finish(store, run_id, [wording.not_run(reason)] if reason else [])
 
 
-class Sweeper:
+class RunCloser:
     def __init__(self, store: Store, queues: Queues) -> None:
         self._store, self._queues = store, queues
         self._last_sweep = self._in_touch_since = time.monotonic()
 
     def sweep(self) -> None:
-        """Call it every second or so."""
+        """Hand back dead workers' jobs, and end the runs that are over. Call it every second."""
         workers = fleet.workers(self._store)
         # After the database was away, everybody looks dead until they have had time to speak.
         if time.monotonic() - self._last_sweep > SILENT_S / 2:

@@ -31,7 +31,7 @@ _POOL_SIZE = 4
 
 @dataclass(frozen=True)
 class Job:
-    """Its values are its workflow's id, so queuing it twice is harmless."""
+    """One piece of a submitted run. Its fields make its id, so queuing it twice is harmless."""
 
     run: int
     kind: Kind

@@ -23,7 +23,7 @@ _POLL_S = 0.5
 
 
 def nightly(store: Store, queues: Queues, suite: Suite, request: Request) -> int:
-    """Returns the run's id."""
+    """Queue a nightly run, and return its id."""
     infos, notes = choose_devices(store, queues, suite)
     cases = planning.plan(suite, infos)
     devices.add(store, infos)
@@ -46,7 +46,7 @@ def check(
     split: bool = False,
     pr: str | None = None,
 ) -> int:
-    """Returns the run's id. It replaces unfinished checks of the same `pr` and suite."""
+    """Queue a check, and return its id. It replaces unfinished checks of the same PR and suite."""
     infos, notes = choose_devices(store, queues, head)
     away = {info.id for info in infos} - closing.served(store)
     plan = pairing.plan(base, head, infos, split, sorted(away))
@@ -82,7 +82,7 @@ def cancel(store: Store, queues: Queues, run_id: int) -> None:
 
 
 def wait(store: Store, queues: Queues, run_id: int, progress: Progress) -> None:
-    """Until the run ends, at its deadline at the latest. KeyboardInterrupt cancels it."""
+    """Wait until the run ends, at its deadline at the latest. KeyboardInterrupt cancels it."""
     try:
         _watch(store, queues, run_id, progress)
     except KeyboardInterrupt:
@@ -102,11 +102,11 @@ def _watch(store: Store, queues: Queues, run_id: int, progress: Progress) -> Non
     if left and not closing.alive(store):
         progress.note("No worker is running, so the run waits. Start one with `farm worker`.")
     deadline = next((one.deadline for one in fleet.unfinished(store) if one.run == run_id), None)
-    sweeper, ended = closing.Sweeper(store, queues), False
+    closer, ended = closing.RunCloser(store, queues), False
     while not ended:
         time.sleep(_POLL_S)
         try:
-            sweeper.sweep()
+            closer.sweep()
             ended = runs.get(store, run_id).finished_at is not None
             for result_id in results.measured_ids(store, run_id) & left.keys():
                 progress.done(infos[left.pop(result_id)], results.get(store, result_id))

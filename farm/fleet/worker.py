@@ -71,7 +71,7 @@ class Worker:
         self._contact_at = 0.0
 
     def serve(self) -> None:
-        """Until KeyboardInterrupt, after which its jobs are back in their devices' queues."""
+        """Run jobs until KeyboardInterrupt, and then put the unfinished ones back."""
         DBOS(config=self._queues.worker_config(self.name))
 
         @DBOS.workflow(name=WORKFLOW)
@@ -81,9 +81,9 @@ class Worker:
         logging.getLogger("dbos").addFilter(_is_no_cancellation)
         DBOS.listen_queues(self._lanes)
         DBOS.launch()
-        sweeper = closing.Sweeper(self._store, self._queues)
+        closer = closing.RunCloser(self._store, self._queues)
         # Neither a frozen phone nor a long conclusion may stop the beat, or we would seem dead.
-        for chore, period_s in ((self._scan, _SCAN_S), (sweeper.sweep, _BEAT_S)):
+        for chore, period_s in ((self._scan, _SCAN_S), (closer.sweep, _BEAT_S)):
             threading.Thread(target=self._repeat, args=(chore, period_s), daemon=True).start()
         self._progress.note(f"Worker {self.name} is serving {self._store.name}.")
         try:
@@ -183,7 +183,7 @@ class Worker:
             post.retired.wait()
 
     def _persist(self, post: _ServedDevice, job: Job, details: dict[str, Any]) -> bool:
-        """False if the job must wait for its device, here or on another host."""
+        """Try a job until the database answers. Returns False if it must wait for its device."""
         try:
             while True:
                 post.device.pause()

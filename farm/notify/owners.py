@@ -120,7 +120,7 @@ def _check(url: str) -> str:
 
 
 def _send(url: str, title: str, body: str) -> str:
-    """Returns what went wrong, or nothing."""
+    """Send one message. Returns what went wrong, or nothing."""
     import apprise
 
     if problem := _check(url):

@@ -17,7 +17,7 @@ _MOST_LISTED = 20
 
 
 def announce(store: Store, run: Run, settings: HistorySettings) -> list[str]:
-    """Returns a note for the run if it failed; the next run that sees them tries again."""
+    """Tell the webhook of new incidents. A failure gives a note, and the next run retries."""
     if not settings.webhook or not (new := incidents.unannounced(store, run.id)):
         return []
     if problem := _post(settings.webhook, payload(run, new)):

@@ -72,7 +72,7 @@ class _Noise:
 
 
 def steps(values: ArrayLike, min_change_percent: float = MIN_CHANGE_PERCENT) -> list[ChangePoint]:
-    """Oldest first. A value that is NaN or not positive is a gap, and keeps its index."""
+    """The steps in a series, oldest first. A value that is NaN or not positive is a gap."""
     given = np.asarray(values, dtype=np.float64)
     (places,) = ((given > 0) & (given < np.inf)).nonzero()
     if len(places) < MIN_RESULTS:
@@ -120,7 +120,7 @@ def _median(values: Floats) -> float:
 
 
 def _despiked(logs: Floats, sigma: float) -> Floats:
-    """With each outlier replaced by the median of the five values around it."""
+    """The values with each outlier replaced by the median of the five around it."""
     padded = np.concatenate((logs[[2, 2]], logs, logs[[-3, -3]]))
     a, b, c, d = padded[:-4], padded[1:-3], padded[3:-1], padded[4:]
     second = np.maximum(np.minimum(a, b), np.minimum(c, d))
@@ -232,7 +232,7 @@ class _Fit:
             self.levels[index : index + 2] = moved
 
     def _misfit(self, first: _Level, second: _Level) -> Floats:
-        """For each possible cut between two levels. An outlier, far from both, takes no side."""
+        """How badly each possible cut between two levels fits. Outliers count for neither."""
         values = self.logs[first.start : second.end]
         worst = (_OUTLIER_SIGMAS * self.sigma) ** 2 + (first.mean - second.mean) ** 2 / 4
         squares = np.minimum((values - [[first.mean], [second.mean]]) ** 2, worst)

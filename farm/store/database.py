@@ -70,7 +70,7 @@ class Store:
     @classmethod
     @contextmanager
     def existing(cls, url: str | None = None) -> Iterator[Self | None]:
-        """Like `open`, but gives None rather than create an SQLite file."""
+        """Open a database as `open` does, but give None rather than create an SQLite file."""
         path = _path(_parse(url))
         if path and not path.exists():
             yield None
@@ -80,7 +80,7 @@ class Store:
 
     @property
     def name(self) -> str:
-        """For messages and reports: never with a password, which a query can hold too."""
+        """The database's name for messages and reports. It never has a password or a query."""
         return str(self.path or self.url.set(drivername="postgresql", query={}))
 
     @contextmanager

@@ -32,7 +32,7 @@ def add(store: Store, infos: Iterable[DeviceInfo]) -> None:
 
 
 def known(store: Store) -> dict[str, DeviceInfo]:
-    """By id, as they were when last seen."""
+    """Every device by id, as it was when last seen, with the tags that it has today."""
     with store.reading() as connection:
         rows = connection.execute(
             select(tables.devices.c.id, tables.devices.c.info, tables.devices.c.tags)
@@ -41,7 +41,7 @@ def known(store: Store) -> dict[str, DeviceInfo]:
 
 
 def services(store: Store) -> dict[str, Service]:
-    """By id."""
+    """Whether each device is in service, by id."""
     with store.reading() as connection:
         return {row.id: _service(row) for row in connection.execute(select(tables.devices))}
 

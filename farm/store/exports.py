@@ -55,7 +55,7 @@ SAMPLE_COLUMNS = (*(column.name for column in _LAUNCH), "iteration", "latency_ms
 
 
 @dataclass(frozen=True)
-class Scope:
+class RowFilter:
     keys: Collection[CaseKey]  # as `series.keys` has them
     run_id: int | None = None  # without it, all runs but the confirmations
     since: datetime | None = None
@@ -69,7 +69,7 @@ def result_columns(store: Store) -> tuple[str, ...]:
     return tuple(dict.fromkeys((*_FIRST_COLUMNS, *METRICS, *labels)))
 
 
-def results(store: Store, scope: Scope, columns: Sequence[str]) -> Iterator[tuple[Any, ...]]:
+def results(store: Store, wanted: RowFilter, columns: Sequence[str]) -> Iterator[tuple[Any, ...]]:
     """A row of these columns for each result, by run."""
     services, names = devices.services(store), [column.name for column in _RESULT]
     traits = {
@@ -79,7 +79,7 @@ def results(store: Store, scope: Scope, columns: Sequence[str]) -> Iterator[tupl
         }
         for key, info in devices.known(store).items()
     }
-    for values in _rows(store, scope, select(*_RESULT).select_from(tables.results)):
+    for values in _rows(store, wanted, select(*_RESULT).select_from(tables.results)):
         row = dict(zip(names, values, strict=True))
         labels = row["labels"]
         row |= traits[row["device_id"]] | {f"label_{name}": labels[name] for name in labels}
@@ -98,12 +98,12 @@ def _figures(metrics: dict[str, float], verdicts: dict[str, Any]) -> dict[str, A
     return {**metrics, **released, "speed": latency and Speed.of(latency).verdict}
 
 
-def samples(store: Store, scope: Scope) -> Iterator[tuple[Any, ...]]:
+def samples(store: Store, wanted: RowFilter) -> Iterator[tuple[Any, ...]]:
     """Rows of SAMPLE_COLUMNS: every timed iteration, also of launches that were left out."""
     launches = tables.launches.c
     query = select(*_LAUNCH, launches.samples_ns).join_from(tables.results, tables.launches)
     query = query.where(launches.kind.in_(TIMED_KINDS))
-    for *launch, content in _rows(store, scope, query, launches.number):
+    for *launch, content in _rows(store, wanted, query, launches.number):
         if timelines.is_packed(content):
             starts_ns, times_ns = timelines.unpack(content)
             for iteration, (time_ns, start_ns) in enumerate(zip(times_ns, starts_ns, strict=True)):
@@ -113,20 +113,22 @@ def samples(store: Store, scope: Scope) -> Iterator[tuple[Any, ...]]:
             yield (*launch, iteration, latency_ms, None)
 
 
-def _rows(store: Store, scope: Scope, query: Select[Any], *order: Any) -> Iterator[tuple[Any, ...]]:
+def _rows(
+    store: Store, wanted: RowFilter, query: Select[Any], *order: Any
+) -> Iterator[tuple[Any, ...]]:
     query = (
         query.add_columns(_RESULTS.case_id)
         .join(tables.runs, _RUNS.id == _RESULTS.run_id)
         .join(tables.cases, _CASES.id == _RESULTS.case_id)
         .join(tables.devices, tables.devices.c.id == _CASES.device)
-        .where(_RUNS.kind != "confirm" if scope.run_id is None else _RUNS.id == scope.run_id)
+        .where(_RUNS.kind != "confirm" if wanted.run_id is None else _RUNS.id == wanted.run_id)
         .order_by(_RESULTS.run_id, _RESULTS.id, *order)
     )
-    if scope.since:
-        query = query.where(_RESULTS.measured_at >= scope.since)
+    if wanted.since:
+        query = query.where(_RESULTS.measured_at >= wanted.since)
     with store.reading() as connection:
         members = series.members(connection)
-        wanted = {case_id for key in scope.keys for case_id in members[key]}
+        case_ids = {case_id for key in wanted.keys for case_id in members[key]}
         for row in connection.execute(query.execution_options(yield_per=_BATCH_ROWS)):
-            if row[-1] in wanted:
+            if row[-1] in case_ids:
                 yield row[:-1]

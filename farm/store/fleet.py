@@ -73,7 +73,7 @@ def submit(store: Store, submission: Submission) -> None:
 
 
 def unfinished(store: Store) -> list[Submission]:
-    """Oldest first."""
+    """The submitted runs that have not ended, oldest first."""
     columns = tables.submissions.c
     query = (
         select(columns.run_id, columns.deadline, columns.pr, columns.queued)
@@ -86,7 +86,7 @@ def unfinished(store: Store) -> list[Submission]:
 
 
 def claim(store: Store, run_id: int) -> bool:
-    """True for only one of those who would close a run, so that its incidents are told once."""
+    """Take the job of closing a run. Only one caller succeeds, so incidents are announced once."""
     columns, moment = tables.submissions.c, now(store)
     free = columns.closing_at.is_(None) | (columns.closing_at < moment - _CLOSING)
     query = update(tables.submissions).where(columns.run_id == run_id, free)

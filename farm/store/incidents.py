@@ -20,7 +20,7 @@ _Confirmations = tuple[Confirmation, ...]
 
 
 def of_run(store: Store, run_id: int) -> tuple[Incident, ...]:
-    """Those that the run opened, saw again or closed, as they are now."""
+    """The incidents that a run opened, saw again or closed, as they are now."""
     seen = select(sightings.c.incident_id).where(sightings.c.run_id == run_id)
     return _where(store, incidents.c.id.in_(seen))
 
@@ -102,7 +102,7 @@ def _update(connection: Connection, incident_ids: Collection[int], **values: Any
 
 
 def reviewed(store: Store, run_id: int) -> tuple[dict[int, _Confirmations], set[int]]:
-    """By result id: the confirmations so far. Then the ids of the results that are concluded."""
+    """A run's confirmations so far by result id, and the ids of its results that are concluded."""
     query = select(reviews).join(tables.results).where(tables.results.c.run_id == run_id)
     with store.reading() as connection:
         rows = connection.execute(query).all()
@@ -132,7 +132,7 @@ def save_review(
     seen: Collection[int],
     closed: Collection[int],
 ) -> None:
-    """All that a review concluded from these results, or nothing if another one was first.
+    """Store what a review concluded from these results, unless another review was first.
 
     A change in `updated` that has no id yet joins the incident that it names.
     """

@@ -15,7 +15,7 @@ _POSTGRESQL_LOCK = 0x6661726D
 
 
 def revisions() -> list[str]:
-    """All of them, oldest first. Read from the files' names, since Alembic is slow to import."""
+    """Every revision, oldest first. They are read from file names, as Alembic is slow to import."""
     return sorted(path.name.split("_")[0] for path in data_dir("alembic").glob("versions/*_*.py"))
 
 

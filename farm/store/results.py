@@ -116,7 +116,7 @@ def measured_ids(store: Store, run_id: int) -> set[int]:
 
 
 def where(store: Store, condition: ColumnElement[bool], profiles: bool = True) -> list[Result]:
-    """For the store's other modules. The condition may name `results` and `cases`."""
+    """The results that meet a condition on the tables `results` and `cases`."""
     details = tables.result_details.c
     parts = (tables.result_details, tables.assessments, tables.explanations)
     source = tables.results.join(tables.cases)

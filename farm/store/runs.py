@@ -98,7 +98,7 @@ def get(store: Store, run_id: int) -> Run:
 def newest_first(
     store: Store, kinds: Sequence[RunKind] = (), limit: int | None = None
 ) -> list[Run]:
-    """By the time at which they started. No `kinds` means all."""
+    """The runs of these kinds, or of all kinds, with the one that started last first."""
     columns = tables.runs.c
     query = select(*_COLUMNS).order_by(columns.started_at.desc(), columns.id.desc()).limit(limit)
     with store.reading() as connection:

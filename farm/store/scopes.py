@@ -16,7 +16,7 @@ _COLUMNS = tables.scopes.c
 
 
 def owners(store: Store, scopes: Mapping[str, Scope], claim: bool = False) -> dict[str, Scope]:
-    """For those of these models whose plain series are another's: whose they are.
+    """The owner of each of these models whose plain series belongs to another scope.
 
     With `claim`, a name that nobody has is taken.
     """

@@ -155,7 +155,7 @@ def time_s(connection: Connection) -> ColumnElement[int]:
 
 
 def last_starts(store: Store) -> dict[str, datetime]:
-    """By the name of a suite, when its latest finished run that feeds series began."""
+    """When each suite's latest finished run began, among those that feed series."""
     query = (
         select(_RUNS.suite, func.max(_RUNS.started_at))
         .where(_RUNS.kind.in_(KINDS), _RUNS.finished_at.is_not(None))

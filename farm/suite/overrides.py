@@ -13,7 +13,7 @@ from farm.suite.spelling import key, keys
 
 @dataclass(frozen=True)
 class Overrides:
-    """As the user typed them. Paths count from the current folder."""
+    """The options as the user typed them. Paths count from the current folder."""
 
     devices: tuple[str, ...] = ()
     delegates: tuple[str, ...] = ()

@@ -73,7 +73,7 @@ def of_commits(span: str, product: str, subject: Subject, builder: Builder) -> l
         made = repository.build(commit, builder.command, clone, builder.timeout_s) / product
         if not made.exists():
             raise BuildFailed(
-                f"It has no {product}" + " after its build" * bool(builder.command) + "."
+                f"It has no {product}{' after its build' if builder.command else ''}."
             )
         return subject.load(str(made))
 

@@ -36,7 +36,7 @@ class Repository:
         )
 
     def commits(self, span: str) -> list[Commit]:
-        """Of GOOD..BAD, oldest first and GOOD included. A merged branch counts as one commit."""
+        """The commits of GOOD..BAD, oldest first and with GOOD. A merged branch counts as one."""
         good, dots, bad = span.partition("..")
         if not (good and dots) or bad.startswith("."):
             raise UsageError(f"--git {span} is not a range. Write GOOD..BAD, as in v1.4..HEAD.")
@@ -116,6 +116,6 @@ def _git(*arguments: str) -> str:
 
 
 def _environment() -> dict[str, str]:
-    """In a git hook, these would point the clone's commands at the user's checkout."""
+    """Our environment without the variables that, in a Git hook, point at the user's checkout."""
     pointers = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
     return {name: value for name, value in os.environ.items() if name not in pointers}

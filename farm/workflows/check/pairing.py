@@ -281,7 +281,7 @@ def _other_settings(base: Suite, head: Suite) -> Iterator[str]:
 def _shared_out(
     pairings: Sequence[Pairing], infos: Sequence[DeviceInfo], gate: Gate, away: Collection[str]
 ) -> list[Pairing]:
-    """Of the copies of a pair on identical phones, keep that on the phone with the least to do."""
+    """Keep one copy of each pair among identical phones, on the phone with the least to do."""
     kinds = {
         info.id: (info.model, info.chip, info.build, rules.is_advisory(info, gate))
         for info in infos

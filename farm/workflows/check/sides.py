@@ -26,7 +26,7 @@ class Sides:
 
 
 def load(base: Path, head: Path, overrides: Overrides, sides: Sides) -> tuple[Suite, Suite]:
-    """Each path is a suite, a folder or a model.
+    """The base's and the head's suite. Each path is a suite, a folder or a model.
 
     The base may be empty. An empty head would pass, and is likelier a build that made nothing.
     """

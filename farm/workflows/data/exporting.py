@@ -29,14 +29,16 @@ def table(
     since: datetime | None = None,
     samples: bool = False,
 ) -> Table:
-    """Its rows are read as they are used, so the store must stay open."""
+    """The table to export. Its rows are read as they are used, so the store must stay open."""
     if run_id is not None:
         runs.get(store, run_id)
-    scope = exports.Scope(selection.of(series.keys(store), devices.known(store)), run_id, since)
+    wanted = exports.RowFilter(
+        selection.of(series.keys(store), devices.known(store)), run_id, since
+    )
     if samples:
-        return Table("samples", exports.SAMPLE_COLUMNS, exports.samples(store, scope))
+        return Table("samples", exports.SAMPLE_COLUMNS, exports.samples(store, wanted))
     columns = exports.result_columns(store)
-    return Table("results", columns, exports.results(store, scope, columns))
+    return Table("results", columns, exports.results(store, wanted, columns))
 
 
 class _Lines:

@@ -22,7 +22,7 @@ from farm.records.runs import Run
 from farm.records.runtimes import Runner
 from farm.records.tensors import Sample
 from farm.store import Store, devices, results, runs, tensors
-from farm.workflows.diff import advice as diff_advice
+from farm.workflows.diff import advice
 
 # The size of these operators' results is part of the answer, so another size is a wrong answer.
 _SIZED_BY_DATA = frozenset({"WHERE", "UNIQUE"})
@@ -65,8 +65,8 @@ def judge(dump: Dump) -> Diff:
     rules = dict.fromkeys(names, OutputRule(dump.atol, dump.rtol))
     terms = replace(judging.terms_of(delegate, workload), task=dump.task, rules=rules)
     judgement = judging.judge_outputs(workload, terms, outputs)
-    advice = diff_advice.advise(workload, terms, outputs, judgement.accuracy, bool(dump.signature))
-    message = " ".join(filter(None, (judgement.accuracy.message, *advice)))
+    hints = advice.advise(workload, terms, outputs, judgement.accuracy, bool(dump.signature))
+    message = " ".join(filter(None, (judgement.accuracy.message, *hints)))
     judgement = replace(judgement, accuracy=replace(judgement.accuracy, message=message))
     called = signature.key if len(describe(file).signatures) > 1 else ""
     key = CaseKey(dump.model.stem, f"app:{dump.device}", delegate.name, called or "", runner="app")

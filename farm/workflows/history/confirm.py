@@ -160,7 +160,10 @@ class Confirmer:
         )
 
     def trials(self, *cases: Case) -> list[Trial]:
-        """Of a base and, if given, a head. A run has room for one pair of each key."""
+        """A trial for a base and, if it is given, one for a head.
+
+        A run has room for one pair of each key, so a further pair goes into a further run.
+        """
         index = self._uses[cases[0].key]
         self._uses[cases[0].key] += 1
         if index == len(self._run_ids):

@@ -30,7 +30,9 @@ class Selection:
     delegates: Sequence[str] = ()
 
     def of(self, keys: Sequence[CaseKey], infos: Mapping[str, DeviceInfo]) -> list[CaseKey]:
-        """Raises UsageError for a name that is in no series, lest a typo look like good news."""
+        """The selected keys. A name that is in no series is refused, or a typo would look like good
+        news.
+        """
         models = _matching("model", self.models, {key.model for key in keys})
         delegates = _matching("delegate", self.delegates, {key.delegate for key in keys})
         names = _matching("device", self.devices, {*infos, *(i.serial for i in infos.values())})
@@ -64,7 +66,7 @@ class ChangeList:
     devices: Mapping[str, DeviceInfo]
 
     def names(self, key: CaseKey) -> dict[str, Any]:
-        """As `--json` spells a case."""
+        """A case's names, as `--json` spells them."""
         serial = self.devices[key.device].serial
         return {
             **vars(key),
@@ -74,7 +76,7 @@ class ChangeList:
         }
 
     def row(self, change: Change) -> dict[str, Any]:
-        """As `--json` spells a change."""
+        """A change, as `--json` spells it."""
         details = {name: value for name, value in vars(change).items() if name != "key"}
         metric = change.metric.name if change.metric else ""
         return {

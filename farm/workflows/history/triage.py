@@ -6,7 +6,7 @@ from farm.store import Store, incidents
 
 
 def accept(store: Store, incident_id: int, note: str) -> Incident:
-    """Its latest results become the baseline, and its failures are excused while they last."""
+    """Make an incident's latest results the baseline, and excuse its failures while they last."""
     incident = incidents.get(store, incident_id)
     if incident.state == "closed":
         raise UsageError(

@@ -50,7 +50,7 @@ class Request:
 def run_suite(
     suite: Suite, db: str | None, request: Request = Request(), progress: Progress | None = None
 ) -> int:
-    """Returns the run's id. Bad input raises UsageError before anything is stored."""
+    """Run a suite, and return the run's id. Bad input is refused before anything is stored."""
     progress = progress or Progress()
     try:
         with Store.existing(db) as known:
@@ -130,7 +130,7 @@ def _on_own_series(request: Request, others: Mapping[str, Scope]) -> list[str]:
 
 def dry_run(
     suite: Suite, db: str | None, request: Request
-) -> tuple[list[DeviceInfo], list[schedule.Estimate]]:
+) -> tuple[list[DeviceInfo], list[schedule.CaseDuration]]:
     """The devices, and the cases in the order in which they would run. Stores nothing."""
     with Store.existing(db) as store:
         infos = choose_devices(suite, store).infos

@@ -14,7 +14,7 @@ _NEVER = datetime.min.replace(tzinfo=UTC)
 
 
 @dataclass(frozen=True)
-class Estimate:
+class CaseDuration:
     key: CaseKey
     duration_s: float
     from_history: bool
@@ -32,7 +32,7 @@ def stalest_first(cases: Sequence[Case], latest: Mapping[CaseKey, Latest]) -> li
 
 def estimates(
     cases: Sequence[Case], latest: Mapping[CaseKey, Latest], sizing: Sizing
-) -> list[Estimate]:
+) -> list[CaseDuration]:
     """A case's last duration; for a new one, that of its model elsewhere, or else the sizing's."""
     known = {key: last.duration_s for key, last in latest.items() if last.duration_s}
     by_model = defaultdict(list)
@@ -46,13 +46,13 @@ def estimates(
         return guesses.get((key.model, key.usage), nominal_s)
 
     return [
-        Estimate(case.key, known.get(case.key) or guess(case), case.key in known)
+        CaseDuration(case.key, known.get(case.key) or guess(case), case.key in known)
         for case in cases
         if not case.problem
     ]
 
 
-def total_s(estimates: Sequence[Estimate]) -> float:
+def total_s(estimates: Sequence[CaseDuration]) -> float:
     """Devices work in parallel, so the busiest one's time."""
     by_device: defaultdict[str, float] = defaultdict(float)
     for estimate in estimates:
