@@ -18,7 +18,7 @@ from farm.records.cases import Case
 from farm.records.devices import DeviceInfo
 from farm.records.launches import Launch, Measurement, Sizing, Timeline
 from farm.records.runs import Run
-from farm.records.traces import Reading, Trace
+from farm.records.traces import Trace, TraceReading
 from farm.records.usage import Usage
 from farm.runners import native
 from farm.store import Store, devices, launches, runs
@@ -78,7 +78,7 @@ def made_up_launch(inferences: int, paced: bool) -> Launch:
     if paced:
         starts_ns = np.arange(inferences) * 10**6 + random.integers(50_000, 150_000, inferences)
     readings = tuple(
-        Reading(
+        TraceReading(
             10**9 * second,
             2,
             71.3,

@@ -104,7 +104,7 @@ static Delegate create_nnapi(void *library, const Settings *settings) {
   NnapiOptions options = TfLiteNnapiDelegateOptionsDefault();
   options.accelerator_name = settings->accelerator;
   options.allow_fp16 = settings->fp16;
-  // NNAPI's own CPU code would take the graph and pass for an accelerator.
+  // NNAPI's own CPU code would otherwise take the graph and be mistaken for an accelerator.
   options.disallow_nnapi_cpu = !is(settings->accelerator, "nnapi-reference");
   if (is(settings->preference, "low-power")) options.execution_preference = NNAPI_LOW_POWER;
   if (is(settings->preference, "fast")) options.execution_preference = NNAPI_FAST_SINGLE_ANSWER;
@@ -149,7 +149,8 @@ typedef struct {
   void *words[8];
 } UniquePointer;
 
-// libstdc++ puts the deleter first and libc++ puts it second. It is the one that lies in a library.
+// libstdc++ puts the deleter first and libc++ puts it second. The deleter is the word that points
+// into a library.
 static Delegate take_ownership(UniquePointer pointer) {
   Dl_info unused;
   bool deleter_first = dladdr(pointer.words[0], &unused);

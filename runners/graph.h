@@ -1,12 +1,13 @@
 // What really runs: the interpreter's own execution plan, after the delegates have had their turn.
 //
-// Neither API shows it, logs lie or are missing, and a delegate that falls back says nothing. But
-// every delegate is shown each subgraph. So the runner adds one that takes no operator, keeps what
-// it is shown, and looks again after the inference.
+// Neither API gives that plan, and a delegate that falls back can still log success. But every
+// delegate is given each subgraph. So the runner adds an observer: a delegate that takes no
+// operator and keeps the subgraphs, so that they can be read after the inference.
 #pragma once
 #include "tflite.h"
 
-// The observer, for a new interpreter. `asked` is the delegate under test, if the runner made it.
+// Gives the observer for a new interpreter. `asked` is the delegate under test, if the runner made
+// it.
 TfLiteDelegate *graph_observer(const TfLiteDelegate *asked);
 
 TfLiteContext *graph_subgraph(int index);

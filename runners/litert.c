@@ -46,7 +46,7 @@ static void prepare(const Call *call) {
   prepared = buffers_create(&session, call, same(settings->api, "auto"));
   if (prepared.may_grow) report_text("beyond-api", "growing-outputs");
   if (prepared.placeholder)
-    CHECK(LiteRtSetCompiledModelCancellationFunction, session.compiled, &prepared, growth_reveal);
+    CHECK(LiteRtSetCompiledModelCancellationFunction, session.compiled, &prepared, growth_restore);
 }
 
 static void fill(const Call *call) {
@@ -54,7 +54,7 @@ static void fill(const Call *call) {
 }
 
 static void invoke(void) {
-  if (prepared.placeholder) growth_disguise(&prepared);
+  if (prepared.placeholder) growth_mark_constant(&prepared);
   int status = LiteRtRunCompiledModel(session.compiled, prepared.signature_index,
                                       prepared.inputs.count, prepared.inputs.buffers,
                                       prepared.outputs.count, prepared.outputs.buffers);

@@ -4,7 +4,7 @@
 #include "system.h"
 
 enum { HOST_MEMORY = 1, LOCK_READ = 0, LOCK_WRITE = 1 };
-// For an output whose size is not known beforehand. Only what is written to becomes real memory.
+// The size of a buffer for an output of unknown size. Only the part that is written takes memory.
 enum { UNKNOWN_SIZE = 64 << 20 };
 
 typedef struct {

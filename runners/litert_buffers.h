@@ -27,5 +27,5 @@ void buffers_destroy(LiteRtCall *call);
 TfLiteTensor *buffers_tensor(const LiteRtCall *call, const Bindings *bindings, size_t position);
 void buffers_write(const LiteRtCall *call, const Input *input);
 void buffers_report(const LiteRtCall *call, const Port *output);
-// An accelerator has only been given its work. Reading its outputs is what waits for it.
+// Waits for an asynchronous accelerator to finish, by locking its outputs.
 void buffers_await(const LiteRtCall *call);

@@ -11,7 +11,7 @@ typedef struct {
 static Original *originals;
 static size_t original_count;
 
-void growth_disguise(const LiteRtCall *call) {
+void growth_mark_constant(const LiteRtCall *call) {
   static char nothing[1];
   originals = allocate(call->outputs.count, sizeof *originals);
   for (size_t i = 0; i < call->outputs.count; i++) {
@@ -26,7 +26,7 @@ void growth_disguise(const LiteRtCall *call) {
   }
 }
 
-bool growth_reveal(void *unused) {
+bool growth_restore(void *unused) {
   (void)unused;
   for (size_t i = 0; i < original_count; i++) {
     originals[i].tensor->allocation_type = originals[i].allocation_type;

@@ -114,7 +114,7 @@ static bool has_invoked(const Plan *plan) {
   return false;
 }
 
-// A call needs a loaded model, anything else a call, and outputs an inference.
+// A call must follow a load, every other step must follow a call, and outputs need an inference.
 static void check_order(const Plan *plan, Action next) {
   if (next == LOAD) return;
   if (!plan->step_count || (next != CALL && plan->steps[plan->step_count - 1].action == LOAD) ||

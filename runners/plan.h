@@ -1,4 +1,5 @@
-// The plan file: what to load, and the steps to take with it. docs/runner.md has the format.
+// The plan file: what to load, and the steps to take with it.
+// docs/contributing/runner.md has the format.
 #pragma once
 #include "tflite.h"
 
@@ -9,7 +10,7 @@ typedef enum { CPU, XNNPACK, GPU, NNAPI, NPU, EXTERNAL } DelegateKind;
 // A byte of the model that the LiteRT API's loader must see as zero.
 typedef struct {
   size_t offset;
-  bool restore;  // before the model is compiled
+  bool restore;  // whether the byte is put back before the model is compiled
 } Mask;
 
 // Text that the plan leaves out is NULL.

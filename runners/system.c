@@ -26,7 +26,8 @@ void report_process(void) {
     report_number("peak-memory", (int64_t)info.resident_size_max);
 }
 #else
-// getrusage would not do: its peak starts from that of the process that launched this one.
+// This does not use getrusage, because its peak starts from that of the process that launched this
+// one.
 void report_process(void) {
   FILE *status = fopen("/proc/self/status", "r");
   if (!status) return;

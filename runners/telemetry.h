@@ -2,7 +2,7 @@
 #pragma once
 #include "libc.h"
 
-// For TfLiteInterpreterOptionsSetTelemetryProfiler.
+// Gives the profiler to pass to TfLiteInterpreterOptionsSetTelemetryProfiler.
 void *telemetry_profiler(void);
-// It adds to the profile only while it is on, which leaves out the warm-up.
+// The profiler adds to the profile only while it is on, which leaves out the warm-up.
 void telemetry_switch(bool on);

@@ -63,7 +63,7 @@ typedef struct {
   TfLiteIntArray *nodes_to_replace, *input_tensors, *output_tensors;
 } TfLiteDelegateParams;
 
-// The same, if the delegate was built on the opaque API, as LiteRT's for NPUs is.
+// The `builtin_data` of a node whose delegate was built on the opaque API, as LiteRT's for NPUs is.
 typedef struct {
   TfLiteDelegate *delegate;
   void *delegate_data;

@@ -15,7 +15,7 @@ from farm.records.suites import Suite
 from farm.runners import adapter
 
 # These keys of a variant are applied before any runner is involved.
-_ALWAYS_HEEDED = frozenset({"name", "kind", "models", "libraries", "env"})
+_ALWAYS_HEEDED = frozenset({"name", "kind", "models", "devices", "libraries", "env"})
 
 
 def notes(case: Case, suite: Suite, measurement: Measurement) -> tuple[str, ...]:

@@ -96,6 +96,18 @@ def test_googles_runtime_on_android(farm, system, test_data, tmp_path):
 
 
 @SLOW
+@pytest.mark.parametrize("system", ["13"], indirect=True)
+def test_xnnpack_takes_what_googles_nnapi_leaves(farm, system, test_data, tmp_path):
+    builders.save(tmp_path / "net.tflite", builders.chain("ADD", "MUL"))
+    variant = "variants.plain = { kind = 'nnapi', use_xnnpack = false }"
+    (tmp_path / "farm.toml").write_text(f"models = 'net.tflite'\n{variant}")
+    options = ("--delegate", "nnapi,plain", "--runtime", test_data / "android/tflite-2.15")
+    done = farm("run", "farm.toml", *options, *BRIEF, "--json", prefix=system.server.lab.prefix)
+    ran = [(one["status"], one["delegation"]["delegate"]) for one in done.json["results"]]
+    assert ran == [("fallback", "xnnpack"), ("fallback", "cpu")], done
+
+
+@SLOW
 def test_an_arm64_board_gets_the_runtime_of_its_wheel(farm, arm64_lab, tmp_path):
     assert wheels.libraries("ai-edge-litert", "ai_edge_litert", "linux-aarch64")  # not in the lab
     doctor_and_run(farm, arm64_lab.add_board(), tmp_path)

@@ -51,7 +51,7 @@ def test_a_key_of_a_variant_is_applied_or_noted(delegate, runner, api, key, valu
 
 
 def test_every_key_of_a_variant_that_the_cpu_has_no_use_for_is_noted():
-    used = {"name", "kind", "threads", "libraries", "env", "models"}
+    used = {"name", "kind", "threads", "libraries", "env", "models", "devices"}
     for key in {field.name for field in fields(Delegate)} - used:
         assert f"`{key}`" in notes("cpu", **{key: "given"})
 

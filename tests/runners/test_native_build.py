@@ -74,6 +74,9 @@ def test_the_sanitizers_find_nothing(sanitized, library):
         for kind in ("accuracy", "timed", "profiled"):
             completed = execute(case, workload, kind, edit=with_sanitizers)
             assert native.read(case, workload, kind, completed).status == "ok", completed.log
+    case = replace(case, key=replace(case.key, conditions="sustain=1s rate=5000"))
+    completed = execute(case, workload, "sustained", edit=with_sanitizers)
+    assert native.read(case, workload, "sustained", completed).timeline, completed.log
 
 
 @pytest.mark.slow

@@ -98,7 +98,7 @@ def _feeds(
 
 
 def _failure(run: Log, kind: LaunchKind, completed: Completed) -> Measurement | None:
-    """It prints its timings even after an inference has failed."""
+    """How the launch failed, if it did. The program prints timings even after a failure."""
     if ended := endings.abnormal(completed, run.stage):
         return replace(ended, message=f"{ended.message} {run.error}".strip())
     if run.failure:

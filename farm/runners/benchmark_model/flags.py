@@ -30,8 +30,8 @@ _KEYS = {
     "npu": ("kernel_cache",),
     "external": ("plugin", "options"),
 }
-# Those of ours that each program may ignore, since another flag does the job there or it has no
-# such job. The flag for precision was renamed within LiteRT 2.
+# The flags of ours that each program may ignore, because it has another flag for the purpose or no
+# need of one. The flag for precision was renamed within LiteRT 2.
 _NOT_MEANT_FOR = {
     "classic": re.compile(
         r"use_profiler|gpu-precision|gpu_serialization_dir|gpu_model_cache_key|\w+_library_path"
@@ -44,7 +44,7 @@ _NOT_MEANT_FOR = {
 
 
 def of_sizing(sizing: Sizing) -> Flags:
-    """Counts are minimums, so an exact one needs its time budget zeroed."""
+    """The flags for a launch's size. Its counts are minimums, so an exact one needs no time."""
     # The program cannot end its warm-up early, so the default of a second would cost every launch.
     by_default = sizing.warmup_s == Sizing().warmup_s
     return {
@@ -59,7 +59,7 @@ def of_sizing(sizing: Sizing) -> Flags:
 
 
 def of_fresh_call(repeat: int) -> Flags:
-    """No warm-up, so that a model with state gives its first outputs."""
+    """The flags for a call without warm-up, so that a model with state gives its first outputs."""
     return {"warmup_runs": 0, "warmup_min_secs": 0, "num_runs": repeat, "min_secs": 0}
 
 

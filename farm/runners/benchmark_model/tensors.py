@@ -22,7 +22,7 @@ def obstacle(samples: Sequence[Sample]) -> str:
 
 
 def feed(signature: Signature, sample: Sample, number: int) -> tuple[Flags, dict[str, File]]:
-    """Inputs bind by position, so names of our own do, and those need no escaping."""
+    """The flags and files for one sample. Inputs bind by position, so they get plain names."""
     position = {port.name: port.position for port in signature.inputs}
     ordered = sorted(sample, key=lambda tensor: position[tensor.name])
     names = [f"input-{number}-{index}.bin" for index in range(len(ordered))]
@@ -36,7 +36,7 @@ def feed(signature: Signature, sample: Sample, number: int) -> tuple[Flags, dict
 
 
 def split(signature: Signature, specs: Sequence[TensorSpec], content: bytes) -> Sample:
-    """In the order of `specs`. Raises ValueError unless the file is exactly as long as they are."""
+    """Cut the output file into the tensors of `specs`. Raises ValueError if its size differs."""
     position = {port.name: port.position for port in signature.outputs}
     parts, start = {}, 0
     for spec in sorted(specs, key=lambda spec: position[spec.name]):

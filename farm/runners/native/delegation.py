@@ -62,8 +62,8 @@ def read(delegate: Delegate, workload: Workload, result: ResultFile, log: str) -
     )
 
 
-def surprises(delegate: Delegate, delegation: Delegation, result: ResultFile) -> Iterator[str]:
-    """Where what ran is not quite what was asked for, though it is no fallback."""
+def notes(delegate: Delegate, delegation: Delegation, result: ResultFile) -> Iterator[str]:
+    """Notes on how what ran differs from what was asked for, short of a fallback."""
     if delegate.kind == "cpu" and delegation.delegate != "cpu":
         yield f"This runtime applies {delegation.delegate} by itself: `cpu` is not plain kernels."
     if delegation.backend and delegate.backend not in ("auto", delegation.backend.lower()):
@@ -73,7 +73,7 @@ def surprises(delegate: Delegate, delegation: Delegation, result: ResultFile) ->
 
 
 def profile(delegate: Delegate, result: ResultFile) -> tuple[OperatorTime, ...]:
-    """The nodes of the call's own subgraph, or in a partition's place what its delegate timed."""
+    """The time of each node of the call, or of a partition's operators if its delegate has them."""
     (subgraph,), inferences = result.numbers("graph"), len(result.numbers("samples"))
     nodes = {op.node: op for op in _operators(delegate, result) if op.subgraph == subgraph}
     lines, times = result.all("time"), []
@@ -101,7 +101,7 @@ def _operators(delegate: Delegate, result: ResultFile) -> list[_Operator]:
 
 
 def _compiled_away(workload: Workload, operators: list[_Operator], result: ResultFile) -> int:
-    """How many more of the model's operators an NPU runs than its compiler left partitions."""
+    """How many operators the graph lost when an NPU's compiler merged them into partitions."""
     own = [operator for operator in operators if (operator.subgraph,) == result.numbers("graph")]
     if not any(operator.type == _NPU_PARTITION and operator.kind == "npu" for operator in own):
         return 0

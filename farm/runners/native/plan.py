@@ -78,7 +78,7 @@ class _Steps:
             self.lines.append(("stream", *streams.plan_fields(call, tensors, keep_outputs)))
 
     def _inputs(self, tensors: Sample, first: Sample, positions: Sequence[int]) -> None:
-        """One file holds them all, since each file costs a push. `first` is the first frame."""
+        """Put all the inputs in one file, as each costs a push. `first` is the first frame."""
         contents = [tensor.to_bytes() for tensor in tensors]
         file = File.of("inputs", b"".join(contents))
         name, offset = f"farm-inputs-{file.sha256[:12]}", 0
@@ -90,7 +90,7 @@ class _Steps:
 
 
 def _positions(call: Call, ports: Sequence[Port], names: Sequence[str]) -> Sequence[int]:
-    """Among the subgraph's inputs or outputs, whose order a call without a signature has."""
+    """The place of each name among the subgraph's inputs or outputs."""
     if call.signature is None:
         return range(len(names))
     positions = {port.name: port.position for port in ports}

@@ -41,7 +41,7 @@ class ResultFile:
 
     @classmethod
     def parse(cls, content: bytes) -> Self:
-        """Keeps the whole lines. A file of another version has none."""
+        """Read the complete lines of a result file. A file of another version gives none."""
         whole = content.decode(errors="replace").split("\n")[:-1]
         lines = tuple(map(_fields, whole))
         return cls(lines if lines[:1] == (_HEADER,) else ())
@@ -70,7 +70,7 @@ class ResultFile:
                 yield from map(int, field.split("\t"))
 
     def cpus(self) -> tuple[int, ...]:
-        """From the kernel's spelling, such as 0-3,7."""
+        """The CPUs that the process could run on, which the kernel spells as 0-3,7."""
         spans = [span.split("-") for span in self.text("cpus").split(",") if span]
         return tuple(cpu for span in spans for cpu in range(int(span[0]), int(span[-1]) + 1))
 
@@ -84,7 +84,7 @@ class ResultFile:
         return ""
 
     def outputs(self, call: Call, content: bytes) -> tuple[Sample, ...]:
-        """One sample for each of the call's."""
+        """The outputs for each of the call's samples."""
         if call.stream:
             return tuple(streams.outputs(call, self._tensors(content)))
         tensors, width = tuple(self._tensors(content)), len(call.output_names)

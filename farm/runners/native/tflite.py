@@ -66,7 +66,7 @@ def ran(launch: FinishedLaunch) -> Delegation:
 def notes(launch: FinishedLaunch, ran: Delegation) -> tuple[str, ...]:
     return (
         *api_limits.notes(launch.case, launch.workload, launch.result),
-        *delegation.surprises(launch.case.delegate, ran, launch.result),
+        *delegation.notes(launch.case.delegate, ran, launch.result),
     )
 
 
@@ -79,7 +79,7 @@ def profile(launch: FinishedLaunch) -> tuple[OperatorTime, ...]:
 
 
 def _libraries(delegate: Delegate, runtime: Runtime, workload: Workload) -> Iterator[File | None]:
-    """Under their own names, by which they look for each other."""
+    """The libraries that a launch needs. They keep their names, by which they find each other."""
     yield from (*runtime.extras, runtime.library)
     yield runtime.gpu if delegate.kind == "gpu" else None
     yield runtime.flex if workload.needs_flex else None
@@ -115,7 +115,7 @@ def _settings(delegate: Delegate, runtime: Runtime, workload: Workload) -> Itera
 
 def _advice(case: Case, workload: Workload, log: str) -> str:
     if "Select TensorFlow op" in log and case.runtime and not case.runtime.flex:
-        # The runtime names only the first that it met, which may be a prelude's.
+        # The runtime names only the first Flex operator that it met, which may be in a prelude.
         flex = ", ".join(sorted({op for op in workload.operators if op.startswith("Flex")}))
         return (
             f" To run {flex or 'it'}, add the Flex library to the runtime: "

@@ -48,7 +48,7 @@ def companions(aar: Path, *, gpu: bool, npu: bool, flex: bool) -> list[Path]:
 
 
 def unpack_any(aars: Sequence[Path], platform: Platform) -> list[Path]:
-    """The libraries of those that have any. An app also has archives with nothing but Java."""
+    """The libraries in these archives. Those with none, such as Java-only ones, are skipped."""
     libraries: list[Path] = []
     reasons = []
     for aar in aars:
@@ -62,7 +62,7 @@ def unpack_any(aars: Sequence[Path], platform: Platform) -> list[Path]:
 
 
 def unpack(aar: Path, platform: Platform) -> list[Path]:
-    """Its libraries for `platform`, as files in the cache."""
+    """The archive's libraries for `platform`, as files in the cache."""
     folder = cache_dir("unpacked") / File.at(aar).sha256 / ABIS[platform]
     try:
         with zipfile.ZipFile(aar) as archive:

@@ -45,7 +45,7 @@ class Needs:
 
 
 def libraries_in(folder: Path, platform: Platform) -> list[Path]:
-    """Those in the platform's own subfolder, as in jniLibs or an unpacked .aar, or else its own."""
+    """The libraries in the subfolder for the platform, as in jniLibs, or else in the folder."""
     abi = ABIS[platform]
     for place in (folder / abi, folder / "jni" / abi, folder / "lib" / abi, folder, folder / "lib"):
         found = [path for path in place.glob("*") if _LIBRARY.fullmatch(path.name)]
@@ -55,7 +55,7 @@ def libraries_in(folder: Path, platform: Platform) -> list[Path]:
 
 
 def runtimes_among(libraries: Sequence[Path], family: RuntimeFamily) -> list[Path]:
-    """Those with the family's usual names or, if there are none, those that export its API."""
+    """The libraries with the family's usual names, or else those that export its API."""
     others = (path for path in libraries if not _is_companion(path))
     return _matching(libraries, family.usual_names) or [
         path for path in others if binaries.exports(path, *family.entry_points)
@@ -84,7 +84,7 @@ def main_library(
 
 
 def assemble(name: str, library: Path, beside: Sequence[Path], api: Api, needs: Needs) -> Runtime:
-    """`library` with those of its neighbours that it will look for."""
+    """A runtime made of `library` and the neighbouring libraries that it will look for."""
 
     def companions(pattern: re.Pattern[str]) -> list[Path]:
         processor = binaries.target(library)
