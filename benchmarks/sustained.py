@@ -7,6 +7,7 @@ hour at 1,000 inferences a second stays under 50 MB in the runner and 15 MB in t
 import argparse
 import sys
 import tempfile
+import time
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -55,6 +56,19 @@ def sampling_cost(pairs: int) -> bool:
     low, middle, high = quantiles(percents)
     print(f"Sampling: {middle:+.2f}% (quartiles {low:+.2f}% to {high:+.2f}%; target: under 1%)")
     return middle < 1
+
+
+def sampling_cpu(seconds: int) -> bool:
+    """The most that sampling could add, if it all fell on the core that runs the model."""
+
+    def cpu_s(monitored: bool) -> float:
+        start = time.process_time()
+        sustain(builders.conv_net(), Usage(seconds, 1), monitored)
+        return time.process_time() - start
+
+    percent = 100 * (cpu_s(True) - cpu_s(False)) / seconds
+    print(f"Sampling: {percent:.2f}% of one core")
+    return percent < 1
 
 
 def tick_error(seconds: int) -> bool:
@@ -139,12 +153,13 @@ def main() -> int:
     parser.add_argument(
         "--pairs", type=int, default=21, help="of launches with and without sampling"
     )
-    parser.add_argument("--tick-seconds", type=int, default=60)
+    parser.add_argument("--seconds", type=int, default=60, help="of the paced launches")
     parser.add_argument("--real-hour", action="store_true", help="really run for an hour")
     options = parser.parse_args()
     met = [
         sampling_cost(options.pairs),
-        tick_error(options.tick_seconds),
+        sampling_cpu(options.seconds),
+        tick_error(options.seconds),
         an_hour(options.real_hour),
     ]
     return 0 if all(met) else 1
