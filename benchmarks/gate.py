@@ -195,6 +195,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     print(f"Simulated: {options.prs} PRs of {CASES} cases in each cell, seed {options.seed}.")
+    print("The kinds of noise after the first get a fifth as many PRs.")
     line = "  {:<22}{:>14}{:>14}{:>12}{:>13}{:>10}{:>11}{:>13}".format
     print(
         line(
@@ -212,8 +213,10 @@ def main() -> None:
     met = True
     for noise in noises():
         print(noise.name + ("" if noise.holds_all_targets else " (target: false alarms only)"))
-        for rule in (single_launch, pooled_mann_whitney, farm_check):
-            rates = simulate(rule, noise, options.prs, options.seed)
+        others = (single_launch, pooled_mann_whitney) if noise.holds_all_targets else ()
+        prs = options.prs if noise.holds_all_targets else options.prs // 5
+        for rule in (farm_check, *others):
+            rates = simulate(rule, noise, prs, options.seed)
             shares = (rates.false_alarms, rates.inconclusive, rates.caught_5, rates.caught_10)
             cells = (*(f"{share:.1f}%" for share in shares), f"{rates.launches:.1f}")
             cells += (f"{rates.caught_load:.1f}%", f"{rates.caught_memory:.1f}%")
