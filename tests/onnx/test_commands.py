@@ -56,7 +56,8 @@ def test_copies_of_one_library_under_versioned_names_are_one_runtime(mixed, tmp_
 
 def test_threads_vary_each_formats_own_delegates(mixed):
     suite = load([mixed], Overrides(threads=(2,)))
-    assert [model.delegates for model in suite.models] == [("cpu-2t", "xnnpack-2t"), ("cpu-2t",)]
+    cases = planning.plan(suite, [DeviceInfo("id", "serial", platform="linux-x86_64")])
+    assert [case.key.delegate for case in cases] == ["cpu-2t", "xnnpack-2t", "cpu-2t"]
 
 
 def test_an_apk_serves_both_formats_and_a_release_comes_from_its_aar(mixed, tmp_path, monkeypatch):
