@@ -117,5 +117,6 @@ def test_a_phone_that_keeps_failing_is_rebooted_then_quarantined(lab, farm, prep
 
 
 def test_one_of_each_random_fault(lab, tmp_path):
-    outcome = faults.campaign(lab, tmp_path, faults=10, seed=1, models=4)
-    assert (len(outcome["faults"]), outcome["violations"]) == (10, [])
+    outcome = faults.campaign(lab, tmp_path, faults=12, seed=1, models=2)
+    assert (len(outcome["faults"]), outcome["violations"]) == (12, [])
+    assert outcome["regressions"] == outcome["rounds"]
