@@ -203,7 +203,7 @@ def database(phone_count):
         with Store.open(str(folder / "farm.db")) as store:
             simulate(store, phone_count)
 
-    return provisioned(f"report-benchmark-2-{phone_count}", make) / "farm.db"
+    return provisioned(f"report-benchmark-3-{phone_count}", make) / "farm.db"
 
 
 def measure(phone_count, browser):
