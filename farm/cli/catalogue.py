@@ -71,7 +71,9 @@ JOBS = {
         "accept": _help(
             "Make an incident's new level the baseline.", "farm accept 1 --note 'Wider on purpose'"
         ),
-        "report": _help("Rebuild a report, compare two runs, or write a site.", "farm report 9 12"),
+        "report": _help(
+            "Rebuild a report, compare two runs, or write a site.", "farm report previous latest"
+        ),
     },
     "Keep data": {
         "import": _help(

@@ -88,9 +88,15 @@ def judge_outputs(
         return Judgement(Accuracy("inconclusive", f"There is no reference. {desktop}"))
     accuracy, chosen = _against_nearest(desktop, terms, outputs)
     accuracy = _with_files(_with_chance(accuracy, workload), chosen.collected, collected or {})
-    task = agreement.compare(terms.task, workload.call.samples[0], chosen.outputs, outputs)
-    if task and accuracy.verdict != "match" and task.agreement < 1:
-        accuracy = replace(accuracy, message=f"{accuracy.message} {task.message}")
+    # The message is about this sample, so the task's sentence is too, or else names its own.
+    told = next((one.sample for one in accuracy.outputs if one.verdict == accuracy.verdict), None)
+    preferred = None if accuracy.verdict == "match" else told
+    task = agreement.compare(
+        terms.task, workload.call.samples[0], chosen.outputs, outputs, preferred
+    )
+    if task and accuracy.verdict != "match" and (task.agreement < 1 or task.task == "classifier"):
+        place = "" if task.sample == told else f"Sample {task.sample + 1} of {len(outputs)}: "
+        accuracy = replace(accuracy, message=f"{accuracy.message} {place}{task.message}")
     accuracy = _with_unused_rules(accuracy, workload, terms)
     return Judgement(replace(accuracy, task=task, reference=chosen.interpreter), chosen.outputs)
 

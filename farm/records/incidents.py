@@ -14,6 +14,8 @@ from farm.records.setting import NotNegative, Setting
 ChangeKind = str
 FAILURES: tuple[ChangeKind, ...] = ("crash", "mismatch", "non-finite", "constant", "delegation")
 Cause = Literal["model", "runtime", "device", "suite", "unknown"]
+# It stands for the reason in the `farm accept` command that reports suggest.
+NOTE_PLACEHOLDER = "WHY"
 
 
 def measured_metric(kind: ChangeKind) -> Metric | None:

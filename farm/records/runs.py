@@ -40,9 +40,20 @@ class Outcome:
     def heads(self) -> tuple[Result, ...]:
         return tuple(result for result in self.results if result.side == "head")
 
+    def is_failed_by(self, result: Result) -> bool:
+        """Whether this case alone would fail the run."""
+        counted = not (result.skipped or result.assessment.advisory)
+        return result.fails or (self.run.strict and counted and _fails_strictly(result))
+
     @property
     def verdict(self) -> tuple[int, str]:
         """The exit code, and the reason for it in a sentence."""
+        code, reason = self.judgement
+        return code, f"No verdict: {reason}" if code == 3 else reason
+
+    @property
+    def judgement(self) -> tuple[int, str]:
+        """The same as `verdict`, for a place where a headline says that there is no verdict."""
         tried = [result for result in self.heads if not result.skipped]
         counted = [result for result in tried if not result.assessment.advisory]
         if failing := sum(result.fails for result in tried):
@@ -52,12 +63,12 @@ class Outcome:
         if self.run.strict and (doubtful := sum(map(_fails_strictly, counted))):
             return 1, f"Strict: fallback, unsupported or inconclusive in {_cases(doubtful)}."
         if missing := sum(result.status == "not-run" for result in counted):
-            return 3, f"No verdict: {_cases(missing)} of {len(tried)} did not run."
+            return 3, f"{_cases(missing)} of {len(tried)} did not run."
         if unsure := [result.assessment.doubts[0] for result in counted if result.undecided]:
             reason = _DOUBTS[unsure[0].kind] if len(set(unsure)) == 1 else _DOUBTS["unclear"]
-            return 3, f"No verdict: {reason} in {_cases(len(unsure))}."
+            return 3, f"{reason} in {_cases(len(unsure))}."
         if tried and not any(result.status == "ok" for result in tried):
-            return 3, "No verdict: no case ran where it was asked to."
+            return 3, "no case ran where it was asked to."
         return 0, "Nothing to act on." if tried else "No case changed."
 
     @property

@@ -14,7 +14,9 @@ from farm.records.results import Result
 from farm.records.runs import Outcome
 from farm.records.tensors import TensorSpec
 from farm.reports import charts, labels, units
-from farm.store import Store, incidents, profiles, runs
+from farm.reports.comparison import ComparedRuns
+from farm.reports.ranking import counts
+from farm.store import Store, incidents, overview, profiles
 from farm.store.database import DEFAULT_PATH
 from farm.store.histories import Histories, History
 from farm.store.overview import Spreads
@@ -22,10 +24,10 @@ from farm.store.overview import Spreads
 if TYPE_CHECKING:
     from farm.reports.pictures import Pictures
 
-_NIGHTS = 90
+NIGHTS = 90
 _OUTPUTS = 20
 # Looking for steps doubles the cost of a page. The rest show the changes of their incidents.
-_SEARCHED_FOR_STEPS = 1000
+SEARCHED_FOR_STEPS = 1000
 _STOPPED = ("crashed", "timeout", "unsupported")
 # With these, a night on which everything breaks still makes a file that can be mailed.
 _LOG_CHARACTERS_IN_ALL = 3_000_000
@@ -34,7 +36,7 @@ _LOG_CHARACTERS = range(500, 20_000)
 
 @dataclass(frozen=True)
 class ShownBaseline:
-    """The base side, or else the last good result before any open change."""
+    """The one result that everything on a case's page is compared with."""
 
     name: str
     result_id: int
@@ -53,7 +55,7 @@ class CasePage:
 
     @cached_property
     def outputs(self) -> list[tuple[OutputVerdict, TensorSpec | None]]:
-        """The worst ones, each with its type and shape."""
+        """The worst outputs, each with its type and shape."""
         specs = {spec.name: spec for spec in self.result.outputs}
         verdicts = self.result.accuracy.outputs if self.result.accuracy else ()
         worst = sorted(
@@ -63,7 +65,7 @@ class CasePage:
 
     @property
     def facts(self) -> dict[str, str]:
-        """Those that are known, by label."""
+        """What is known of how the case ran, by label."""
         result, ran, used = self.result, self.result.delegation, self.result.provenance
         measured = result.measured_at and not result.skipped
         facts = {
@@ -87,28 +89,30 @@ class CasePage:
 
 
 class CasePages:
-    """`heads` has the cases, worst first, and `runs_shown` the runs that pages can mention.
+    """Reads the pages. `heads` has the cases, worst first, and `runs` those that histories name.
 
     At most `most_pictures` mismatches are drawn, as unlike each other as can be.
     """
 
     def __init__(self, store: Store, outcome: Outcome, most_pictures: int) -> None:
-        self._runs = {run.id: run for run in runs.newest_first(store)}
         self._store = store
         self.heads = heads = sorted(outcome.heads, key=labels.severity)
+        self._histories = Histories(store, outcome.run, (head.key for head in heads), NIGHTS)
+        self.runs = self._histories.window
         self._started_at = outcome.run.started_at
+        self._two_runs = isinstance(outcome, ComparedRuns)
         self._searched = {head.id for head in _searched(heads)}
         self._bases = {result.key: result for result in outcome.results if result.side == "base"}
         self._pictured = _varied(heads, most_pictures)
         self._changes: defaultdict[CaseKey, list[tuple[Incident, Change]]] = defaultdict(list)
         self._current = {incident.id for incident in outcome.incidents}
-        for incident in incidents.listed(store):
+        for incident in incidents.of_runs(store, [outcome.run.id, *self.runs]):
             for change in incident.changes:
                 self._changes[change.key].append((incident, change))
         share = _LOG_CHARACTERS_IN_ALL // max(1, len(heads))
         self._log_characters = min(max(share, _LOG_CHARACTERS.start), _LOG_CHARACTERS.stop)
-        self._histories = Histories(store, outcome.run, heads, self._runs, _NIGHTS)
-        self.runs_shown = self._histories.window
+        used = [one for head in heads if (one := head.assessment.baseline_id)]
+        self._baseline_runs = overview.runs_of(store, used)
 
     def close(self) -> None:
         self._histories.close()
@@ -128,6 +132,7 @@ class CasePages:
                 "history": {**history, "figures": figures},
                 "profile": charts.profile(timed.get(head.id), before),
                 "launches": {side: spreads.get(one.id, ()) for side, one in sides.items() if one},
+                "budgets": [one.budget for one in head.assessment.budgets],
             }
             pages.append(self._page(head, baseline, data))
         return pages
@@ -138,16 +143,22 @@ class CasePages:
         for incident, change in self._changes.get(head.key, ()):
             if change.date > (head.measured_at or self._started_at):
                 continue
-            if (index := charts.place(change, past, self._runs)) >= 0:
+            if (index := charts.place(change, past, self.runs)) >= 0:
                 tracked.append((index, change))
-            if incident.id in self._current and incident.state == "open":
+            if incident.id in self._current and (head.findings or incident.state == "open"):
                 good_until = min(good_until, index)
         history = charts.history(past, tracked, find_steps=head.id in self._searched)
         return self._baseline(head, past, good_until), history
 
     def _baseline(self, head: Result, past: History, good_until: int) -> ShownBaseline | None:
+        """The baseline that the run used, or else the last good result before its incidents."""
         if base := self._bases.get(head.key):
-            return ShownBaseline("base", base.id, base.values)
+            name = f"run {base.run}" if self._two_runs else "base"
+            return ShownBaseline(name, base.id, base.values if counts(base) else {})
+        if self._two_runs:
+            return None
+        if (used := head.assessment.baseline_id) in self._baseline_runs:
+            return ShownBaseline(f"run {self._baseline_runs[used]}", used, head.assessment.baseline)
         for at in reversed(range(good_until)):
             if at not in past.trouble and past.runs[at] != head.run:
                 values = {name: one.item(at) for name, one in past.metrics.items() if one[at] >= 0}
@@ -174,10 +185,10 @@ def database_option(store: Store) -> str:
 
 
 def _searched(heads: Sequence[Result]) -> Sequence[Result]:
-    """Of a large run's cases, only those that have something wrong."""
-    if len(heads) <= _SEARCHED_FOR_STEPS:
+    """The cases to search for steps. In a large run, only those that have something wrong."""
+    if len(heads) <= SEARCHED_FOR_STEPS:
         return heads
-    return [head for head in heads[:_SEARCHED_FOR_STEPS] if labels.states(head) != ["match"]]
+    return [head for head in heads[:SEARCHED_FOR_STEPS] if labels.states(head) != ["match"]]
 
 
 def _varied(heads: Sequence[Result], most: int) -> set[int]:

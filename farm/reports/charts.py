@@ -1,20 +1,21 @@
 """The numbers behind a case's charts, in the compact form that `reports/js/` draws."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from farm.records.incidents import Change
-from farm.records.metrics import LATENCY
+from farm.records.metrics import LATENCY, METRICS_BY_KIND
 from farm.records.runs import Run
 from farm.reports import units
 from farm.statistics.change_points import steps
 from farm.store.histories import History, Setup
 from farm.store.profiles import Profile
 
-Event = tuple[int, str, str]  # the index of its point, its kind, and its text
+# The index of its point, its kind, its text, and the metric that it is about, if it is about one.
+Event = tuple[int, str, str, str]
 
 _NEAR_ZERO = 1e-12
 _SLOWEST_OPERATORS = 3
@@ -24,9 +25,9 @@ _SAME_STEP_NIGHTS = 2
 def history(
     past: History, tracked: Sequence[tuple[int, Change]], find_steps: bool
 ) -> dict[str, Any]:
-    """`tracked`, and `trouble` and `events` in the answer, name a point by its index."""
+    """A history's chart, less its figures. Changes, troubles and events go by a point's index."""
     events = _updates(past.setups)
-    events += [_change(at, one.kind, one.change_percent, one.confirmed) for at, one in tracked]
+    events += [_change(at, one.kind, change_size(one), one.confirmed) for at, one in tracked]
     if find_steps:
         events += _steps(past, [index for index, change in tracked if change.kind == "latency"])
     return {
@@ -34,6 +35,19 @@ def history(
         "late": past.late_s if np.count_nonzero(past.late_s) else (),
         "trouble": past.trouble,
         "events": sorted(events),
+    }
+
+
+def run_stamps(runs: Iterable[Run], has_report: Callable[[int], bool]) -> dict[int, dict[str, Any]]:
+    """What the points of a history tell of their runs, by id."""
+    return {
+        run.id: {
+            "started": run.started_at.timestamp(),
+            "commit": run.commit,
+            "imported": run.kind == "import",
+            "linked": has_report(run.id),
+        }
+        for run in runs
     }
 
 
@@ -96,13 +110,13 @@ def _updates(setups: Mapping[int, Setup]) -> list[Event]:
     model = runtime = name = build = ""
     for index, now in setups.items():
         if model and now.model and model != now.model:
-            found.append((index, "model", f"{model} → {now.model}"))
+            found.append((index, "model", f"{model} → {now.model}", ""))
         if runtime and now.runtime and runtime != now.runtime:
             renamed = name != now.runtime_name
             old, new = (name, now.runtime_name) if renamed else (runtime, now.runtime)
-            found.append((index, "runtime", f"{old} → {new}"))
+            found.append((index, "runtime", f"{old} → {new}", ""))
         if build and now.build and build != now.build:
-            found.append((index, "system", f"{build} → {now.build}"))
+            found.append((index, "system", f"{build} → {now.build}", ""))
         model, build = now.model or model, now.build or build
         if now.runtime:
             runtime, name = now.runtime, now.runtime_name
@@ -114,12 +128,21 @@ def _steps(past: History, tracked_at: Sequence[int]) -> list[Event]:
     sound_ms = past.metrics[LATENCY].copy()
     sound_ms[list(past.trouble)] = np.nan
     return [
-        _change(step.index, "latency", step.change_percent, confirmed=False)
+        _change(step.index, "latency", units.change(step.change_percent), confirmed=False)
         for step in steps(sound_ms)
         if all(abs(step.index - index) > _SAME_STEP_NIGHTS for index in tracked_at)
     ]
 
 
-def _change(index: int, kind: str, percent: float | None, confirmed: bool) -> Event:
-    size = "" if percent is None else f" {units.change(percent)}"
-    return index, "change", f"{kind}{size}, {'confirmed' if confirmed else 'not confirmed'}"
+def change_size(change: Change) -> str:
+    """How far a change's metric moved between its two results. It is empty for a failure."""
+    if change.metric and change.metric.in_points and None not in (change.before, change.after):
+        return units.metric_change(change.metric, (change.after or 0) - (change.before or 0))
+    return "" if change.change_percent is None else units.change(change.change_percent)
+
+
+def _change(index: int, kind: str, size: str, confirmed: bool) -> Event:
+    metric = METRICS_BY_KIND.get(kind)
+    what = f"{metric.label if metric else kind} {size}".strip()
+    text = f"{what}, {'confirmed' if confirmed else 'not confirmed'}"
+    return index, "change", text, metric.name if metric else ""

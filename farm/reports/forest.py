@@ -1,34 +1,68 @@
 """Head against base: each case's change, with its interval, on one scale."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 from farm.records.gate import Gate
 from farm.records.results import Result
 from farm.records.runs import Outcome
-from farm.reports import labels
+from farm.reports import labels, verdicts, wording
+from farm.reports.comparison import ComparedRuns
+from farm.reports.ranking import counts
 
-_ORDER = ("broken", "slower", "inconclusive", "untimed", "same", "faster", "skipped")
 # The scale ends at the first of these, in thresholds, that holds every interval.
 _REACHES = (2, 4, 10, 20, 40, 100, 200)
+# Zero stays so far from either end of the scale, in percent of its length, that the labels fit.
+_LABEL_ROOM = 27
+_TRENDS = ("new", "old", "mended", "")
 
 
 @dataclass(frozen=True)
 class ChangeRow:
     head: Result
     base: Result | None
+    place: int  # in the order of the worst first
+    fails: bool
+    trend: str  # of two runs: new, old or mended
+    difference: str  # of two runs: what changed between them
 
     @property
     def states(self) -> list[str]:
-        """Those that need saying beside the verdict on speed."""
+        """The states that need saying beside the verdict on speed."""
         implied = ("slower", "speed-unclear", "match")
         return [state for state in labels.states(self.head) if state not in implied]
 
     @property
+    def mark(self) -> str:
+        """The word that tells what the case means for the whole run, if it means anything."""
+        if self.trend or self.fails:
+            return self.trend or "fails"
+        return "excused" if self.head.excused and self.head.findings else ""
+
+    @property
     def filters(self) -> list[str]:
         speed = self.head.speed
-        good = [speed.verdict] if speed and speed.verdict in ("same", "faster") else []
-        return [*labels.states(self.head), *good]
+        found = [self.mark, *labels.states(self.head)]
+        if speed and speed.verdict in ("same", "faster"):
+            found.append("not-slower" if speed.is_unproven_gain else speed.verdict)
+        return list(filter(None, found))
+
+    @property
+    def sentences(self) -> tuple[list[str], str]:
+        """The sentences that are always shown in full, and the rest."""
+        first = wording.decisive(self.head)
+        if self.fails and not first:
+            first = ["The run is strict, so this fails it."]
+        return first, wording.further(self.head, [*first, self.difference])
+
+    @property
+    def void_times(self) -> tuple[bool, bool]:
+        """For the base and the head: whether its time comes with a wrong output or a fallback."""
+        base, head = (
+            bool(side and side.latency_ms and not counts(side)) for side in (self.base, self.head)
+        )
+        return base, head
 
 
 @dataclass(frozen=True)
@@ -43,9 +77,9 @@ class Forest:
         return list(dict.fromkeys(state for row in self.rows for state in row.filters))
 
     def position(self, change_percent: float) -> float:
-        """Along the scale, from 0 to 100. What lies beyond it is drawn at its end.
+        """A change's place on the scale, from 0 to 100. What lies beyond is drawn at its end.
 
-        It is logarithmic away from zero, lest one large change squeeze the threshold out of sight.
+        The scale is logarithmic away from zero, so the threshold stays visible by a large change.
         """
         percents = self.low_percent, change_percent, self.high_percent
         low, own, high = (math.asinh(one / self.threshold_percent) for one in percents)
@@ -69,17 +103,31 @@ def forest(outcome: Outcome) -> Forest:
         threshold * next((reach for reach in _REACHES if reach >= end), _REACHES[-1])
         for end in (-min(ends, default=0), max(ends, default=0))
     )
+    trends: Mapping[int, str] = {}
+    differences: Mapping[int, str] = {}
+    if isinstance(outcome, ComparedRuns):
+        trends, differences = outcome.trends, outcome.differences
+    heads = sorted(verdicts.worst_first(outcome), key=lambda h: _TRENDS.index(trends.get(h.id, "")))
     rows = [
-        ChangeRow(head, bases.get(head.key)) for head in sorted(outcome.heads, key=_worst_first)
+        ChangeRow(
+            head,
+            bases.get(head.key),
+            place,
+            outcome.is_failed_by(head),
+            trends.get(head.id, ""),
+            differences.get(head.id, ""),
+        )
+        for place, head in enumerate(heads)
     ]
-    return Forest(rows, threshold, -min(low, 100), high)
+    return _with_room(Forest(rows, threshold, -min(low, 100), high))
 
 
-def _worst_first(head: Result) -> tuple[bool, bool, int, float]:
-    """Findings that fail, then excused ones; among each, a broken case before a slow one."""
-    if any(finding.kind != "slower" for finding in head.findings):
-        word = "broken"
-    else:
-        word = head.speed.verdict if head.speed else "skipped" if head.skipped else "untimed"
-    change_percent = (head.speed and head.speed.change_percent) or 0
-    return not head.fails, not head.findings, _ORDER.index(word), -change_percent
+def _with_room(found: Forest) -> Forest:
+    """The same with the shorter side of its scale lengthened, until zero's label is clear."""
+    for reach in _REACHES:
+        end = reach * found.threshold_percent
+        if found.position(0) < _LABEL_ROOM:
+            found = replace(found, low_percent=min(found.low_percent, -min(end, 100)))
+        elif found.position(0) > 100 - _LABEL_ROOM:
+            found = replace(found, high_percent=max(found.high_percent, end))
+    return found

@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from farm.records.cases import CaseKey
 from farm.records.devices import DeviceInfo
 from farm.records.results import Result
-from farm.reports import verdicts, wording
+from farm.records.runs import Run
+from farm.reports import verdicts
 from farm.store.series import IMPORTED
 
 # Every state that a case can be in, worst first, with its tone.
@@ -27,6 +29,22 @@ TONES = {
     "skipped": "quiet",
 }
 SEVERITY = {state: place for place, state in enumerate(TONES)}
+# A search for one of these finds the rows in that state, and not those whose sentences have it.
+SEARCHED_STATES = (
+    *TONES,
+    *("faster", "same", "not-slower", "fails", "excused", "new", "old", "mended"),
+    *("passed", "failed", "no-verdict", "lost-cases", "failing", "hot", "noisy", "fine"),
+)
+_KINDS = {
+    "experiment": "Experiment",
+    "check": "Check",
+    "noise": "Noise check",
+    "confirm": "Confirmation",
+    "bisect": "Bisection",
+    "diff": "Diff",
+    "import": "Import",
+    "replay": "Replay",
+}
 
 
 @dataclass(frozen=True)
@@ -41,7 +59,7 @@ class DeviceLabel:
 
 
 def states(result: Result) -> list[str]:
-    """Those of TONES that apply, worst first. There is always one."""
+    """The states of TONES that apply to a case, worst first. There is always one."""
     if result.skipped:
         return ["skipped"]
     found = [] if result.status == "ok" else [str(result.status)]
@@ -55,14 +73,24 @@ def states(result: Result) -> list[str]:
     return sorted(set(found), key=SEVERITY.__getitem__)
 
 
-def gist(result: Result) -> str:
-    """Its summary, with a wrong output's effect and cause before the figures, which may be cut."""
-    task = result.accuracy.task if result.accuracy and result.has("mismatch") else None
-    first = [part.message for part in (task, result.explanation) if part and part.message]
-    rest = wording.summary(result)
-    for sentence in first:
-        rest = rest.replace(sentence, "", 1)
-    return " ".join([*first, *rest.split()])
+def excused_states(result: Result) -> set[str]:
+    """Those of its states that fail nothing, because each finding behind them has an excuse."""
+    excused: set[str] = set()
+    failing: set[str] = set()
+    for finding in result.findings:
+        state = verdicts.of_finding(finding).replace(" ", "-")
+        (excused if finding.excuse else failing).add(state)
+    return excused - failing
+
+
+def detail(key: CaseKey) -> str:
+    """What tells a case from the same model's others on one delegate and device; often nothing."""
+    named = replace(key, model="").title.strip()
+    return " ".join(filter(None, (named, key.conditions, key.scope and f"of {key.scope}")))
+
+
+def run_name(run: Run) -> str:
+    return f"{_KINDS.get(run.kind, 'Run')} {run.id}"
 
 
 def severity(result: Result) -> tuple[bool, int]:
@@ -71,7 +99,7 @@ def severity(result: Result) -> tuple[bool, int]:
 
 
 def devices(infos: Mapping[str, DeviceInfo]) -> dict[str, DeviceLabel]:
-    """By id. Serials collide, so one that does is followed by its device's id."""
+    """A label for each device id. A serial that several devices have is followed by the id."""
     imported = {key for key in infos if key.startswith(IMPORTED)}
     uses = Counter(info.serial for key, info in infos.items() if key not in imported)
 

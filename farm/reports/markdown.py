@@ -37,7 +37,7 @@ def render(outcome: Outcome, limit_bytes: int = LIMIT_BYTES) -> str:
     notes = [f"- Note: {_text(remark)}" for remark in remarks]
     page.add_some([], notes, "notes", limit_bytes // 4)
 
-    tried = sorted((result for result in outcome.heads if not result.skipped), key=_badness)
+    tried = [result for result in verdicts.worst_first(outcome) if not result.skipped]
     bases = {result.key: result for result in outcome.results if result.side == "base"}
     header = ["| Verdict | Model | Delegate | Device | Latency (ms) | Change | Details |"]
     rows = [_row(outcome, result, bases.get(result.key)) for result in tried]
@@ -92,25 +92,16 @@ def _size(lines: Iterable[str]) -> int:
 
 
 def _tally(outcome: Outcome) -> str:
-    counts = Counter(map(verdicts.word, sorted(outcome.heads, key=_badness)))
+    counts = Counter(map(verdicts.word, verdicts.worst_first(outcome)))
     tally = ", ".join(f"{count} {word}" for word, count in counts.items())
     return f"Cases: {tally or 'none'}."
-
-
-def _badness(result: Result) -> tuple[bool, int, float]:
-    change = result.speed.change_percent if result.speed else None
-    return (
-        bool(result.excused or result.skipped),
-        verdicts.WORST_FIRST.index(verdicts.word(result)),
-        -(change or 0),
-    )
 
 
 def _row(outcome: Outcome, result: Result, base: Result | None) -> str:
     word = verdicts.word(result)
     latencies = [side.latency_ms for side in (base, result) if side]
     cells = (
-        f"❌ **{word}**" if result.fails else word,
+        f"❌ **{word}**" if outcome.is_failed_by(result) else word,
         *_names(outcome, result.key),
         " → ".join(map(units.number, latencies)),
         verdicts.change(result.speed),

@@ -9,6 +9,7 @@ from PIL import Image
 
 from farm.accuracy import detections
 from farm.accuracy.boxes import matched
+from farm.accuracy.tasks.agreement import top_classes
 from farm.accuracy.values import by_name
 from farm.records.accuracy import Accuracy, Box, OutputVerdict, TaskVerdict
 from farm.records.tensors import Sample, Tensor, TensorSpec
@@ -101,11 +102,18 @@ def _boxes(task: TaskVerdict) -> tuple[list[Detection], ...]:
 
 
 def _top(expected: Array, actual: Array) -> tuple[list[Score], ...]:
-    """Of a batch, its first item."""
+    """The best classes of both sides, for the item of a batch that agrees least."""
     if not expected.size:
         return ()
-    sides = [np.atleast_2d(side.squeeze())[0].ravel() for side in (expected, actual)]
-    labels = [np.argsort(-side, kind="stable")[:_TOP].tolist() for side in sides]
+    batches = [np.atleast_2d(side.squeeze()) for side in (expected, actual)]
+    batches = [batch.reshape(len(batch), -1) for batch in batches]
+    item = top_classes(*batches)[0]
+    sides = [batch[item] for batch in batches]
+    best = [np.argsort(-side, kind="stable")[:_TOP].tolist() for side in sides]
+    labels = [
+        [label for label in top if not np.isnan(side[label])]
+        for side, top in zip(sides, best, strict=True)
+    ]
     shown = np.concatenate([side[top] for side, top in zip(sides, labels, strict=True)])
     low = float(shown.min(where=np.isfinite(shown), initial=0))
     span = float(shown.max(where=np.isfinite(shown), initial=0)) - low or 1

@@ -6,16 +6,16 @@ from collections.abc import Hashable
 from dataclasses import dataclass, fields, replace
 from operator import attrgetter
 
-from farm.records.cases import CaseKey
+from farm.records.cases import MAIN_SIGNATURE, CaseKey
 from farm.records.metrics import LATENCY, METRICS, SUSTAINED
 from farm.records.results import Result
 from farm.records.runs import Outcome
 from farm.reports import units
 
-# Each gives a key's other names.
-_but_delegate, _but_inputs = (
-    attrgetter(*(field.name for field in fields(CaseKey) if field.name != left_out))
-    for left_out in ("delegate", "inputs")
+# Each gives the names in a key, less one or two.
+_but_delegate, _but_inputs, _but_call = (
+    attrgetter(*(field.name for field in fields(CaseKey) if field.name not in left_out))
+    for left_out in (["delegate"], ["inputs"], ["signature", "inputs"])
 )
 
 
@@ -37,6 +37,15 @@ class Ranking:
     losses: tuple[Loss, ...] = ()  # fastest first; without a winner, up to the first unverified
     uncertain: bool = False  # a rival or the winner has too few launches for an interval
     in_burst: Result | None = None  # of sustained cases: the fastest at first, if it is another
+    unmeasured: tuple[Result, ...] = ()  # skipped or not run; with any, there is no winner
+    wrong_elsewhere: tuple[str, ...] = ()  # the file's other signatures that the winner gets wrong
+
+    @property
+    def warning(self) -> str:
+        if not (self.best and self.wrong_elsewhere):
+            return ""
+        names = " and ".join(self.wrong_elsewhere)
+        return f"{self.best.key.delegate} is wrong on {names}, in the same file"
 
     @property
     def key(self) -> CaseKey:
@@ -53,11 +62,14 @@ class Ranking:
     @property
     def answer(self) -> str:
         """The winner with its figures and its ties, in a line."""
+        if self.unmeasured:
+            names = ", ".join(result.key.delegate for result in self.unmeasured)
+            return f"no winner, since this run did not measure {names}"
         if self.best is None:
             return "no delegate is known to be correct"
         best = self.best
         latency = units.duration(best.ranked_ms) + (" (mean)" if best.mean_only else "")
-        caveat = f"; {self.caveat}" if self.caveat else ""
+        caveat = "".join(f"; {words}" for words in (self.caveat, self.warning) if words)
         return f"{best.key.delegate}: {', '.join([latency, *self.costs])}{caveat}"
 
     @property
@@ -88,12 +100,30 @@ def rank(outcome: Outcome) -> tuple[Ranking, ...]:
     """One ranking for each model, signature, input set, runtime, runner and device."""
     groups: defaultdict[Hashable, list[Result]] = defaultdict(list)
     wrong_on: dict[Hashable, str] = {}
+    wrong_calls: defaultdict[Hashable, dict[str, None]] = defaultdict(dict)
     for result in outcome.heads:
-        if not result.skipped:
-            groups[_but_delegate(result.key)].append(result)
+        groups[_but_delegate(result.key)].append(result)
         if _accuracy(result) == "mismatch":
             wrong_on[_but_inputs(result.key)] = result.key.inputs
-    return tuple(_rank(results, wrong_on) for results in groups.values())
+            wrong_calls[_but_call(result.key)][result.key.signature or MAIN_SIGNATURE] = None
+    rankings = []
+    for results in groups.values():
+        if all(result.skipped for result in results):
+            continue
+        if unmeasured := tuple(filter(_is_unmeasured, results)):
+            rankings.append(Ranking(tuple(results), None, unmeasured=unmeasured))
+            continue
+        ranking = _rank(results, wrong_on)
+        if ranking.best and (wrong := wrong_calls.get(_but_call(ranking.best.key))):
+            ranking = replace(ranking, wrong_elsewhere=tuple(wrong))
+        rankings.append(ranking)
+    return tuple(rankings)
+
+
+def _is_unmeasured(result: Result) -> bool:
+    """Whether it might have won. A case that can never run could not have."""
+    hopeless = result.not_run is not None and result.not_run.kind == "unusable"
+    return result.skipped or (result.status == "not-run" and not hopeless)
 
 
 def counts(result: Result) -> bool:

@@ -12,8 +12,11 @@ from jinja2.bccache import Bucket, BytecodeCache, FileSystemBytecodeCache
 from markupsafe import Markup, escape
 
 from farm.records.files import cache_dir, data_dir
+from farm.records.incidents import NOTE_PLACEHOLDER
 from farm.records.metrics import METRICS
-from farm.reports import labels, units, wording
+from farm.reports import charts, labels, units, wording
+from farm.reports.budgets import Room
+from farm.reports.ranking import counts
 from farm.runners import abilities
 
 
@@ -29,7 +32,7 @@ def _prose(text: str) -> Markup:
 
 def _breakable(name: str) -> Markup:
     """A long name wraps between its words."""
-    return Markup(str(escape(name)).replace("_", "_<wbr>"))
+    return Markup(re.sub(r"([_/]|\.(?=\D)|(?<=[a-z])(?=[A-Z]))", r"\1<wbr>", str(escape(name))))
 
 
 def _asset(name: str) -> Markup:
@@ -96,7 +99,16 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.globals.update(
-        asset=_asset, tones=labels.TONES, metrics=METRICS, abilities=abilities
+        asset=_asset,
+        placeholder=NOTE_PLACEHOLDER,
+        tones=labels.TONES,
+        metrics=METRICS,
+        abilities=abilities,
+    )
+    environment.globals.update(
+        severities=labels.SEVERITY,
+        searched_states=labels.SEARCHED_STATES,
+        metric_labels=[(name, (one.title, one.unit)) for name, one in METRICS.items()],
     )
     environment.filters.update(
         number=units.number,
@@ -110,10 +122,17 @@ def _environment() -> Environment:
         interval=units.interval,
         versus=units.versus,
         states=labels.states,
+        room=Room,
+        counts=counts,
+        detail=labels.detail,
         prose=_prose,
         badge=_badge,
         breakable=lru_cache(maxsize=256)(_breakable),
-        gist=labels.gist,
+        gist=wording.gist,
+        excused_states=labels.excused_states,
+        run_name=labels.run_name,
+        change_size=charts.change_size,
+        metric_change=units.metric_change,
         summary=wording.summary,
         reason=wording.message,
         figure=lambda value, name: units.figure(METRICS[name], value),

@@ -27,12 +27,18 @@ class Verdict:
     headline: str
     reason: str
 
+    @property
+    def severity(self) -> int:
+        """A number that sorts the worst verdict first."""
+        return ("bad", "warn", "good", "quiet").index(self.tone)
+
 
 @dataclass(frozen=True)
 class Summary:
     """Each list of groups is worst first. The results of one group tell the same story."""
 
     counts: dict[str, int]
+    excused_states: set[str]  # every case in one of these has an excuse for it
     results: dict[CaseKey, Result]
     new: list[Incident]
     known: list[Incident]
@@ -56,12 +62,11 @@ def verdict(outcome: Outcome) -> Verdict:
     if outcome.run.kind in ("confirm", "bisect"):
         reason = "These are the measurements behind a confirmation or a bisection."
         return Verdict("quiet", "Evidence", reason)
-    code, reason = outcome.verdict
+    code, reason = outcome.judgement
     if code == 1:
         return Verdict("bad", "Failed", reason)
     if code:
-        rest = reason.removeprefix("No verdict: ")
-        return Verdict("warn", "No verdict", rest[:1].upper() + rest[1:])
+        return Verdict("warn", "No verdict", reason[:1].upper() + reason[1:])
     if outcome.run.finished_at is None:
         return Verdict("warn", "Not finished", "No finding so far.")
     return Verdict("good", "Passed", reason)
@@ -99,6 +104,7 @@ def summarise(outcome: Outcome) -> Summary:
     ]
     return Summary(
         counts=counts(outcome),
+        excused_states=_excused_states(tried),
         results={head.key: head for head in heads},
         new=[incident for incident in unresolved if incident.opened_run == outcome.run.id],
         known=[incident for incident in unresolved if incident.opened_run != outcome.run.id],
@@ -110,6 +116,16 @@ def summarise(outcome: Outcome) -> Summary:
         not_run=_grouped((head for head in tried if head.status == "not-run"), _cause),
         remarks=_grouped(remarks, _remark),
     )
+
+
+def _excused_states(heads: Iterable[Result]) -> set[str]:
+    excused: set[str] = set()
+    others: set[str] = set()
+    for head in (head for head in heads if head.findings):
+        own = labels.excused_states(head)
+        excused |= own
+        others |= set(labels.states(head)) - own
+    return excused - others
 
 
 def _worst_first(incident: Incident) -> Incident:

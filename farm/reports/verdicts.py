@@ -3,6 +3,7 @@
 from farm.records.comparisons import Speed
 from farm.records.findings import Finding
 from farm.records.results import Result
+from farm.records.runs import Outcome
 from farm.reports import units
 
 WORST_FIRST = (
@@ -27,6 +28,21 @@ def word(result: Result) -> str:
     if result.speed:
         true.add("not slower" if result.speed.is_unproven_gain else result.speed.verdict)
     return next(word for word in WORST_FIRST if word in true)
+
+
+def worst_first(outcome: Outcome) -> list[Result]:
+    """A run's cases: those that fail it, then the others, and last the excused and skipped ones."""
+
+    def place(result: Result) -> tuple[bool, bool, int, float]:
+        change = result.speed.change_percent if result.speed else None
+        return (
+            not outcome.is_failed_by(result),
+            result.excused or result.skipped,
+            WORST_FIRST.index(word(result)),
+            -(change or 0),
+        )
+
+    return sorted(outcome.heads, key=place)
 
 
 def change(speed: Speed | None) -> str:

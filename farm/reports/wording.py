@@ -3,7 +3,7 @@
 They are made here and nowhere read: code decides by the kinds and fields of the records.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from farm.records.comparisons import Comparison
 from farm.records.findings import Doubt, Excuse, Finding
@@ -37,6 +37,33 @@ _UNLIKE = (
 
 def summary(result: Result) -> str:
     """Everything that needs saying about a case, as one line. What fails the run comes first."""
+    return " ".join(_sentences(result))
+
+
+def gist(result: Result) -> str:
+    """The same as `summary`, with the sentences of `decisive` first."""
+    return " ".join(dict.fromkeys([*decisive(result), *_sentences(result)]))
+
+
+def decisive(result: Result) -> list[str]:
+    """The sentences that say why a case fails, has no verdict, or is excused."""
+    findings, found = result.findings, result.assessment
+    parts = [finding(one, result) for one in findings if not one.excuse]
+    if parts and result.explanation:
+        parts.insert(0, result.explanation.message)
+    if result.not_run:
+        parts.append(not_run(result.not_run))
+    parts += (doubt(one, result) for one in found.doubts)
+    parts += (excuse(one) for one in (*(f.excuse for f in findings), found.tolerated) if one)
+    return list(dict.fromkeys(filter(None, parts)))
+
+
+def further(result: Result, told: Collection[str]) -> str:
+    """The rest of its summary, once the sentences in `told` have been shown."""
+    return " ".join(sentence for sentence in _sentences(result) if sentence not in told)
+
+
+def _sentences(result: Result) -> list[str]:
     found = result.assessment
     findings = sorted(result.findings, key=lambda one: one.excuse is not None)
     excuses = (*(one.excuse for one in findings), found.tolerated)
@@ -53,7 +80,7 @@ def summary(result: Result) -> str:
         *(excuse(one) for one in excuses if one),
         SKIPPED if found.skipped else "",
     )
-    return " ".join(dict.fromkeys(filter(None, parts)))
+    return list(dict.fromkeys(filter(None, parts)))
 
 
 def message(result: Result) -> str:

@@ -1,21 +1,20 @@
 """The recent history of each case of a run, for the reports, which show thousands at once."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from datetime import date
+from datetime import UTC, datetime
 from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import func
+from sqlalchemy import func, select
 
 from farm.records.cases import CaseKey
-from farm.records.results import Result
 from farm.records.runs import Run
 from farm.records.series import STATES, Series
-from farm.store import series, tables
+from farm.store import runs, series, tables
 from farm.store.database import Store
 
 _BATCH_CASES = 600
@@ -49,30 +48,33 @@ class History:
     trouble: dict[int, str]  # `mismatch`, or a status but `ok`
     setups: dict[int, Setup]  # wherever one begins
 
+    @property
+    def measured(self) -> list[str]:
+        """The metrics that any of its results has."""
+        return [name for name, values in self.metrics.items() if not np.isnan(values).all()]
+
 
 class Histories:
-    """The nightly and imported results of each of `heads`, up to their run, `own`.
+    """The nightly and imported results of each of `keys`, up to the run `own`.
 
-    Each has at most `length`, from the last `length` nights. A thread reads them ahead, in order.
+    Each has at most `length`, from the last `length` nights, whose runs `window` has by id. A
+    thread reads them ahead, in order.
     """
 
-    def __init__(
-        self, store: Store, own: Run, heads: Sequence[Result], runs: Mapping[int, Run], length: int
-    ) -> None:
-        """`runs` has every run so far, by id, and `window` gets those that are read."""
+    def __init__(self, store: Store, own: Run, keys: Iterable[CaseKey], length: int) -> None:
         self._store, self._length = store, length
-        self.window = _window(own, runs.values(), length)
-        self._imports_began_s = np.zeros(max(runs) + 1, np.int64)
-        for run in self.window:
+        self.window = {run.id: run for run in window(store, own, length)}
+        self._imports_began_s = np.zeros(max(self.window, default=0) + 1, np.int64)
+        for run in self.window.values():
             self._imports_began_s[run.id] = (
                 run.started_at.timestamp() if run.kind == "import" else 0
             )
         with store.reading() as connection:
-            self._heirs = series.heirs(connection)
+            self.heirs = series.heirs(connection)
             members = series.members(connection)
-        keys = dict.fromkeys(series.inherited(head.key, self._heirs) for head in heads)
-        self._places = {key: divmod(at, _BATCH_CASES) for at, key in enumerate(keys)}
-        groups = [members[key] for key in keys]
+        wanted = dict.fromkeys(series.inherited(key, self.heirs) for key in keys)
+        self._places = {key: divmod(at, _BATCH_CASES) for at, key in enumerate(wanted)}
+        groups = [members[key] for key in wanted]
         self._pool = ThreadPoolExecutor(1)
         self._batches = [
             self._pool.submit(self._read, groups[at : at + _BATCH_CASES])
@@ -80,7 +82,7 @@ class Histories:
         ]
 
     def of(self, key: CaseKey) -> History:
-        batch, at = self._places[series.inherited(key, self._heirs)]
+        batch, at = self._places[series.inherited(key, self.heirs)]
         return self._batches[batch].result()[at]
 
     def close(self) -> None:
@@ -88,7 +90,7 @@ class Histories:
 
     def _read(self, groups: Sequence[Sequence[int]]) -> list[History]:
         """One history for each group of case ids."""
-        shown = series.MEASURED & series.among(_results.run_id, [run.id for run in self.window])
+        shown = series.MEASURED & series.among(_results.run_id, list(self.window))
         with self._store.reading() as connection:
             found = series.of_cases(connection, groups, shown, _SETUP, self._length)
         return [self._history(*one) for one in found]
@@ -107,13 +109,19 @@ class Histories:
         )
 
 
-def _window(own: Run, runs: Iterable[Run], nights: int) -> list[Run]:
+def window(store: Store, own: Run, nights: int) -> list[Run]:
     """The runs that feed series, of the last `nights` days that have one, up to `own`.
 
     Only its suite's days are counted if those reach back further, as a weekly suite's do.
     """
-    fed = [one for one in runs if one.kind in series.KINDS and one.started_at <= own.started_at]
-    alike = [one for one in fed if one.suite == own.suite or one.kind == "import"]
-    days = (sorted({one.started_at.date() for one in some})[-nights:] for some in (fed, alike))
-    first_day = min(chain(*days), default=date.max)
-    return [one for one in fed if one.started_at.date() >= first_day]
+    columns = tables.runs.c
+    fed = columns.kind.in_(series.KINDS) & (columns.started_at <= own.started_at)
+    alike = fed & ((columns.suite == own.suite) | (columns.kind == "import"))
+    day = func.date(columns.started_at).label("day")
+    query = select(day).distinct().order_by(day.desc()).limit(nights)
+    with store.reading() as connection:
+        days = [*chain(*(connection.scalars(query.where(some)) for some in (fed, alike)))]
+    if not days:
+        return []
+    first = datetime.fromisoformat(str(min(days))).replace(tzinfo=UTC)
+    return runs.where(store, fed & (columns.started_at >= first))

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import fields, replace
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, select, true, update
+from sqlalchemy import ColumnElement, Connection, func, select, true, update
 
 from farm.records.errors import UsageError
 from farm.records.incidents import Confirmation, Incident, Tracked
@@ -23,6 +23,24 @@ def of_run(store: Store, run_id: int) -> tuple[Incident, ...]:
     """The incidents that a run opened, saw again or closed, as they are now."""
     seen = select(sightings.c.incident_id).where(sightings.c.run_id == run_id)
     return _where(store, incidents.c.id.in_(seen))
+
+
+def of_runs(store: Store, run_ids: Collection[int]) -> tuple[Incident, ...]:
+    """The incidents that any of these runs opened, saw again or closed."""
+    seen = select(sightings.c.incident_id).where(sightings.c.run_id.in_(run_ids))
+    return _where(store, incidents.c.id.in_(seen))
+
+
+def still_open(store: Store) -> list[tuple[Incident, int]]:
+    """Each open incident, oldest first, with the last run that saw it."""
+    found = listed(store, "open")
+    query = select(sightings.c.incident_id, func.max(sightings.c.run_id))
+    query = query.where(sightings.c.incident_id.in_([one.id for one in found]))
+    with store.reading() as connection:
+        last = {
+            row[0]: row[1] for row in connection.execute(query.group_by(sightings.c.incident_id))
+        }
+    return [(one, last.get(one.id, one.opened_run)) for one in found]
 
 
 def listed(store: Store, state: str | None = None) -> tuple[Incident, ...]:

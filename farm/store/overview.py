@@ -3,15 +3,19 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 from sqlalchemy import func, select
 
-from farm.records.results import BLAMELESS
+from farm.records.cases import Case
+from farm.records.incidents import Tracked
+from farm.records.results import BLAMELESS, Result
 from farm.records.runs import Run
 from farm.records.tensors import Tensor, TensorSpec
-from farm.store import files, series, tables
+from farm.store import files, incident_tables, results, runs, series, tables
 from farm.store.database import Store
 from farm.store.encoding import decode
 from farm.store.tensors import Origin
@@ -44,13 +48,9 @@ class Reliability:
     not_run: int = 0
     died: int = 0  # crashed or timed out
 
-    @property
-    def failing(self) -> float:
-        return (self.not_run + self.died) / max(1, self.cases)
-
 
 def spreads(store: Store, run_ids: Iterable[int]) -> Spreads:
-    """The timed launches that have samples, discarded ones too, in order."""
+    """The timed launches of these runs, discarded ones too, in order."""
     columns = ("result_id", "latency_ms", "samples_ns", "temperature_c", "discarded")
     query = (
         select(*(_launches[name] for name in columns))
@@ -68,13 +68,16 @@ def spreads(store: Store, run_ids: Iterable[int]) -> Spreads:
             for result_id, median_ms, percentiles, temperature_c, discarded in zip(
                 ids, medians_ms, _percentiles(samples), *rest, strict=True
             ):
-                spread = round(median_ms * 1e6), *percentiles, temperature_c, discarded
+                median_ns = round(median_ms * 1e6)
+                if not percentiles[-1]:  # It has no samples, or they were pruned.
+                    percentiles[:4] = [median_ns] * 4
+                spread = median_ns, *percentiles, temperature_c, discarded
                 found[result_id].append(Spread._make(spread))
     return dict(found)
 
 
 def _percentiles(samples: Sequence[bytes]) -> list[list[int]]:
-    """For each launch, those of a Spread and its count. Launches of one size are sorted at once."""
+    """For each launch, its four percentiles and its count. Those of one size are sorted at once."""
     counts = np.array([len(one) // 8 for one in samples])
     found = np.tile(counts[:, None], 5)
     for count in set(counts.tolist()) - {0}:
@@ -89,7 +92,7 @@ def _percentiles(samples: Sequence[bytes]) -> list[list[int]]:
 
 
 def reliability(store: Store, run: Run, nights: int) -> dict[str, Reliability]:
-    """By device id, over this run and the nightly ones before it, `nights` in all."""
+    """Each device's record over this run and the nightly ones before it, `nights` in all."""
     earlier = (
         select(_runs.id)
         .where(_runs.kind == "nightly", _runs.started_at < run.started_at)
@@ -112,6 +115,78 @@ def reliability(store: Store, run: Run, nights: int) -> dict[str, Reliability]:
             .group_by(tables.cases.c.device)
         )
         return {device: Reliability(*counts) for device, *counts in rows}
+
+
+def differing_cases(
+    store: Store, pairs: Sequence[tuple[int, int]]
+) -> dict[tuple[int, int], tuple[Case, Case]]:
+    """For those pairs of result ids whose stored cases are not the same, the two cases."""
+    query = select(_results.id, tables.recipes.c.content).join(tables.recipes)
+    with store.reading() as connection:
+        rows = connection.execute(query.where(series.among(_results.id, list(chain(*pairs)))))
+        texts = {row.id: row.content for row in rows}
+    return {
+        (old, new): (decode(Case, texts[old]), decode(Case, texts[new]))
+        for old, new in pairs
+        if old in texts and new in texts and texts[old] != texts[new]
+    }
+
+
+def last_run(store: Store) -> Run | None:
+    """The run with the highest number."""
+    found = runs.where(store, _runs.id == select(func.max(_runs.id)).scalar_subquery())
+    return found[0] if found else None
+
+
+def runs_after(store: Store, run_id: int, also: Sequence[int] = ()) -> list[Run]:
+    """The runs with a higher number than this, and those in `also`, newest first."""
+    return runs.where(store, (_runs.id > run_id) | _runs.id.in_(also))
+
+
+def nightly_runs(store: Store, since: datetime) -> list[Run]:
+    """The nightly and imported runs from this time on, newest first."""
+    return runs.where(store, _runs.kind.in_(series.KINDS) & (_runs.started_at >= since))
+
+
+def models_of(store: Store, run_ids: Sequence[int]) -> set[str]:
+    """The names of the models in these runs."""
+    query = select(tables.cases.c.model).join(tables.results).distinct()
+    with store.reading() as connection:
+        return set(connection.scalars(query.where(series.among(_results.run_id, run_ids))))
+
+
+def results_of_model(store: Store, model: str, run_ids: Sequence[int]) -> list[Result]:
+    """One model's results in these runs, without their profiles."""
+    case_ids = select(tables.cases.c.id).where(tables.cases.c.model == model).correlate(None)
+    condition = series.among(_results.run_id, run_ids) & _results.case_id.in_(case_ids)
+    return results.where(store, condition, profiles=False)
+
+
+def runs_of(store: Store, result_ids: Sequence[int]) -> dict[int, int]:
+    """The run of each of these results."""
+    query = select(_results.id, _results.run_id).where(series.among(_results.id, result_ids))
+    with store.reading() as connection:
+        return {row.id: row.run_id for row in connection.execute(query)}
+
+
+def commits_around(store: Store, incident_ids: Sequence[int]) -> dict[int, tuple[str, str]]:
+    """For each incident, the commits before and after its first change. Either may be empty."""
+    changes = incident_tables.changes.c
+    firsts = select(func.min(changes.id)).where(series.among(changes.incident_id, incident_ids))
+    query = select(changes.incident_id, changes.content, _runs.commit).select_from(
+        incident_tables.changes.join(incident_tables.incidents).join(
+            tables.runs, _runs.id == incident_tables.incidents.c.opened_run
+        )
+    )
+    found = {}
+    with store.reading() as connection:
+        for row in connection.execute(
+            query.where(changes.id.in_(firsts.group_by(changes.incident_id)))
+        ):
+            first = decode(Tracked, row.content)
+            good = first.good.commit if first.good else None
+            found[row.incident_id] = good or "", first.change.commit or row.commit or ""
+    return found
 
 
 def tensor_specs(

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
-from sqlalchemy import Connection, Row, exists, func, select, update
+from sqlalchemy import ColumnElement, Connection, Row, exists, func, select, true, update
 
 from farm.records.cases import Case
 from farm.records.errors import UsageError
@@ -99,11 +99,15 @@ def newest_first(
     store: Store, kinds: Sequence[RunKind] = (), limit: int | None = None
 ) -> list[Run]:
     """The runs of these kinds, or of all kinds, with the one that started last first."""
+    return where(store, tables.runs.c.kind.in_(kinds) if kinds else true(), limit)
+
+
+def where(store: Store, condition: ColumnElement[bool], limit: int | None = None) -> list[Run]:
+    """The runs that meet a condition, newest first. This is for the store's other modules."""
     columns = tables.runs.c
     query = select(*_COLUMNS).order_by(columns.started_at.desc(), columns.id.desc()).limit(limit)
     with store.reading() as connection:
-        rows = connection.execute(query.where(columns.kind.in_(kinds)) if kinds else query)
-        return [_run(row) for row in rows]
+        return [_run(row) for row in connection.execute(query.where(condition))]
 
 
 def interrupted(store: Store, kind: RunKind, wanted: Suite, commit: str | None) -> Run | None:

@@ -12,8 +12,8 @@ from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
-import orjson
 from numpy.typing import NDArray
+from pydantic_core import from_json
 from sqlalchemy import (
     BigInteger,
     ColumnElement,
@@ -134,7 +134,8 @@ def _metrics(
     """A column for latency, and for each other metric that some of these results have."""
     found = {LATENCY: np.array(latencies, np.float64)}
     if any(texts):
-        values: list[dict[str, float]] = [orjson.loads(text) if text else {} for text in texts]
+        # Unlike orjson, this parser reads the Infinity and NaN that a metric may be.
+        values: list[dict[str, float]] = from_json(f"[{','.join(text or '{}' for text in texts)}]")
         present = set().union(*values)
         for name in (name for name in METRICS if name in present):
             found[name] = np.array([one.get(name) for one in values], np.float64)

@@ -18,7 +18,7 @@ function barRow(name, bars, ...texts) {
 function drawLaunches(card, sides) {
   const all = Object.values(sides).flat();
   if (!all.length) {
-    card.append(emptyState("No launch was timed. The top of this page says why."));
+    card.append(emptyState("There is no timed launch to show: none was made, or they have been pruned."));
     return;
   }
   const fromNs = (time) => quantity(time / 1e6, "ms");
@@ -33,7 +33,7 @@ function drawLaunches(card, sides) {
       const heat = celsius === null ? "–" : `${celsius.toFixed(1)} °C`;
       const row = barRow(name, bars, fromNs(median), heat);
       row.className = discarded ? "discarded" : side;
-      row.title = `${iterations} iterations; 5% to 95%: ${fromNs(p5)} to ${fromNs(p95)}`;
+      row.title = iterations ? `${iterations} iterations; 5% to 95%: ${fromNs(p5)} to ${fromNs(p95)}` : "Its iterations are not stored.";
       return row;
     }),
   );

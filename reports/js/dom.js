@@ -27,7 +27,11 @@ const threeDigits = new Intl.NumberFormat("en", { minimumSignificantDigits: 3, m
 
 function quantity(value, unit) {
   if (value === null) return "–";
-  return `${value >= 1000 ? Math.round(value).toLocaleString("en") : threeDigits.format(value)} ${unit}`;
+  return withUnit(value >= 1000 ? Math.round(value).toLocaleString("en") : threeDigits.format(value), unit);
+}
+
+function withUnit(number, unit) {
+  return unit === "%" ? `${number}%` : `${number} ${unit}`;
 }
 
 /** A colour of the theme as a canvas needs it: resolved to light or dark. */
@@ -36,6 +40,10 @@ function colour(name) {
   const resolved = getComputedStyle(probe).color;
   probe.remove();
   return resolved;
+}
+
+async function wholeDocument() {
+  if (document.readyState === "loading") await new Promise((done) => addEventListener("DOMContentLoaded", done));
 }
 
 function emptyState(...text) {

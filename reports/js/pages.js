@@ -3,24 +3,49 @@
 const front = document.getElementById("front");
 const frontTitle = document.title;
 const listings = [...document.querySelectorAll(".listing")].map((root) => new Listing(root));
-let closeCase = null;
-let wayBack = null; // the place on the front page from which the open case was reached
+const modelHistory = document.getElementById("history") && new ModelHistory(document.getElementById("history"));
+const REMEMBER_AFTER_MS = 150;
+let openedCase = null; // the functions that draw its charts again, and that close it
+let routing = false;
+let rememberLater;
 
 async function route() {
   const fragment = location.hash;
-  const [, id, query] = /^#?([^?]*)\??(.*)$/.exec(fragment);
+  const { id } = readView();
+  const place = history.state ?? {};
+  routing = true;
   const found = /^case-\d+$/.test(id) ? await findCase(id) : null;
   if (fragment !== location.hash) return;
-  closeCase?.();
-  closeCase = null;
+  openedCase?.close();
+  openedCase = null;
   front.hidden = Boolean(found);
-  if (found) openCase(found);
-  else showFront(id, query);
+  if (found) openCase(found, place);
+  else await showFront(id, place);
+  routing = false;
 }
 
-/** Its page and the numbers of its charts, or null if the report has no such case. */
+/** Each step of the browser's history keeps how far it was scrolled, and the link that left it. */
+function rememberPlace(more = {}) {
+  clearTimeout(rememberLater);
+  if (!routing) history.replaceState({ ...history.state, top: scrollY, ...more }, "");
+}
+
+function linksTo(href) {
+  return [...front.querySelectorAll("a")].filter((link) => link.getAttribute("href") === href);
+}
+
+function follow(link) {
+  const href = link.getAttribute("href");
+  if (link.matches(".back") && history.state?.fromFront) return history.back();
+  const [fragment, fromFront] = [following(href), !front.hidden];
+  rememberPlace({ left: [href, linksTo(href).indexOf(link)] });
+  history[fragment === location.hash ? "replaceState" : "pushState"]({ fromFront }, "", fragment);
+  route();
+}
+
+/** A case's page and the numbers of its charts, or null if the report has no such case. */
 async function findCase(id) {
-  if (document.readyState === "loading") await new Promise((done) => addEventListener("DOMContentLoaded", done));
+  await wholeDocument();
   const number = id.slice("case-".length);
   const batch = document.querySelector(`[data-cases~="${number}"]`);
   if (!batch) return null;
@@ -32,34 +57,49 @@ async function findCase(id) {
   return { page: document.getElementById(id), data: data[number] };
 }
 
-function showFront(id, query) {
+async function showFront(id, place) {
   document.title = frontTitle;
-  for (const listing of listings) if (!id || listing.section === id) listing.restore(new URLSearchParams(query));
-  const target = document.getElementById(id);
+  for (const listing of listings) listing.restore();
   document.getElementById("no-case").hidden = !id.startsWith("case-");
-  if (wayBack && wayBack.fragment.replace(/^#$/, "") === location.hash) {
-    scrollTo(0, wayBack.top);
-    wayBack.link.focus({ preventScroll: true });
-  } else if (target && history.state?.top === undefined) {
-    target.scrollIntoView();
-    target.focus({ preventScroll: true });
-  } else {
-    scrollTo(0, history.state?.top ?? 0);
+  await modelHistory?.restore();
+  if (place.top !== undefined) {
+    await Promise.all(listings.map((listing) => listing.ready));
+    for (const listing of listings) listing.draw();
+    scrollTo(0, place.top);
+    const [href, index] = place.left ?? [];
+    linksTo(href)[index]?.focus({ preventScroll: true });
+    return;
   }
-  wayBack = null;
+  const target = document.getElementById(id);
+  if (!target) return scrollTo(0, 0);
+  target.scrollIntoView();
+  target.focus({ preventScroll: true });
 }
 
-function openCase({ page, data }) {
+function openCase({ page, data }, place) {
   page.classList.add("open");
-  page.querySelector(".back").href = wayBack?.fragment ?? "#summary";
   document.title = `${page.querySelector("h1").textContent} · ${frontTitle}`;
-  const removeCharts = drawCharts(page.querySelector(".charts"), data);
-  scrollTo(0, 0);
+  let removeCharts = drawCharts(page.querySelector(".charts"), data);
+  scrollTo(0, place.top ?? 0);
   page.focus({ preventScroll: true });
-  closeCase = () => {
-    removeCharts();
-    page.classList.remove("open");
+  openedCase = {
+    redraw() {
+      removeCharts();
+      removeCharts = drawCharts(page.querySelector(".charts"), data);
+    },
+    close() {
+      removeCharts();
+      page.classList.remove("open");
+    },
   };
+}
+
+/** A canvas keeps the colours that it was drawn in. */
+function redrawCharts() {
+  const top = scrollY;
+  openedCase?.redraw();
+  modelHistory?.draw();
+  scrollTo(0, top);
 }
 
 function drawCharts(root, data) {
@@ -70,7 +110,7 @@ function drawCharts(root, data) {
     return made;
   };
   const { model, device, against, untimed } = root.dataset;
-  const removeHistory = drawHistory(card("History"), data.history, new URLSearchParams({ q: model, device }));
+  const removeHistory = drawHistory(card("History"), { ...data.history, budgets: data.budgets }, new URLSearchParams({ q: model, device }));
   if (untimed === undefined || data.profile) {
     drawLaunches(card("Launches"), data.launches);
     drawProfile(card("Operator profile"), data.profile, against);
@@ -90,7 +130,7 @@ function switchTheme() {
   } catch {
     // A sandboxed page has no storage, and keeps its theme until it is left.
   }
-  if (closeCase) route(); // a canvas keeps the colours that it was drawn in
+  redrawCharts();
 }
 
 /** Selects the command too, for where a page may not use the clipboard. */
@@ -100,10 +140,15 @@ function copyCommand(button) {
   navigator.clipboard?.writeText(code.textContent).then(() => (button.textContent = "Copied"), () => {});
 }
 
-document.addEventListener("click", ({ target }) => {
-  if (target.closest("a") && !front.hidden) history.replaceState({ top: scrollY }, "");
-  const link = target.closest('#front a[href^="#case-"]');
-  if (link) wayBack = { fragment: location.hash || "#", top: scrollY, link };
+document.addEventListener("click", (event) => {
+  const { target } = event;
+  const link = target.closest("a");
+  if (link?.matches('[href^="#"]') && !(event.ctrlKey || event.metaKey || event.shiftKey || event.altKey)) {
+    event.preventDefault();
+    follow(link);
+  } else if (link) {
+    rememberPlace();
+  }
   if (target.matches(".copy")) copyCommand(target);
   if (target.matches("#theme")) switchTheme();
 });
@@ -119,5 +164,11 @@ document.addEventListener("keydown", (event) => {
 });
 
 history.scrollRestoration = "manual";
-addEventListener("hashchange", route);
+addEventListener("popstate", route);
+addEventListener("beforeunload", () => rememberPlace());
+addEventListener("scroll", () => {
+  clearTimeout(rememberLater);
+  rememberLater = setTimeout(rememberPlace, REMEMBER_AFTER_MS);
+});
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", redrawCharts);
 route();

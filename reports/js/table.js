@@ -1,4 +1,4 @@
-// Search, filters, sorting and paging for each `.listing`. Its state is the URL's: #section?q=…
+// Search, filters, sorting and paging for each `.listing`. Its settings are kept in the URL.
 
 const PAGE_ROWS = 30;
 const ROW_HEIGHT = 90; // in pixels, of a row of the matrix, which is the costliest to lay out
@@ -26,10 +26,13 @@ class Listing {
       const firstNew = this.limit;
       this.limit += 4 * PAGE_ROWS;
       this.draw();
+      this.save();
       this.body.rows[firstNew].querySelector("a")?.focus({ preventScroll: true });
     });
+    // The column of devices stays in sight beside that of models, whose width depends on the names.
+    new ResizeObserver(([{ target }]) => root.style.setProperty("--names", `${target.offsetWidth}px`)).observe(this.headings[0]);
     this.draw();
-    this.loadPacks();
+    this.ready = this.loadPacks();
   }
 
   async loadPacks() {
@@ -54,10 +57,12 @@ class Listing {
     heading.replaceChildren(button);
   }
 
-  /** Take the state from the URL. */
-  restore(parameters) {
+  /** Takes its settings from the URL. */
+  restore() {
+    const settings = settingsOf(this.section);
+    this.limit = Math.max(PAGE_ROWS, Number.parseInt(settings.rows) || 0);
     for (const control of this.form.querySelectorAll("input, select")) {
-      const value = parameters.get(control.name) ?? "";
+      const value = settings[control.name] ?? "";
       // A state that no row has finds nothing, rather than everything.
       if (control.name === "show" && ![...control.options].some((option) => option.value === value)) {
         control.append(new Option(value, value));
@@ -68,18 +73,23 @@ class Listing {
     this.draw();
   }
 
-  /** Put the state into the URL. */
+  save() {
+    const rows = this.limit > PAGE_ROWS ? this.limit : "";
+    saveSettings(this.section, { ...Object.fromEntries(new FormData(this.form)), rows });
+  }
+
   changed() {
     this.limit = PAGE_ROWS;
     const room = innerHeight - Math.max(0, this.body.getBoundingClientRect().top);
-    history.replaceState(history.state, "", this.draw(Math.max(1, Math.ceil(room / ROW_HEIGHT))));
+    this.draw(Math.max(1, Math.ceil(room / ROW_HEIGHT)));
+    this.save();
   }
 
-  /** Draws `atOnce` rows, and the rest after the next frame. Returns the fragment that leads here. */
+  /** Draws `atOnce` rows, and the rest after the next frame. */
   draw(atOnce = this.limit) {
     const state = Object.fromEntries(new FormData(this.form));
-    const words = state.q.toLowerCase().match(/\S+/g) ?? [];
-    const found = this.sort(this.entries.filter((entry) => matches(entry, words, state)), state.sort);
+    const terms = searchTerms(state.q);
+    const found = this.sort(this.entries.filter((entry) => matches(entry, terms, state)), state.sort);
     const shown = (this.shown = found.slice(0, this.limit));
     this.delegate = state.delegate;
     this.showColumns(this.root.querySelector("thead"));
@@ -90,17 +100,13 @@ class Listing {
       afterFrame(() => this.body.append(...this.rowsOf(this.shown.slice(this.body.rows.length))));
     }
     this.drawCounts(found.length);
-    const query = new URLSearchParams(Object.entries(state).filter(([, value]) => value)).toString();
-    const fragment = `#${this.section}${query && "?"}${query}`;
-    document.querySelector(`nav a[href^="#${this.section}"]`).href = fragment;
-    return fragment;
   }
 
   rowsOf(entries) {
     return entries.map((entry) => this.showColumns(wholeRow(entry)));
   }
 
-  /** Of the delegates' columns in `part`, only that of the chosen one. */
+  /** Hides the columns in `part` of all delegates but the chosen one. */
   showColumns(part) {
     for (const cell of part.querySelectorAll("[data-column]")) {
       cell.hidden = Boolean(this.delegate) && cell.dataset.column !== this.delegate;
@@ -136,20 +142,7 @@ class Listing {
   }
 }
 
-/** A row holds one case, or one in each cell that has `data-show`. Figures are not searched. */
-function describeRow(row) {
-  const parts = row.hasAttribute("data-show") ? [row] : [...row.querySelectorAll("[data-show]")];
-  const named = [...row.querySelectorAll(":is(th, td):not(.cell, .answer, .figure)")];
-  return {
-    row,
-    text: named.map((cell) => cell.textContent).join(" ").toLowerCase(),
-    device: row.getAttribute("data-device"),
-    values: [], // to sort by, for each column that has been read
-    cases: (parts.length ? parts : [row]).map(describeCase),
-  };
-}
-
-/** Without what is in the cells that are not searched, which is most of a row. */
+/** Parses a pack's rows without the cells that are not searched, which are most of each. */
 async function outlineRows(pack) {
   const html = await inflate(pack).text();
   const sources = html.split("</tr>");
@@ -160,20 +153,6 @@ async function outlineRows(pack) {
 function wholeRow(entry) {
   if (entry.source) Object.assign(entry, { row: parse(entry.source)[0], source: null });
   return entry.row;
-}
-
-function describeCase(part) {
-  const [delegate, states] = ["data-delegate", "data-show"].map((name) => part.getAttribute(name) ?? "");
-  return { delegate, states: states.split(" "), words: ` ${delegate} ${states} ${states.replaceAll("-", " ")}`.toLowerCase() };
-}
-
-/** A word is looked for in the row's names, and at the start of one case's delegate or states. */
-function matches(entry, words, { device, delegate, show }) {
-  const wanted = (one) =>
-    (!delegate || one.delegate === delegate) &&
-    (!show || one.states.includes(show)) &&
-    words.every((word) => entry.text.includes(word) || one.words.includes(` ${word}`));
-  return (!device || entry.device === device) && entry.cases.some(wanted);
 }
 
 function sortValue({ row, values }, column) {

@@ -39,7 +39,9 @@ def test_only_cases_that_a_device_lost_count_against_it(store, tmp_path):
         2,
     )
     failing = text(store, 3, tmp_path)
-    assert failing.count(">failing<") == 1 and "In this run: Unplugged." in failing
+    assert (
+        failing.count(">failing<") == 1 and "It lost 1 of 1 case in this run. Unplugged." in failing
+    )
 
 
 def test_an_incident_accepted_since_its_run_is_no_new_finding(store):

@@ -15,8 +15,8 @@ from tests.reports.scenes import record, result
 
 
 def read(store, heads, length=90):
-    known = {run.id: run for run in runs.newest_first(store)}
-    with closing(Histories(store, known[heads[0].run], heads, known, length)) as reader:
+    own, keys = runs.get(store, heads[0].run), [head.key for head in heads]
+    with closing(Histories(store, own, keys, length)) as reader:
         return [reader.of(head.key) for head in heads]
 
 

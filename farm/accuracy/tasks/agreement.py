@@ -3,8 +3,10 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from farm.accuracy import boxes, figures, tasks
 from farm.accuracy.tasks import ClassScores, Decoded, Detections, Keypoints, LabelMap, Picture
@@ -17,11 +19,16 @@ _NEAR = 0.05  # of the image for a keypoint, and of the range for a picture's va
 
 
 def compare(
-    task: Task | None, inputs: Sample, references: Sequence[Sample], outputs: Sequence[Sample]
+    task: Task | None,
+    inputs: Sample,
+    references: Sequence[Sample],
+    outputs: Sequence[Sample],
+    preferred: int | None = None,
 ) -> TaskVerdict | None:
-    """On the sample that agrees least. With no `task` given, it is recognised from the reference.
+    """The verdict on the sample that agrees least, or on the `preferred` one if that disagrees too.
 
-    None if there is no task, or the outputs do not have its shapes.
+    With no `task` given, it is recognised from the reference. None if there is no task, or the
+    outputs do not have its shapes.
     """
     task = task or tasks.recognise(inputs, references)
     verdicts = []
@@ -35,7 +42,16 @@ def compare(
             verdicts += [
                 replace(_compare(task, *pair), sample=index) for pair in zip(*sides, strict=False)
             ]
-    return min(verdicts, key=lambda v: (v.agreement, -len(v.reference_boxes)), default=None)
+    return min(
+        verdicts,
+        key=lambda v: (
+            v.agreement == 1,
+            v.sample != preferred,
+            v.agreement,
+            -len(v.reference_boxes),
+        ),
+        default=None,
+    )
 
 
 def _compare(task: Task, expected: Decoded, actual: Decoded) -> TaskVerdict:
@@ -53,21 +69,35 @@ def _compare(task: Task, expected: Decoded, actual: Decoded) -> TaskVerdict:
     return TaskVerdict(task, agreement, message, expected.output)
 
 
-def _classes(expected: ClassScores, actual: ClassScores) -> tuple[float, str]:
-    wanted, found = expected.scores, actual.scores
+def top_classes(
+    wanted: NDArray[Any], found: NDArray[Any]
+) -> tuple[int, NDArray[Any], NDArray[Any]]:
+    """The item of a batch that agrees least, its top classes, and which of those agree."""
     k = min(_TOP_K, max(1, wanted.shape[1] // 2))
     top = np.argsort(-found, axis=1, kind="stable")[:, :k]
     # Quantised scores tie, and any of the tied classes is right.
     hits = np.take_along_axis(wanted, top, 1) >= np.sort(wanted, axis=1)[:, [-k]]
+    hits &= ~np.isnan(np.take_along_axis(found, top, 1))
     row = int(hits.sum(axis=1).argmin())
-    best, chosen = int(wanted[row].argmax()), int(top[row, 0])
+    return row, top[row], hits[row]
+
+
+def _classes(expected: ClassScores, actual: ClassScores) -> tuple[float, str]:
+    wanted, found = expected.scores, actual.scores
+    row, top, hits = top_classes(wanted, found)
+    for side, scores in (("device", found[row]), ("reference", wanted[row])):
+        if np.isnan(scores).all():
+            return 0.0, f"The {side} has no top class: all of its scores are NaN."
+    if np.ptp(wanted[row]) and (found[row] == found[row, 0]).all():
+        return 0.0, "The device has no top class: all of its scores are equal."
+    best, chosen = int(np.nanargmax(wanted[row])), int(top[0])
     first = (
         f"The top class is the same ({chosen})"
         if wanted[row, chosen] == wanted[row, best]
         else f"The top class is {chosen}, not {best}"
     )
-    rest = f"; {hits[row].sum()} of the top {k} agree" if k > 1 else ""
-    return float(hits[row].mean()), f"{first}{rest}."
+    rest = f"; {hits.sum()} of the top {len(top)} agree" if len(top) > 1 else ""
+    return float(hits.mean()), f"{first}{rest}."
 
 
 def _label_maps(expected: LabelMap, actual: LabelMap) -> tuple[float, str]:

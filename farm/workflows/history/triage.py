@@ -1,12 +1,17 @@
 """Triage: accepting an incident, and taking that back."""
 
 from farm.records.errors import UsageError
-from farm.records.incidents import Incident
+from farm.records.incidents import NOTE_PLACEHOLDER, Incident
 from farm.store import Store, incidents
 
 
 def accept(store: Store, incident_id: int, note: str) -> Incident:
     """Make an incident's latest results the baseline, and excuse its failures while they last."""
+    if note.strip(" \"'") == NOTE_PLACEHOLDER:
+        raise UsageError(
+            f"{NOTE_PLACEHOLDER} only marks the place for your reason, so nothing was accepted. "
+            'Write the reason there, such as --note "The larger model is worth it".'
+        )
     incident = incidents.get(store, incident_id)
     if incident.state == "closed":
         raise UsageError(

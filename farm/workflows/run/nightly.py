@@ -21,7 +21,7 @@ from farm.records.scopes import Scope
 from farm.records.suites import Suite
 from farm.store import Store, devices, latest, results, runs, scopes
 from farm.workflows import case_rules
-from farm.workflows.run import follow_up, measure_cases, schedule
+from farm.workflows.run import follow_up, measure_cases, replays, schedule
 
 
 @dataclass(frozen=True)
@@ -148,7 +148,8 @@ def replay(db: str | None, result_id: int, names: Sequence[str], progress: Progr
     `names` are the devices to use in place of the result's own. Returns the new run's id.
     """
     with Store.open(db, create=False) as store:
-        suite, chosen, cases = choose_again(store, results.get(store, result_id), names)
+        original = results.get(store, result_id)
+        suite, chosen, cases = choose_again(store, original, names)
         devices.add(store, chosen.infos)
         run = Request().run("replay", suite, [f"A replay of result {result_id}."])
         run, _ = runs.start(store, run, [(one, "head") for one in cases], suite)
@@ -158,5 +159,5 @@ def replay(db: str | None, result_id: int, names: Sequence[str], progress: Progr
                 measure_cases.finish(measure_cases.measure(held, store, planned))
 
         device_pool.on_each_device(store, run.id, suite, chosen.devices, progress, work)
-        runs.finish(store, run.id)
+        runs.finish(store, run.id, replays.attach_baseline(store, original, run.id))
         return run.id
