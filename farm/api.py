@@ -75,6 +75,7 @@ def run(
     runtimes: Names = (),
     launches: int | None = None,
     iterations: int | None = None,
+    dataset: Location | None = None,
     settings: Names = (),
     commit: str | None = None,
     labels: Mapping[str, str] | None = None,
@@ -92,6 +93,7 @@ def run(
         launches=launches,
         iterations=iterations,
         settings=_tuple(settings),
+        dataset=os.fspath(dataset) if dataset else None,
         sustain=sustain,
         rate=rate,
     )

@@ -47,6 +47,12 @@ def matched(expected: Sequence[Box], actual: Sequence[Box]) -> dict[int, int]:
     return dict(pair for pair in pair_up(affinity).items() if affinity[pair] >= SAME_OBJECT_IOU)
 
 
+def share_matched(ours: Sequence[Box], theirs: Sequence[Box]) -> float:
+    """The share of both sides' boxes that have one of their class in their place on the other."""
+    count = len(ours) + len(theirs)
+    return 2 * len(matched(ours, theirs)) / count if count else 1.0
+
+
 def pair_up(affinity: Values) -> dict[int, int]:
     """Pairs rows with columns, the closest pair first, until one of them runs out."""
     pairs: dict[int, int] = {}

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from farm.accuracy import detections, figures
-from farm.accuracy.values import by_name, is_discrete
+from farm.accuracy import boxes, detections, figures, tasks
+from farm.accuracy.tasks import ClassScores, Decoded, Detections, LabelMap
+from farm.accuracy.values import Values, by_name, is_discrete
+from farm.records.accuracy import Task
 from farm.records.tensors import Sample, Tensor
 
 
@@ -29,6 +31,34 @@ def output_change_percent(
             sums[before.name] = (moved_so_far + moved, size_so_far + size)
     changes = (math.sqrt(moved / size) if size else bool(moved) for moved, size in sums.values())
     return max((100.0 * change for change in changes), default=None)
+
+
+def decisions_alike(
+    task: Task | None, inputs: Sample, base: Sequence[Sample], head: Sequence[Sample]
+) -> Values | None:
+    """For each sample, the share of classes, boxes or pixels on which the two models agree.
+
+    None if the outputs hold no such decisions.
+    """
+    task = task or tasks.recognise(inputs, base)
+    shares = []
+    for sides in zip(base, head, strict=True):
+        before, after = (tasks.decode(task, inputs, outputs)[:1] for outputs in sides)
+        if not (before and after) or (share := _alike(before[0], after[0])) is None:
+            return None
+        shares.append(share)
+    return np.array(shares)
+
+
+def _alike(before: Decoded, after: Decoded) -> float | None:
+    match before, after:
+        case ClassScores(), ClassScores() if before.scores.shape == after.scores.shape:
+            return float(np.mean(before.scores.argmax(1) == after.scores.argmax(1)))
+        case Detections(), Detections():
+            return boxes.share_matched(before.boxes, after.boxes)
+        case LabelMap(), LabelMap() if before.labels.shape == after.labels.shape:
+            return float(np.mean(before.labels == after.labels))
+    return None
 
 
 def _pairs(base: Sample, head: Sample) -> list[tuple[Tensor, Tensor]]:

@@ -1,5 +1,6 @@
 """Live progress on standard error: a bar for each device, or in a log a line for each result."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -13,12 +14,15 @@ from farm.records.devices import DeviceInfo
 from farm.records.results import Result
 from farm.reports import units, verdicts
 
+_LOGGED_EVERY_S = 30
+
 
 class _Terminal(Progress):
     def __init__(self, display: bars.Progress) -> None:
         self.display = display
         self.tasks: dict[str, bars.TaskID] = {}
         self.waits: dict[str, bool] = {}
+        self.scorings: dict[str, tuple[bars.TaskID, float]] = {}  # with when each was last logged
 
     def planned(self, device: DeviceInfo, cases: int) -> None:
         self.display.update(self._task(device), total=cases, completed=0)
@@ -29,6 +33,20 @@ class _Terminal(Progress):
         if waiting and not self.waits.get(device.id) and self.display.disable:
             self.note(f"{device.serial}: {text}")
         self.waits[device.id] = waiting
+
+    def scoring(self, device: DeviceInfo, subject: str, done: int, total: int) -> None:
+        now_s = time.monotonic()
+        if device.id not in self.scorings:
+            self.scorings[device.id] = self.display.add_task("  samples", doing=""), now_s
+        task, logged_s = self.scorings.pop(device.id)
+        if done >= total:
+            self.display.remove_task(task)
+            return
+        self.display.update(task, total=total, completed=done, doing=f"scoring {subject}")
+        if self.display.disable and now_s - logged_s >= _LOGGED_EVERY_S:
+            self.note(f"{device.serial}: scoring {subject}: {done:,} of {total:,} samples")
+            logged_s = now_s
+        self.scorings[device.id] = task, logged_s
 
     def done(self, device: DeviceInfo, result: Result) -> None:
         self.display.advance(self._task(device))

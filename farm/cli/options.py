@@ -138,6 +138,18 @@ suite = group(
     inputs=_repeated(
         "--inputs", "inputs", "PATH...", "Pictures, sounds, .npz, .npy, raw bytes, or a folder."
     ),
+    dataset=click.option(
+        "--dataset",
+        metavar="PATH",
+        help="Score on it: a folder for each class, a CSV, an .npz, COCO's JSON, or masks.",
+    ),
+    class_names=click.option(
+        "--labels", "class_names", metavar="FILE", help="The names of the model's classes."
+    ),
+    subset=_count("--subset", "Score so many samples, with each class in proportion."),
+    scorer=click.option(
+        "--scorer", metavar="FILE.py:FUNCTION", help="Score each sample with your own function."
+    ),
     settings=_repeated("--set", "settings", "KEY=VALUE", "A suite key, such as steady.wait_s=60."),
 )
 

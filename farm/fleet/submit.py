@@ -11,10 +11,11 @@ from farm.fleet.choosing import choose_devices
 from farm.fleet.queues import Job, Queues
 from farm.measuring import planning
 from farm.measuring.progress import Progress
+from farm.models.datasets.samples import Samples
 from farm.records.errors import StoreError, UsageError
 from farm.records.results import NotRun
 from farm.records.suites import Suite
-from farm.store import Store, devices, fleet, results, runs
+from farm.store import Store, devices, files, fleet, results, runs
 from farm.workflows.check import pairing
 from farm.workflows.run.nightly import Request, start
 
@@ -26,6 +27,7 @@ def nightly(store: Store, queues: Queues, suite: Suite, request: Request) -> int
     """Queue a nightly run, and return its id."""
     infos, notes = choose_devices(store, queues, suite)
     cases = planning.plan(suite, infos)
+    _keep_samples(store, suite)
     devices.add(store, infos)
     deadline = request.deadline or fleet.now(store) + DEFAULT_DEADLINE
     run = start(store, suite, cases, replace(request, deadline=deadline), notes)
@@ -50,6 +52,7 @@ def check(
     infos, notes = choose_devices(store, queues, head)
     away = {info.id for info in infos} - closing.served(store)
     plan = pairing.plan(base, head, infos, split, sorted(away))
+    _keep_samples(store, head)
     run, pairs = pairing.start(store, plan, request.run("check", head, notes))
     for older in fleet.unfinished(store):
         if pr and older.pr == pr and runs.get(store, older.run).suite == run.suite:
@@ -58,6 +61,13 @@ def check(
     deadline = request.deadline or fleet.now(store) + DEFAULT_DEADLINE
     _queue(store, queues, fleet.Submission(run.id, deadline, pr), jobs)
     return run.id
+
+
+def _keep_samples(store: Store, suite: Suite) -> None:
+    """A local run stores only a data set's index. A worker on another host needs its files too."""
+    datasets = {model.dataset.path: model.dataset for model in suite.models if model.dataset}
+    for dataset in datasets.values():
+        files.keep(store, list(Samples(dataset).files()))
 
 
 def _queue(

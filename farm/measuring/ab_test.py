@@ -3,7 +3,7 @@
 import time
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from farm.measuring import device_states, metrics
 from farm.policy import comparing
@@ -12,6 +12,9 @@ from farm.records.devices import Steady
 from farm.records.launches import Launch
 from farm.records.metrics import LATENCY, METRICS, Metric, Threshold
 from farm.statistics import paired
+
+if TYPE_CHECKING:
+    from farm.quality.scores import Scores
 
 
 class Contender(Protocol):
@@ -23,6 +26,13 @@ class Contender(Protocol):
     @property
     def exact_metrics(self) -> dict[str, float]: ...
 
+    @property
+    def has_dataset(self) -> bool: ...
+
+    @property
+    def scores(self) -> "Scores | None":
+        """Its decisions on a data set, once the caller has had it scored."""
+
     def time(self) -> Launch | None: ...
 
 
@@ -31,6 +41,7 @@ class ABTest:
 
     Only the metrics in `thresholds` can be `worse`. `cases` tests share the false-alarm rate. A
     pair counts only if the device was in like states for both launches, as `steady` defines them.
+    `asked` names the metrics whose threshold is the suite's own.
     """
 
     def __init__(
@@ -42,9 +53,11 @@ class ABTest:
         least_pairs: int,
         most_pairs: int,
         steady: Steady = Steady(),
+        asked: Collection[str] = (),
     ) -> None:
         self.spent_s = 0.0
         self._steady, self._unlike_pairs = steady, 0
+        self._asked = asked
         self._sides = {"base": base, "head": head}
         self._thresholds, self._cases = thresholds, cases
         self._least_pairs, self._most_pairs = least_pairs, max(most_pairs, least_pairs)
@@ -86,6 +99,8 @@ class ABTest:
             if name in base and name in head:
                 threshold = self._thresholds.get(name)
                 found[name] = comparing.of_values(metric, threshold, base[name], head[name])
+            elif name in self._scored:
+                found[name] = self._by_sample(metric)
             elif self._is_measured(metric):
                 found[name] = self._explained(self._settled.get(name) or self._compare(metric)[0])
         return found
@@ -100,7 +115,31 @@ class ABTest:
     def share_of_alarms(self, metric: Metric) -> float:
         """Among how many comparisons this metric's false-alarm rate is shared."""
         noisy = [name for name in self._thresholds if not METRICS[name].exact]
-        return comparing.comparisons_for(metric, noisy, self._cases)
+        # Which scores there are is known only after the launches, so together they get one share.
+        shares = [name for name in noisy if not METRICS[name].scored]
+        shares += ["scores"] if self._sides["head"].has_dataset else []
+        among = max(len(self._gated_scores), 1) if metric.scored else 1
+        return among * comparing.comparisons_for(metric, shares, self._cases)
+
+    @property
+    def _scored(self) -> set[str]:
+        """The metrics that both sides have from the same samples."""
+        base, head = (side.scores for side in self._sides.values())
+        if not (base and head and base.data == head.data):
+            return set()
+        return base.by_metric.keys() & head.by_metric.keys()
+
+    @property
+    def _gated_scores(self) -> set[str]:
+        head, limited = self._sides["head"].scores, self._scored & self._thresholds.keys()
+        return {name for name in limited if name in self._asked or (head and head.is_gated(name))}
+
+    def _by_sample(self, metric: Metric) -> Comparison:
+        base, head = (side.scores for side in self._sides.values())
+        assert base and head
+        threshold = self._thresholds[metric.name] if metric.name in self._gated_scores else None
+        sides = base.by_metric[metric.name], head.by_metric[metric.name]
+        return comparing.of_samples(metric, threshold, *sides, self.share_of_alarms(metric))
 
     @property
     def _alive(self) -> bool:

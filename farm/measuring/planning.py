@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import product
+from typing import TYPE_CHECKING
 
 from cachetools import LRUCache, cached
 
@@ -21,6 +22,10 @@ from farm.records.runtimes import Runner, Runtime, RuntimeChoice
 from farm.records.selectors import narrowed
 from farm.records.suites import Suite
 
+if TYPE_CHECKING:
+    from farm.models.datasets.binding import Binding
+    from farm.models.datasets.samples import Fetch
+
 _KEPT_WORKLOADS_BYTES = 100 << 20
 
 
@@ -28,9 +33,10 @@ def plan(suite: Suite, devices: Sequence[DeviceInfo], lenient: bool = False) -> 
     """Every case, by device and then by model.
 
     An unusable model costs only its own cases, which get a `problem`, unless no model is usable.
-    Any other bad input raises UsageError; with `lenient`, not a tolerance for an unknown output.
+    Any other bad input raises UsageError; with `lenient`, not a tolerance for an unknown output,
+    nor a data set that does not fit.
     """
-    planner = _Planner(suite)
+    planner = _Planner(suite, lenient)
     if not lenient:
         planner.check_rules()
     if suite.models and len(planner.problems) == len(suite.models):
@@ -50,6 +56,30 @@ def workload(case: Case) -> Workload:
     return _workload(model, case.key.signature if case.call is None else case.call, case.inputs)
 
 
+def binding(case: Case, fetch: "Fetch | None" = None) -> "Binding":
+    """The case's model with its data set. Raises UsageError if the two do not fit."""
+    return _binding(case.model, workload(case), case.inputs, fetch)
+
+
+def as_counterpart(case: Case) -> Case:
+    """The case with the model that its data set is to agree with."""
+    return replace(case, model=_counterpart(case.model), inputs=InputSet(), source=None, call="")
+
+
+def _counterpart(model: Model) -> Model:
+    assert model.dataset and model.dataset.agree_with
+    return Model(model.dataset.agree_with.name, model.dataset.agree_with, dataset=model.dataset)
+
+
+def _binding(
+    model: Model, made: Workload, inputs: InputSet, fetch: "Fetch | None" = None
+) -> "Binding":
+    from farm.models.datasets.binding import bind
+
+    assert model.dataset
+    return bind(model.name, model.dataset, made, inputs.tensors, model.task, fetch)
+
+
 def _kept_bytes(made: Workload) -> int:
     """A workload counts as the whole cache at most, so that the latest is always kept."""
     size = sum(tensor.data.nbytes for sample in made.call.samples for tensor in sample)
@@ -67,8 +97,11 @@ def _workload(model: Model, signature: str, inputs: InputSet) -> Workload:
 
 
 class _Planner:
-    def __init__(self, suite: Suite) -> None:
-        self.suite = suite
+    def __init__(self, suite: Suite, lenient: bool) -> None:
+        self.suite, self.lenient = suite, lenient
+        self.unscored: set[tuple[str, str]] = (
+            set()
+        )  # models' calls that their data set does not fit
         self.problems: dict[str, str] = {}
         self.calls: dict[str, Sequence[str]] = {}
         self.formats: dict[str, str] = {}
@@ -99,6 +132,23 @@ class _Planner:
         self.calls[model.name] = workloads.calls(model)
         for call, inputs in product(self.calls[model.name], model.inputs):
             _workload(model, call, inputs)
+        if model.dataset:
+            self._check_dataset(model)
+
+    def _check_dataset(self, model: Model) -> None:
+        """A data set applies to those of a model's signatures that it fits, of which one must."""
+        misfits = {}
+        for call, inputs in product(self.calls[model.name], model.inputs):
+            try:
+                _binding(model, _workload(model, call, inputs), inputs)
+            except UsageError as error:
+                misfits[model.name, call] = error
+        if len(misfits) == len(self.calls[model.name]) and not self.lenient:
+            raise next(iter(misfits.values()))
+        self.unscored |= misfits.keys()
+        if model.dataset and model.dataset.agree_with and not self.lenient:
+            other = _counterpart(model)
+            _binding(other, _workload(other, "", InputSet()), InputSet())
 
     def cases(
         self, model: Model, device: DeviceInfo, chosen: Sequence[DeviceInfo]
@@ -135,8 +185,10 @@ class _Planner:
                 if problem:
                     yield replace(case, problem=problem)
                     continue
+                if (model.name, call) in self.unscored:
+                    case = replace(case, model=replace(model, dataset=None))
                 if file := _chips_own(delegate, model, device):
-                    case = replace(case, model=replace(model, path=file), source=model.path)
+                    case = replace(case, model=replace(case.model, path=file), source=model.path)
                 if finder:
                     runtime = self._runtime(finder, choice, device, delegate, model)
                     case = replace(case, runtime=runtime)

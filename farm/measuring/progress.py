@@ -13,6 +13,9 @@ class Progress:
     def doing(self, device: DeviceInfo, text: str) -> None:
         """What the device is busy with now."""
 
+    def scoring(self, device: DeviceInfo, subject: str, done: int, total: int) -> None:
+        """How many samples are scored. The last call has `done` equal to `total`."""
+
     def done(self, device: DeviceInfo, result: Result) -> None:
         """A result is stored."""
 

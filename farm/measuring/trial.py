@@ -1,7 +1,9 @@
 """One case on its way from launches to a stored result."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,12 +21,16 @@ from farm.records.tensors import Sample, Tensor
 from farm.runners import adapter
 from farm.store import Store, files, launches, results, tensors
 
+if TYPE_CHECKING:
+    from farm.measuring.scoring import CaseScorer
+    from farm.quality.scores import Scores
+
 # Each comes after a wait for a steady device, so this many mean that the case itself overheats it.
 _MOST_DISCARDED_IN_A_ROW = 5
 
 
 class Trial:
-    """Call `start`, then `time` as often as wanted, then `finish`, which needs no device.
+    """Call `start`, then `time` and `score` as wanted, then `finish`, which needs no device.
 
     Each launch is stored as it ends, and the timed ones of an interrupted trial count again.
     A fault of the model or of the device raises nothing: it ends the trial and is in the result.
@@ -41,6 +47,8 @@ class Trial:
         self._accuracy: Measurement | None = None
         self._profiled: Measurement | None = None
         self._failure: Measurement | None = None
+        self.scorer: CaseScorer | None = None
+        self.scores: Scores | None = None
         self.fault: FarmError | None = None  # the farm's, so the case is worth another try
 
     @property
@@ -54,6 +62,10 @@ class Trial:
     @property
     def outputs(self) -> tuple[Sample, ...]:
         return self._accuracy.outputs if self._accuracy else ()
+
+    @property
+    def has_dataset(self) -> bool:
+        return self.case.model.dataset is not None
 
     @property
     def exact_metrics(self) -> dict[str, float]:
@@ -81,9 +93,37 @@ class Trial:
         )
         return None
 
+    def score(self, alone: bool = True) -> None:
+        """Score the case on its data set, once. `alone`: there is no base to agree with."""
+        if self.scorer or not (self.case.model.dataset and self.alive and self._accuracy):
+            return
+        from farm.measuring.scoring import CaseScorer
+
+        try:
+            if not self.outputs:
+                raise FarmError(f"The data set cannot be scored. {self._accuracy.no_outputs}")
+            self.scorer = CaseScorer(self.held, self.store, self.case, self._accuracy)
+            found = self.scorer.on_device(alone)
+        except (StoreError, Cancelled):
+            raise
+        except FarmError as error:
+            self.fault = error
+        else:
+            if isinstance(found, Measurement):
+                self._failure = found
+            else:
+                self.scores = found
+
+    def outputs_for(self, samples: Sequence[Sample]) -> tuple[Sample, ...]:
+        """The device's outputs for other inputs than the case's, or none if that launch fails."""
+        assert self._on_device
+        other = workloads.with_samples(self._on_device, samples)
+        return self.held.launch(self.case, other, "accuracy").measurement.outputs
+
     def conclude(self) -> Result:
         """Judge the outputs and sum the launches up. Stores the tensors, but not the result."""
-        return self._with_accuracy(replace(self._summed_up(), provenance=self._provenance()))
+        result = replace(self._summed_up(), provenance=self._provenance())
+        return self._with_scores(self._with_accuracy(result))
 
     def finish(self) -> Result:
         """Conclude, and store the result without an assessment."""
@@ -209,6 +249,12 @@ class Trial:
             runtime_version=next(filter(None, (one.runtime_version for one in sources)), ""),
             api=next(filter(None, (one.api for one in sources)), ""),
         )
+
+    def _with_scores(self, result: Result) -> Result:
+        if not (self.scorer and self.scores and result.metrics):
+            return result
+        scoring = self.scorer.described(self.scores)
+        return replace(result, metrics=result.metrics | self.scores.estimates, scoring=scoring)
 
     def _with_accuracy(self, result: Result) -> Result:
         if not (self._accuracy and self._workload):

@@ -107,6 +107,10 @@ class ModelFormat(ABC):
         """The user's file, together with any beside it that are part of the model, as one file."""
         return file
 
+    def label_text(self, file: File) -> str:
+        """The names of the model's classes from its metadata, as lines or JSON, if it has any."""
+        return ""
+
     def reference_notes(self, workload: Workload) -> tuple[str, ...]:
         """What a result must say about how its reference was computed."""
         return ()

@@ -8,6 +8,7 @@ from farm.policy import budgets
 from farm.policy.budgets import EarlierBudgets
 from farm.policy.rules import Rules
 from farm.records.comparisons import Comparison
+from farm.records.datasets import InputsCompared, SampleChanges
 from farm.records.findings import Assessment, BudgetCheck, Doubt, Excuse, Finding, FindingKind
 from farm.records.incidents import ChangeKind
 from farm.records.metrics import DELEGATED, LATE, LATENCY, METRICS, SUSTAINED, THROTTLE
@@ -39,6 +40,8 @@ class Baseline:
     accepted: Mapping[ChangeKind, int] = field(default_factory=dict)  # the incident of each
     # For a changed model in a check: how far its outputs moved, or why that is not known.
     output_change: float | str | None = None
+    inputs_compared: InputsCompared | None = None
+    sample_changes: SampleChanges | None = None
 
     def before(self, kind: ChangeKind) -> Result | None:
         return self.before_failures.get(kind) if self.source == "history" else self.result
@@ -56,6 +59,8 @@ def assess(head: Result, rules: Rules, baseline: Baseline = Baseline()) -> Asses
         baseline_id=baseline.result.id if baseline.result else None,
         baseline=baseline.result.values if baseline.result else {},
         comparisons=comparisons,
+        inputs_compared=baseline.inputs_compared,
+        sample_changes=baseline.sample_changes,
         advisory=in_check and bool(rules.advisory),
     )
     if isinstance(baseline.output_change, float):
@@ -225,9 +230,12 @@ def _notes(head: Result, rules: Rules, baseline: Baseline, amiss: bool) -> Itera
     base = baseline.result if baseline.source == "base" else None
     if base and head.status in RAN and base.status not in (head.status, "ok", "not-run"):
         yield f"The base's status was {base.status}, so there is no time to compare with."
+    if base and base.status in RAN and head.scoring and not base.scoring:
+        yield f"{head.scoring.dataset} does not fit the base's model, so only the head was scored."
     if isinstance(baseline.output_change, str):
         yield f"The outputs cannot be compared with the base's: {baseline.output_change}."
-    unclear = (one.verdict == "inconclusive" for one in baseline.comparisons.values())
+    timed = (one for name, one in baseline.comparisons.items() if not METRICS[name].scored)
+    unclear = (one.verdict == "inconclusive" for one in timed)
     if base and base.status != "not-run" and rules.may_be_slower and any(unclear):
         yield "Its speed is not known, which holds nothing up, since it may be slower."
 

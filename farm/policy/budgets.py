@@ -41,7 +41,10 @@ def check(
 def _checked(
     budget: BudgetCheck, found: Estimate, was_kept: bool | None, same_files: bool
 ) -> BudgetCheck:
-    repeated = same_files and was_kept is not None and not METRICS[budget.metric].exact
+    metric = METRICS[budget.metric]
+    if metric.scored:
+        was_kept = None  # The same files get the same score, so it cannot flap.
+    repeated = same_files and was_kept is not None and not metric.exact
     slack = _BETWEEN_NIGHTS * abs(found.value) if repeated else 0
     low = found.value if found.low is None else found.low
     high = found.value if found.high is None else found.high

@@ -1,10 +1,12 @@
-"""One metric of a head against its baseline, from pairs of launches or from two values."""
+"""One metric of a head against its baseline, from pairs of launches, samples or two values."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from farm.records.comparisons import Comparison, ComparisonVerdict
 from farm.records.metrics import LATENCY, Estimate, Metric, Threshold
-from farm.statistics import paired
+from farm.statistics import paired, samples
+from farm.statistics.samples import SampleScore
 
 # The share of the false-alarm rate that latency gets. The other metrics share the rest, since
 # their thresholds are wide and a change that reaches one is soon proven.
@@ -44,6 +46,31 @@ def of_pairs(
     change = metric.change_of_cost(found.ratio) if found.ratio else None
     limit = round(abs(metric.change_of_cost(failing)), 9) if threshold else None
     return Comparison(verdict, change, low, high, limit, len(pairs)), found.settled or not threshold
+
+
+def of_samples(
+    metric: Metric,
+    threshold: Threshold | None,
+    base: SampleScore,
+    head: SampleScore,
+    comparisons: float,
+) -> Comparison:
+    """For a score that both sides have from the same samples.
+
+    A loss that reaches the threshold fails if it is proven, and otherwise leaves no verdict.
+    """
+    change = samples.difference(base, head)
+    found = Comparison("same", change.points, change.low, change.high, samples=head.samples)
+    if threshold is None:
+        return found
+    limit = abs(metric.change_of_cost(metric.failing_ratio(threshold, base.percent)))
+    found = replace(found, threshold=round(limit, 9))
+    proven = change.chance <= paired.FALSE_ALARM_RATE / comparisons
+    if metric.is_regression(threshold, base.percent, head.percent):
+        unproven = replace(found, verdict="inconclusive", obstacle="samples")
+        return replace(found, verdict="worse") if proven else unproven
+    is_gain = metric.is_regression(threshold, head.percent, base.percent)
+    return replace(found, verdict="better") if proven and is_gain else found
 
 
 def of_estimates(

@@ -8,7 +8,7 @@ from farm.records.gate import Gate
 ComparisonVerdict = Literal["same", "worse", "better", "inconclusive"]
 SpeedVerdict = Literal["same", "slower", "faster", "inconclusive"]
 # What ended an A/B test before its answer was clear, or kept it from beginning.
-Obstacle = Literal["time", "launches", "stopped", "unlike", "no base", "unsteady"]
+Obstacle = Literal["time", "launches", "stopped", "unlike", "no base", "unsteady", "samples"]
 
 # A change that fails nothing is pointed out if its whole interval is at least this far from zero.
 _NOTABLE = 5.0
@@ -26,6 +26,7 @@ class Comparison:
     pairs: int = 0  # of launches in an A/B test; 0 if two values were simply compared
     obstacle: Obstacle | None = None
     message: str = ""  # what history adds, such as the cause
+    samples: int = 0  # of a data set, if the two were compared on each
 
     @property
     def notable(self) -> bool:

@@ -5,6 +5,7 @@ from datetime import date
 from typing import Literal
 
 from farm.records.comparisons import Comparison
+from farm.records.datasets import InputsCompared, SampleChanges
 
 FindingKind = Literal[
     "crashed",
@@ -87,5 +88,7 @@ class Assessment:
     advisory: bool = False  # its device can neither fail a check nor leave it without a verdict
     skipped: bool = False  # a check had no need to measure it
     output_change_percent: float | None = None  # how far a changed model's outputs moved
+    inputs_compared: InputsCompared | None = None  # what that was measured on
+    sample_changes: SampleChanges | None = None  # on the data set, against the baseline
     detectable_percent: float | None = None  # of a side against itself: the least threshold
     notes: tuple[str, ...] = ()

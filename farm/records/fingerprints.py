@@ -12,6 +12,7 @@ from dataclasses import MISSING, fields, is_dataclass
 from typing import Any, Literal
 
 from farm.records.cases import Case
+from farm.records.datasets import Dataset
 from farm.records.delegates import Delegate
 from farm.records.files import File
 from farm.records.models import InputSet, Model
@@ -33,6 +34,7 @@ PARTS: dict[type, dict[str, Part | None]] = {
         "path": "model",
         "steps": "inputs",
         "checkpoints": "inputs",
+        "dataset": "inputs",
         **dict.fromkeys(("name", "signatures", "inputs", "delegates", "task", "outputs")),
         **dict.fromkeys(("owner", "devices", "runtimes", "launches")),
         **dict.fromkeys(("max_latency_ms", "max_load_ms", "max_memory_mb", "thresholds")),
@@ -45,6 +47,11 @@ PARTS: dict[type, dict[str, Part | None]] = {
         "seed": "inputs",
         "frames": "inputs",
         "name": None,
+    },
+    Dataset: {
+        **dict.fromkeys(("path", "agree_with", "labels", "label_offset", "output"), "inputs"),
+        **dict.fromkeys(("mean", "std", "resize", "channels"), "inputs"),
+        **dict.fromkeys(("images", "subset", "seed", "scorer")),  # These shape the index in `path`.
     },
     Delegate: {
         "plugin": "runtime",
@@ -115,7 +122,8 @@ def _content(value: Any) -> Any:
     if isinstance(value, File):
         return value.sha256
     if is_dataclass(value):
-        value = _set_fields(value)
+        parts = PARTS.get(type(value), {})
+        value = {name: item for name, item in _set_fields(value).items() if parts.get(name, True)}
     if isinstance(value, Mapping):
         return {name: _content(item) for name, item in value.items()}
     return [_content(item) for item in value] if isinstance(value, tuple) else value

@@ -40,6 +40,7 @@ class Metric:
     higher_is_better: bool = False
     threshold: Threshold | None = None  # the default; without one, a change is only shown
     exact: bool = False  # it is the same in every launch, so two values need no statistics
+    scored: bool = False  # it comes from a data set, and is compared sample by sample
     percentile: float | None = None  # of the iterations' times, as a share from 0 to 1
     follows: str = ""  # a metric whose changes it usually repeats
     released_kind: str = ""  # the name that the first release gave to a change in it
@@ -53,7 +54,8 @@ class Metric:
     @property
     def title(self) -> str:
         """The label as a heading."""
-        return self.label if self.percentile else self.label[0].upper() + self.label[1:]
+        is_symbol = self.percentile or self.label[1:2].isupper()
+        return self.label if is_symbol else self.label[0].upper() + self.label[1:]
 
     @property
     def in_points(self) -> bool:
@@ -103,6 +105,12 @@ LATENCY = "latency_ms"
 DELEGATED = "delegated_percent"
 SUSTAINED, THROTTLE, LATE = "sustained_ms", "throttle_s", "late_percent"
 ENERGY = "energy_mj"
+AGREEMENT = "agreement_percent"
+
+
+def _score(name: str, label: str) -> Metric:
+    return Metric(name, label, "%", True, Threshold(amount=1), scored=True)
+
 
 METRICS = {
     metric.name: metric
@@ -133,6 +141,12 @@ METRICS = {
         Metric(THROTTLE, "time to throttling", "s", higher_is_better=True, needs="sustain_s"),
         Metric(LATE, "late share", "%", threshold=Threshold(amount=5), needs="rate"),
         Metric(ENERGY, "energy", "mJ", needs="sustain_s"),
+        _score("top1_percent", "top-1"),
+        _score("top5_percent", "top-5"),
+        _score("map_percent", "mAP"),
+        _score("miou_percent", "mean IoU"),
+        _score("score_percent", "score"),
+        _score(AGREEMENT, "agreement"),
     )
 }
 METRICS_BY_KIND = {metric.kind: metric for metric in METRICS.values()}

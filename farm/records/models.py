@@ -9,6 +9,7 @@ from annotated_types import Ge, Le
 from numpy.typing import NDArray
 
 from farm.records.accuracy import OutputRule, Task
+from farm.records.datasets import Dataset
 from farm.records.files import File
 from farm.records.metrics import Threshold
 from farm.records.runtimes import RuntimeChoice
@@ -73,6 +74,7 @@ class Model(Setting):
     delegates: tuple[str, ...] = ()  # none means the suite's
     owner: str | None = None  # who is told of its troubles
     devices: tuple[str | Selector, ...] = ()  # narrows the suite's
+    dataset: Dataset | None = None
     runtimes: tuple[RuntimeChoice, ...] = ()  # none means the suite's
     launches: Count | None = None  # replaces the suite's
     max_latency_ms: float | None = None  # these three replace the gate's for this model
@@ -130,6 +132,7 @@ class Call:
     repeat: int = 1
     stream: Stream | None = None
     guessed_shapes: tuple[str, ...] = ()  # generated inputs whose open axes got a usual size
+    packed: File | None = None  # the bytes of all samples in turn, if a file already has them
 
     def first_frames(self) -> "Call":
         """The call with each stream cut down to its first frame, as an ordinary sample."""

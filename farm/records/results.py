@@ -12,6 +12,7 @@ from typing import Literal
 from farm.records.accuracy import Accuracy
 from farm.records.cases import CaseKey
 from farm.records.comparisons import Speed
+from farm.records.datasets import Scoring
 from farm.records.delegates import Delegation
 from farm.records.explanations import Explanation
 from farm.records.findings import Assessment, Finding, FindingKind
@@ -84,6 +85,7 @@ class Result:
     metrics: dict[str, Estimate] = field(default_factory=dict)
     mean_only: bool = False  # each launch's mean stands in for its median
     accuracy: Accuracy | None = None
+    scoring: Scoring | None = None
     delegation: Delegation | None = None
     profile: tuple[OperatorTime, ...] = ()
     outputs: tuple[TensorSpec, ...] = ()

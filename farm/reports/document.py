@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from farm.records.comparisons import Speed
+from farm.records.datasets import SampleChanges
 from farm.records.devices import DeviceInfo
 from farm.records.findings import Finding
 from farm.records.metrics import METRICS, in_released_unit
@@ -93,6 +94,9 @@ def _result(result: Result, device: DeviceInfo, base: Result | None) -> dict[str
         },
         "detectable_percent": found.detectable_percent,
         "output_change_percent": found.output_change_percent,
+        "inputs_compared": found.inputs_compared and asdict(found.inputs_compared),
+        "scoring": result.scoring and asdict(result.scoring),
+        "sample_changes": found.sample_changes and _sample_changes(found.sample_changes),
         "base_latency_ms": base and base.latency_ms,
         "delegation": result.delegation and asdict(result.delegation),
         "task": accuracy and accuracy.task and asdict(accuracy.task),
@@ -147,6 +151,15 @@ def metrics(result: Result, base: Result | None = None) -> dict[str, dict[str, A
         if metric.in_points:
             relative = 100 * change / before if before and change is not None else None
             found[name] |= {"change_percent": relative, "change_points": change}
+        if compared and compared.samples:
+            found[name] |= {"low_points": compared.low, "high_points": compared.high}
+    return found
+
+
+def _sample_changes(changes: SampleChanges) -> dict[str, Any]:
+    found = asdict(changes)
+    for flipped in found["flipped"]:
+        del flipped["thumbnail"]
     return found
 
 

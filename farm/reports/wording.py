@@ -7,9 +7,9 @@ from collections.abc import Collection, Iterator
 
 from farm.records.comparisons import Comparison
 from farm.records.findings import Doubt, Excuse, Finding
-from farm.records.metrics import DELEGATED, LATENCY, METRICS, SUSTAINED, THROTTLE, Metric
+from farm.records.metrics import AGREEMENT, DELEGATED, LATENCY, METRICS, SUSTAINED, THROTTLE, Metric
 from farm.records.results import NotRun, NotRunKind, Result
-from farm.reports import units
+from farm.reports import quality_wording, units
 from farm.statistics import intervals
 
 SKIPPED = "Skipped: its files and settings are identical on both sides."
@@ -69,10 +69,12 @@ def _sentences(result: Result) -> list[str]:
     excuses = (*(one.excuse for one in findings), found.tolerated)
     parts = (
         *(finding(one, result) for one in findings if not one.excuse),
+        quality_wording.losses(found.sample_changes) if _lost_quality(result) else "",
         message(result),
         result.accuracy.message if result.accuracy else "",
         *(finding(one, result) for one in findings),
         *(doubt(one, result) for one in found.doubts),
+        *quality_wording.remarks(result),
         *_changes(result),
         result.explanation.message if result.explanation else "",
         *result.notes,
@@ -81,6 +83,13 @@ def _sentences(result: Result) -> list[str]:
         SKIPPED if found.skipped else "",
     )
     return list(dict.fromkeys(filter(None, parts)))
+
+
+def _lost_quality(result: Result) -> bool:
+    compared = result.assessment.comparisons.items()
+    return any(
+        METRICS[n].scored and one.verdict in ("worse", "inconclusive") for n, one in compared
+    )
 
 
 def message(result: Result) -> str:
@@ -195,6 +204,8 @@ def _regression(one: Finding, result: Result, baseline: str) -> str:
 def _why_unclear(metric: Metric, found: Comparison) -> str:
     if found.obstacle in (None, "no base") or found.message:
         return found.message
+    if found.obstacle == "samples":
+        return quality_wording.too_few_samples(metric, found, change(metric, found))
     if found.obstacle == "unlike":
         return _UNLIKE
     if found.obstacle == "unsteady":
@@ -228,7 +239,13 @@ def _changes(result: Result) -> Iterator[str]:
             yield compared.message
         elif name == LATENCY and compared.verdict == "better":
             yield f"The latency changed by {change(metric, compared)}."
-        elif name != LATENCY and compared.notable and not (leader and leader.verdict != "same"):
+        elif metric.scored and name != AGREEMENT and compared.change:
+            yield f"Head against base: {metric.label} {change(metric, compared)}."
+        elif (
+            name not in (LATENCY, AGREEMENT)
+            and compared.notable
+            and not (leader and leader.verdict != "same")
+        ):
             others.append(f"{metric.label} {units.metric_change(metric, compared.change)}")
     if others:
         yield f"Changed, which fails nothing: {', '.join(others)}."
@@ -240,6 +257,8 @@ def _changes(result: Result) -> Iterator[str]:
     if found.output_change_percent is not None and not result.has("outputs moved"):
         same = "The outputs are the same as the base's"
         yield f"{_moved(found.output_change_percent) if found.output_change_percent else same}."
+    if found.output_change_percent:
+        yield quality_wording.inputs_compared(found.inputs_compared, bool(result.scoring))
 
 
 def _moved(percent: float | None) -> str:

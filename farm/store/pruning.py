@@ -53,6 +53,8 @@ def prune(store: Store, before: datetime, dry_run: bool) -> Pruned:
         if dry_run:
             connection.rollback()
         else:
+            stale = tables.decisions.c.used_at < before
+            connection.execute(delete(tables.decisions).where(stale))
             # Asked again, since another host may have used one meanwhile.
             for hashes in _batches(sizes):
                 connection.execute(delete(tables.files).where(_FILES.sha256.in_(hashes), unused))

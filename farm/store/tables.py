@@ -223,6 +223,16 @@ launches = Table(
     Column("content", Text, nullable=False),  # the rest of the Launch
 )
 
+# What a model decided on a batch of a data set's samples. The key is a hash of all that decides.
+decisions = Table(
+    "decisions",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("start", Integer, primary_key=True),
+    Column("content", LargeBinary, nullable=False),
+    Column("used_at", Utc, nullable=False),
+)
+
 files = Table(
     "files",
     metadata,

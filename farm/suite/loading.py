@@ -14,7 +14,7 @@ from farm.records.delegates import BUILT_IN, Delegate
 from farm.records.errors import UsageError, nearest
 from farm.records.runtimes import RunnerKind
 from farm.records.suites import Suite
-from farm.suite import bundle_inputs, includes, limits, shorthand, spelling
+from farm.suite import bundle_inputs, datasets, includes, limits, shorthand, spelling
 from farm.suite.overrides import Overrides
 
 
@@ -57,7 +57,7 @@ def _build(document: dict[str, Any], folder: Path, overrides: Overrides) -> Suit
         raise UsageError(_first_fault(error)) from None
     _check_names(suite)
     suite = _with_whole_models(limits.checked(suite))
-    return _with_threads(_with_known_delegates(suite))
+    return datasets.indexed(_with_threads(_with_known_delegates(suite)))
 
 
 def _with_whole_models(suite: Suite) -> Suite:

@@ -7,6 +7,7 @@ from typing import Any
 
 from farm.records.errors import UsageError
 from farm.records.files import user_path
+from farm.suite import datasets
 from farm.suite.shorthand import runtime_source, seconds
 from farm.suite.spelling import key, keys
 
@@ -27,12 +28,17 @@ class Overrides:
     settings: tuple[str, ...] = ()  # TABLE.KEY=VALUE
     sustain: str | float | None = None  # a span such as 10m, or seconds
     rate: float | None = None
+    dataset: str | None = None  # for every model, as are the next three
+    class_names: str | None = None
+    subset: int | None = None
+    scorer: str | None = None
 
     def before_shorthand(self, document: dict[str, Any]) -> dict[str, Any]:
         merged = dict(document)
         for setting in self.settings:
             path, text = _pair(setting, "--set", "steady.wait_s=60")
-            _set(merged, path.split("."), _value(text))
+            if key(path.partition(".")[0]) != "dataset":
+                _set(merged, path.split("."), _value(text))
         for name, count in (("launches", self.launches), ("iterations", self.iterations)):
             if count is not None:
                 _set(merged, ["measure", name], count)
@@ -45,6 +51,8 @@ class Overrides:
             "runtimes": [_runtime(runtime) for runtime in self.runtimes],
             "runners": dict(map(_runner, self.runners)),
         }
+        if "dataset" in document:
+            raise UsageError("`dataset` is a key of a model. Move it into the [[models]] table.")
         return merged | {name: value for name, value in given.items() if value}
 
     def after_shorthand(self, document: dict[str, Any]) -> dict[str, Any]:
@@ -60,11 +68,23 @@ class Overrides:
         if self.rate is not None:
             for_models |= {"rate": self.rate, "burst": False}
         merged = {**document, "models": [model | for_models for model in document["models"]]}
+        merged["models"] = datasets.overridden(merged["models"], self._of_dataset())
         if self.api:
             merged["runtimes"] = [one | {"api": self.api} for one in merged.get("runtimes", [{}])]
             for model in merged["models"]:
                 model["runtimes"] = [one | {"api": self.api} for one in model.get("runtimes", [])]
         return merged
+
+    def _of_dataset(self) -> dict[str, Any]:
+        """The keys that the options, and `--set dataset.KEY=VALUE`, give every model's data set."""
+        options = {"path": self.dataset, "labels": self.class_names, "subset": self.subset}
+        found = {k: v for k, v in {**options, "scorer": self.scorer}.items() if v is not None}
+        for setting in self.settings:
+            path, text = _pair(setting, "--set", "dataset.std=255")
+            table, _, name = path.partition(".")
+            if key(table) == "dataset":
+                found[name or "path"] = _value(text)
+        return found
 
 
 def _pair(text: str, option: str, example: str) -> tuple[str, str]:

@@ -76,6 +76,7 @@ def _add_short_forms(tables: dict[str, Schema]) -> None:
     retype("Suite", "runtimes", {"anyOf": runtimes})
     retype("Suite", "runners", by_name("Runner"))
     retype("Model", "inputs", _one_or_list(text_or("InputSet")))
+    retype("Model", "dataset", text_or("Dataset"))
     retype("Model", "delegates", delegates)
     retype("Model", "sustain", {"anyOf": [_TEXT, {"type": "number"}]})
     retype("Delegate", "kind", {"enum": [*BUILT_IN, "external"]})

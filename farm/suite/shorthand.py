@@ -10,6 +10,7 @@ from farm.records.delegates import BUILT_IN
 from farm.records.errors import UsageError, nearest
 from farm.records.files import readable, user_path
 from farm.records.usage import MAX_SUSTAIN_S, parse_span
+from farm.suite import datasets
 from farm.suite.spelling import as_list, keys, matches
 
 MODEL_SUFFIXES = (*formats.suffixes(), bundles.SUFFIX)
@@ -80,6 +81,8 @@ def _models(entry: Any, folder: Path) -> Iterator[dict[str, Any]]:
         table["inputs"] = sets if all(isinstance(one, dict) for one in sets) else {"files": sets}
     if "delegates" in table:
         table["delegates"] = names(table["delegates"])
+    if "dataset" in table:
+        table["dataset"] = datasets.expand(table["dataset"], folder)
     if "sustain" in table:
         table["sustain"] = seconds(table["sustain"], "sustain")
     if not isinstance(table.get("path"), str):

@@ -35,6 +35,11 @@ class TfliteFormat(ModelFormat):
     def reference(self, workload: Workload, kernels: Kernels, timeout_s: float) -> Reference:
         return interpreters.reference(workload, kernels, timeout_s)
 
+    def label_text(self, file: File) -> str:
+        from farm.models.tflite import metadata
+
+        return metadata.label_text(file.path)
+
     def reference_notes(self, workload: Workload) -> tuple[str, ...]:
         return interpreters.notes(workload)
 

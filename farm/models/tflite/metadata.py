@@ -1,9 +1,12 @@
-"""An input's normalisation and sample rate, from the TFLite metadata that some models carry.
+"""Normalisation, sample rates and class names, from the TFLite metadata that some models carry.
 
 No installed package has this schema's classes, so the fields are found by their numbers.
 """
 
+import zipfile
+import zlib
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -37,6 +40,18 @@ def sample_rate(model: Any, position: int) -> int:
         if audio and (field := _field(audio, _SAMPLE_RATE)):
             return int(np.frombuffer(audio.Bytes, "<u4", 1, audio.Pos + field)[0])
     return 0
+
+
+def label_text(path: Path) -> str:
+    """The file of class names in the zip archive at a model's end, or else Ultralytics' JSON."""
+    with suppress(zipfile.BadZipFile, zlib.error, OSError), zipfile.ZipFile(path) as archive:
+        names = sorted(
+            archive.namelist(), key=lambda name: ("label" not in name.lower(), len(name))
+        )
+        for name in names:
+            if "label" in name.lower() or name == "metadata.json":
+                return archive.read(name).decode(errors="replace")
+    return ""
 
 
 def _input(model: Any, position: int) -> Any:

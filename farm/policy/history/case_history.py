@@ -160,7 +160,8 @@ class MetricHistory:
 
     def is_in_tonights_state(self, point: Point) -> bool:
         """Whether the device's state cannot be why this result's value differs from tonight's."""
-        return self.metric.exact or self.case.tonight.is_in_state(point.device_state)
+        is_steady = self.metric.exact or self.metric.scored
+        return is_steady or self.case.tonight.is_in_state(point.device_state)
 
     @cached_property
     def trusted(self) -> list[Point]:
@@ -211,7 +212,7 @@ class MetricHistory:
 
     @property
     def _prior_noise(self) -> float:
-        if self.metric.exact:
+        if self.metric.exact or self.metric.scored:
             return _PRIOR_NOISE_EXACT
         return _PRIOR_NOISE_SHARED if self.case.shared else _PRIOR_NOISE
 

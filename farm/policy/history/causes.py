@@ -31,6 +31,9 @@ class Rerun(Protocol):
     def compare(self, parts: Collection[Cause], metric: str) -> dict[str, Comparison]:
         """An A/B test against the last good files, until it has an answer for this metric."""
 
+    def compare_nights(self, metric: str) -> Comparison | None:
+        """Tonight's stored decisions against the last good night's, if their samples are alike."""
+
     def operators(self) -> tuple[OperatorMove, ...]:
         """The operators whose time moved most in the A/B test of all the changed parts."""
 
@@ -47,6 +50,8 @@ class Rerun(Protocol):
 def confirm(suspicion: Suspicion, rerun: Rerun) -> Confirmation:
     if (past := suspicion.past) is None:
         return _failure(suspicion, rerun)
+    if past.metric.scored:
+        return _lower_score(suspicion, past.metric, rerun)
     if not rerun.changed:
         return _device(suspicion, past, rerun, {})
     compared = rerun.compare(rerun.changed, past.metric.name)
@@ -66,9 +71,33 @@ def confirm(suspicion: Suspicion, rerun: Rerun) -> Confirmation:
     return _device(suspicion, past, rerun, compared)
 
 
+def _lower_score(suspicion: Suspicion, metric: Metric, rerun: Rerun) -> Confirmation:
+    """A score is the same each time, so it is compared sample by sample, and not repeated."""
+    kind, nights = suspicion.kind, rerun.compare_nights(metric.name)
+    compared = rerun.compare(rerun.changed, metric.name) if rerun.changed else {}
+    files = compared.get(metric.name)
+    if files and files.verdict == "worse":
+        return _worse_files(metric, rerun, compared)
+    if nights and nights.verdict == "worse":
+        message = f"On the same {nights.samples:,} samples it changed by "
+        message += f"{_size(metric, nights.change or 0)} since the last good night."
+        found = Confirmation(kind, "confirmed", message, comparisons={metric.name: nights})
+        if files and files.verdict == "inconclusive":
+            return _blaming(found, list(rerun.changed), rerun)
+        return replace(found, cause="device")
+    last = files or nights
+    if last and last.verdict != "inconclusive":
+        message = "On the same samples, the last good files score no better."
+        return Confirmation(kind, "cleared", message, comparisons={metric.name: last})
+    message = (last and last.message) or "The last good files could not be scored."
+    if last and last.obstacle == "samples":
+        message = f"{last.samples:,} samples are too few to tell that from chance. Score more."
+    return Confirmation(kind, "unsure", message, comparisons=compared)
+
+
 def without_old_files(suspicion: Suspicion, rerun: Rerun, reason: str) -> Confirmation:
     """If the last good files are gone or no longer run, tonight's are held against history."""
-    if (past := suspicion.past) is None or suspicion.precaution:
+    if (past := suspicion.past) is None or suspicion.precaution or past.metric.scored:
         return unmeasured(suspicion, rerun.changed, reason)
     assert suspicion.good
     if not past.is_in_tonights_state(suspicion.good):
@@ -119,6 +148,8 @@ def _size(metric: Metric, change: float) -> str:
 def _worse_files(metric: Metric, rerun: Rerun, compared: dict[str, Comparison]) -> Confirmation:
     pairs = compared[metric.name].pairs
     test = f"An A/B test of {pairs} pairs" if pairs else "An A/B test"
+    if samples := compared[metric.name].samples:
+        test = f"A comparison on {samples:,} samples"
     message = f"{test} against the last good files confirms it."
     operators = rerun.operators() if metric.kind == "latency" else ()
     guilty = list(rerun.changed)

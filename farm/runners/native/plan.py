@@ -39,6 +39,7 @@ class _Steps:
         self.workload = workload
         self.lines: list[Line] = []
         self.files: dict[str, File] = {}
+        self._packed_offset = 0
 
     def accuracy(self) -> None:
         call = self.workload.call
@@ -71,22 +72,27 @@ class _Steps:
         self.lines.append(("call", signature.subgraph, *key))
         tensors = call.samples[sample]
         first = call.stream.frame(tensors, 0) if call.stream else tensors
-        self._inputs(tensors, first, _positions(call, signature.inputs, [t.name for t in tensors]))
+        positions = _positions(call, signature.inputs, [tensor.name for tensor in tensors])
+        self._inputs(tensors, first, positions, call.packed)
         outputs = _positions(call, signature.outputs, call.output_names)
         self.lines += [("output", *port) for port in zip(call.output_names, outputs, strict=True)]
         if call.stream:
             self.lines.append(("stream", *streams.plan_fields(call, tensors, keep_outputs)))
 
-    def _inputs(self, tensors: Sample, first: Sample, positions: Sequence[int]) -> None:
+    def _inputs(
+        self, tensors: Sample, first: Sample, positions: Sequence[int], packed: File | None
+    ) -> None:
         """Put all the inputs in one file, as each costs a push. `first` is the first frame."""
         contents = [tensor.to_bytes() for tensor in tensors]
-        file = File.of("inputs", b"".join(contents))
-        name, offset = f"farm-inputs-{file.sha256[:12]}", 0
+        file = packed or File.of("inputs", b"".join(contents))
+        name, offset = f"farm-inputs-{file.sha256[:12]}", self._packed_offset if packed else 0
         self.files[name] = file
         for tensor, position, content in zip(first, positions, contents, strict=True):
             place = (name, offset, len(content) if tensor.dtype == "string" else tensor.data.nbytes)
             self.lines.append(("input", tensor.name, position, *place, *tensor.data.shape))
             offset += len(content)
+        if packed:
+            self._packed_offset = offset
 
 
 def _positions(call: Call, ports: Sequence[Port], names: Sequence[str]) -> Sequence[int]:

@@ -82,7 +82,8 @@ def plan(
         old, device = before.get(case.key), by_id[case.key.device]
         place = case.key, device, date.today()
         budgets = [set(rules.for_case(suite, *place).budgets) for suite in (base, head)]
-        if old and substance(old) == substance(case) and budgets[0] == budgets[1]:
+        same_rules = budgets[0] == budgets[1] and _data(base, case.key) == _data(head, case.key)
+        if old and substance(old) == substance(case) and same_rules:
             return Pairing(case, None, skipped=True)
         return Pairing(case, old)
 
@@ -182,12 +183,24 @@ def _comparable(base: Suite, head: Suite) -> Suite:
         runtimes = (replace(runtimes[0], label=head.runtimes[0].label),)
     heads = {model.name: model for model in head.models}
     models = tuple(
-        replace(model, sustain=twin.sustain, rate=twin.rate, burst=twin.burst)
+        replace(
+            model,
+            sustain=twin.sustain,
+            rate=twin.rate,
+            burst=twin.burst,
+            dataset=twin.dataset and twin.dataset.for_model_of(model.dataset),
+        )
         if (twin := heads.get(model.name))
         else model
         for model in base.models
     )
     return replace(base, steady=head.steady, runtimes=runtimes, models=models)
+
+
+def _data(suite: Suite, key: CaseKey) -> str | None:
+    """The hash of the samples and labels on which the suite scores this case's model."""
+    datasets = (model.dataset for model in suite.models if model.name == key.model)
+    return next((dataset.path.sha256 for dataset in datasets if dataset), None)
 
 
 def _named_as(heads: Sequence[Case], bases: Sequence[Case]) -> dict[CaseKey, Case]:
@@ -266,6 +279,11 @@ def _other_settings(base: Suite, head: Suite) -> Iterator[str]:
         if (was := earlier.get(model.name)) and was[name] != (now := getattr(model, name)):
             values = "" if isinstance(now, dict) else f" from {was[name]} to {now}"
             yield f"The head changes {name} of {model.name}{values}."
+    for model in head.models:
+        was_data, data = (_data(suite, CaseKey(model.name, "", "")) for suite in (base, head))
+        if was_data and was_data != data:
+            fate = "; both sides are scored on the head's" if data else ", so nothing is scored"
+            yield f"The head {'changes' if data else 'drops'} the data set of {model.name}{fate}."
     for name in {**base.thresholds, **head.thresholds}:
         if base.thresholds.get(name, "default") != head.thresholds.get(name, "default"):
             yield f"The head changes the threshold of {name}."

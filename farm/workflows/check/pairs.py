@@ -5,17 +5,15 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from farm.accuracy.movement import output_change_percent
-from farm.measuring import budget_launches, planning
+from farm.measuring import budget_launches, head_against_base
 from farm.measuring.ab_test import ABTest
 from farm.measuring.held_device import DeviceGone, HeldDevice
 from farm.measuring.trial import Trial
 from farm.policy.assessing import Baseline, assess
 from farm.records.comparisons import Comparison
 from farm.records.findings import Assessment
-from farm.records.metrics import LATENCY, METRICS
+from farm.records.metrics import AGREEMENT, LATENCY, METRICS
 from farm.records.results import RAN, Result
-from farm.records.tensors import Sample
 from farm.reports import wording
 from farm.statistics import paired
 from farm.store import Store, launches, results, runs
@@ -27,8 +25,6 @@ _NOISE_PAIRS = 20
 # No time budget that suits bursts would prove anything about sustained launches, so they are
 # outside it, and end after so many pairs at the most.
 _SUSTAINED_PAIRS = 24
-# Two quantisations of one input differ by less.
-_SAME_INPUTS_PERCENT = 2.0
 
 
 def measure(store: Store, held: HeldDevice, job: PairJob) -> Result:
@@ -84,7 +80,9 @@ class _Pair:
             if self._sustained:
                 most = min(most, _SUSTAINED_PAIRS)
             limits = self._rules.thresholds, job.cases, min(least, most), most
-            self._test = ABTest(self._base, self._head, *limits, held.suite.steady)
+            self._test = ABTest(
+                self._base, self._head, *limits, held.suite.steady, self._rules.asked
+            )
         self._started = False
 
     @property
@@ -106,12 +104,18 @@ class _Pair:
         """Both results are stored at once, so that no head is ever seen without its verdict."""
         self._time_survivor()
         budget_launches.add(self._head, self._rules)
+        head_against_base.score_both(self._base, self._head)
         for trial in self._trials:
             if isinstance(trial.fault, DeviceGone):
                 raise trial.fault
         head = self._head.conclude()
         base = self._base.conclude() if self._base else None
-        assessment = assess(head, self._rules, self._baseline(base, head))
+        baseline = self._baseline(base, head)
+        if self._base and not self._job.unlike:
+            asked = self._rules.thresholds[AGREEMENT] if AGREEMENT in self._rules.asked else None
+            sides = self._base, self._head
+            head, baseline = head_against_base.with_decisions(*sides, head, baseline, asked)
+        assessment = assess(head, self._rules, baseline)
         head = replace(head, assessment=self._with_detectable(assessment))
         results.save(self._store, head, *([base] if base else []))
         return head
@@ -140,16 +144,15 @@ class _Pair:
             return replace(found, comparisons={LATENCY: unknown})
         if head.status not in RAN or base.status not in RAN:
             return found
-        if head.status == base.status:
-            unlike = {LATENCY: Comparison("inconclusive", obstacle="unlike")}
-            found = replace(
-                found, comparisons=unlike if self._job.unlike else self._test.comparisons()
-            )
-        if head.provenance.model_sha256 == base.provenance.model_sha256:
-            return found
-        if self._job.unlike:
-            return replace(found, output_change="they come from another signature")
-        return replace(found, output_change=_output_change(self._base, self._head))
+        comparisons = self._test.comparisons()
+        if self._job.unlike or head.status != base.status:
+            # Times then say nothing, and scores on the same samples still do.
+            comparisons = {name: one for name, one in comparisons.items() if METRICS[name].scored}
+        if self._job.unlike and head.status == base.status:
+            comparisons[LATENCY] = Comparison("inconclusive", obstacle="unlike")
+        if self._job.unlike and head.provenance.model_sha256 != base.provenance.model_sha256:
+            found = replace(found, output_change="they come from another signature")
+        return replace(found, comparisons=comparisons)
 
     def _with_detectable(self, found: Assessment) -> Assessment:
         """Adds, in a check of noise, the least change in latency that could be detected."""
@@ -164,20 +167,3 @@ class _Pair:
         if percent is not None:
             note = f"In {affordable} pairs of launches, a change of {percent:.2g}% can be detected."
         return replace(found, detectable_percent=percent, notes=(*found.notes, note))
-
-
-def _output_change(base: Trial, head: Trial) -> float | str:
-    """How far the outputs moved, in percent, or else why that is unknown."""
-    if not (base.outputs and head.outputs):
-        return "the runner gives none"
-    inputs = [planning.workload(trial.case).call.samples for trial in (base, head)]
-    apart = output_change_percent(*inputs) or 0
-    if _shapes(inputs[0]) != _shapes(inputs[1]) or apart > _SAME_INPUTS_PERCENT:
-        return "the two models got different inputs"
-    alike = _shapes(base.outputs) == _shapes(head.outputs)
-    percent = output_change_percent(base.outputs, head.outputs) if alike else None
-    return "their number, shapes or types differ" if percent is None else float(percent)
-
-
-def _shapes(samples: Sequence[Sample]) -> list[list[tuple[int, ...]]]:
-    return [sorted(tensor.data.shape for tensor in sample) for sample in samples]

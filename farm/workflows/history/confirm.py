@@ -10,6 +10,7 @@ from farm.measuring import metrics
 from farm.measuring.ab_test import ABTest
 from farm.measuring.held_device import HeldDevice
 from farm.measuring.trial import Trial
+from farm.policy import comparing
 from farm.policy.assessing import lost_delegation
 from farm.policy.history import causes
 from farm.policy.history.suspicions import Suspicion
@@ -19,7 +20,7 @@ from farm.records.comparisons import Comparison
 from farm.records.errors import FarmError, StoreError
 from farm.records.findings import Assessment
 from farm.records.incidents import Cause, ChangeKind, Confirmation, OperatorMove
-from farm.records.metrics import LATENCY, Threshold
+from farm.records.metrics import LATENCY, METRICS, Threshold
 from farm.records.results import Result
 from farm.records.runs import Run
 from farm.records.usage import spell_span
@@ -85,9 +86,12 @@ def mixed(old: Case, new: Case, parts: Collection[Cause]) -> Case:
     if runtime and settings.runtime:
         runtime = replace(runtime, api=settings.runtime.api)
     plugin, libraries = program.delegate.plugin, program.delegate.libraries
+    # Scores can be compared only on the same samples, so every mix gets tonight's.
+    dataset = new.model.dataset and new.model.dataset.for_model_of(calls.model.dataset)
     return replace(
         calls,
         key=new.key,
+        model=replace(calls.model, dataset=dataset),
         delegate=replace(settings.delegate, plugin=plugin, libraries=libraries),
         runner=replace(settings.runner, path=program.runner.path),
         runtime=runtime,
@@ -194,6 +198,8 @@ class _DeviceRerun:
             return {metric: Comparison("inconclusive", obstacle="time", message=causes.NO_TIME)}
         test, base, head = self._test(frozenset(parts))
         test.sample(self._confirmer.deadline, [metric])
+        for trial in (base, head) if METRICS[metric].scored else ():
+            trial.score()
         found = {metric: Comparison("inconclusive")} | test.comparisons()
         before, after = self._store(base), self._store(head, found)
         for side, result in (("new", after), ("last good", before)):
@@ -207,6 +213,20 @@ class _DeviceRerun:
                 )
                 return {metric: unknown}
         return found
+
+    def compare_nights(self, metric: str) -> Comparison | None:
+        from farm.measuring import scoring
+
+        store, history, good = self._confirmer.store, self._suspicion.history, self._suspicion.good
+        assert good
+        before, after = (scoring.stored(store, one.result_id) for one in (good, history.tonight))
+        if not (before and after and before.data == after.data):
+            return None
+        if metric not in before.by_metric.keys() & after.by_metric.keys():
+            return None
+        sides = before.by_metric[metric], after.by_metric[metric]
+        threshold = history.rules.thresholds.get(metric)
+        return comparing.of_samples(METRICS[metric], threshold, *sides, causes.COMPARISONS)
 
     def operators(self) -> tuple[OperatorMove, ...]:
         _, base, head = self._tests[frozenset(self.changed)]

@@ -35,6 +35,7 @@ def measure(held: HeldDevice, store: Store, planned: Result) -> Trial:
     while len(trial.timed) < trial.launches_wanted and trial.time():
         pass
     budget_launches.add(trial, _rules(trial))
+    trial.score()
     if held.gone:
         raise held.gone
     return trial

@@ -1,0 +1,1 @@
+"""Outputs and labels become scores. No I/O."""
