@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from farm import devices
-    from farm.api import FarmError, FinishedRun, UsageError, changes, results, run, samples
+    from farm.api import FarmError, FinishedRun, UsageError, changes, compare, results, run, samples
 
 __all__ = [
     "FarmError",
     "FinishedRun",
     "UsageError",
     "changes",
+    "compare",
     "devices",
     "results",
     "run",

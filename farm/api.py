@@ -10,15 +10,18 @@ from dataclasses import dataclass, field, fields
 from functools import cached_property
 from numbers import Integral
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from farm.records.cases import CaseKey
 from farm.records.errors import FarmError, UsageError
 from farm.records.incidents import Change, Incident
+from farm.reports.candidates import in_json
 from farm.store import Store, runs
 from farm.store import devices as stored_devices
 from farm.suite import Overrides, load, scopes
+from farm.workflows.compare import candidates, run_comparison
 from farm.workflows.data import exporting
 from farm.workflows.history import listing
 from farm.workflows.history.listing import Selection
@@ -29,6 +32,7 @@ __all__ = [
     "FinishedRun",
     "UsageError",
     "changes",
+    "compare",
     "devices",
     "results",
     "run",
@@ -58,6 +62,7 @@ class FinishedRun:
     verdict: str
     incidents: tuple[Incident, ...]
     _db: str = field(repr=False)  # its URL may hold a password
+    recommendations: tuple[dict[str, Any], ...] = ()  # as in the JSON of `farm compare`
 
     @cached_property
     def results(self) -> pd.DataFrame:
@@ -97,16 +102,55 @@ def run(
         sustain=sustain,
         rate=rate,
     )
-    groups = ([one] if isinstance(one, str | os.PathLike) else one for one in paths)
-    given = [Path(path) for group in groups for path in group]
+    given = _paths(paths)
     suite = load(given, overrides)
     origins = scopes.of(suite, given, overrides)
     request = Request(commit, dict(labels or {}), strict, history=history, scopes=origins)
-    run_id = run_suite(suite, _url(db), request)
+    return _finished(run_suite(suite, _url(db), request), db)
+
+
+def compare(
+    *paths: Location | Iterable[Location],
+    dataset: Location | None = None,
+    max_loss: float | None = None,
+    devices: Names = (),
+    delegates: Names = (),
+    runtimes: Names = (),
+    launches: int | None = None,
+    iterations: int | None = None,
+    settings: Names = (),
+    db: Location | None = None,
+) -> FinishedRun:
+    """`farm compare` on models, or on a suite. The first model is the baseline."""
+    if not (given := _paths(paths)):
+        raise UsageError("There is nothing to compare. Name the models, or a suite.")
+    if max_loss is not None and not 0 <= max_loss <= 100:
+        raise UsageError(f"`max_loss` is {max_loss}. Give points from 0 to 100.")
+    overrides = Overrides(
+        devices=_tuple(devices),
+        delegates=_tuple(delegates),
+        runtimes=_tuple(runtimes),
+        launches=launches,
+        iterations=iterations,
+        settings=_tuple(settings),
+        dataset=os.fspath(dataset) if dataset else None,
+    )
+    suite = candidates.load(given, overrides)
+    return _finished(run_comparison(suite, _url(db), max_loss=max_loss), db)
+
+
+def _paths(paths: Iterable[Location | Iterable[Location]]) -> list[Path]:
+    groups = ([one] if isinstance(one, str | os.PathLike) else one for one in paths)
+    return [Path(path) for group in groups for path in group]
+
+
+def _finished(run_id: int, db: Location | None) -> FinishedRun:
     with Store.open(_url(db)) as store:
         outcome = runs.outcome(store, run_id, profiles=False)
         place = str(store.path or _url(db))
-    return FinishedRun(run_id, *outcome.verdict, outcome.incidents, place)
+    return FinishedRun(
+        run_id, *outcome.verdict, outcome.incidents, place, tuple(in_json(outcome)[1])
+    )
 
 
 def results(

@@ -44,6 +44,11 @@ JOBS = {
             "farm check main/models pr/models --markdown comment.md",
             "farm check farm.toml --base-runtime litert:1.3.0 --head-runtime litert:1.4.1",
         ),
+        "compare": _help(
+            "Find which model to ship: quality against speed, memory and size.",
+            "farm compare float.tflite int8.tflite --dataset val",
+            "farm compare model.tflite model.onnx --max-latency-ms 30",
+        ),
     },
     "Find a cause": {
         "inspect": _help(

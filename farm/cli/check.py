@@ -56,9 +56,9 @@ _GATE: dict[str, tuple[str, dict[str, Any], str]] = {
         {"type": click.IntRange(min=1), "metavar": "N"},
         "Of each side of a case; --launches is the least. Default: 100.",
     ),
-    "max_latency_ms": ("--max-latency-ms", _MILLISECONDS, "A budget for the head."),
-    "max_load_ms": ("--max-load-ms", _MILLISECONDS, "A budget for the head."),
-    "max_memory_mb": ("--max-memory-mb", _MEGABYTES, "A budget for the head."),
+    "max_latency_ms": ("--max-latency-ms", _MILLISECONDS, "A budget for each model that may ship."),
+    "max_load_ms": ("--max-load-ms", _MILLISECONDS, "A budget for each model that may ship."),
+    "max_memory_mb": ("--max-memory-mb", _MEGABYTES, "A budget for each model that may ship."),
     "max_output_change_percent": (
         "--max-output-change",
         _PERCENT,

@@ -13,7 +13,7 @@ from farm.cli.consoles import PlainConsole
 from farm.records.metrics import DELEGATED, LATENCY, METRICS, Metric
 from farm.records.results import Result
 from farm.records.runs import Outcome
-from farm.reports import units, verdicts, wording
+from farm.reports import candidates, units, verdicts, wording
 from farm.reports.ranking import rank
 
 # Beyond this, the terminal shows only what needs attention; the report has everything.
@@ -51,6 +51,9 @@ def show(outcome: Outcome, report: Path | None) -> None:
         notable = [result for result in shown if result.findings or result.status != "ok"]
         shown = sorted(notable, key=lambda result: not result.fails)[:_MOST_ROWS]
         out.print(f"Showing {len(shown)} of {len(outcome.heads)} cases; the report has all.")
+    for choice in candidates.choices(outcome):
+        _show_choice(out, choice)
+        shown = [result for result in shown if not result.assessment.candidacy]
     if shown:
         out.print(_results(outcome, shown))
     if timed := [result for result in shown if len(result.metrics) > 1]:
@@ -64,6 +67,21 @@ def show(outcome: Outcome, report: Path | None) -> None:
     out.print(f"\nRun {outcome.run.id}: {verdict}", style=style, soft_wrap=True)
     if report:
         out.print(f"Report: {report}", soft_wrap=True)
+
+
+def _show_choice(out: Console, choice: candidates.Choice) -> None:
+    columns = choice.columns
+    titles = (f"{metric.title}\n({metric.unit})".replace(" ", "\n") for metric in columns)
+    made = table("Model", "Delegate", *titles, numeric=len(columns))
+    made.add_column("Verdict")
+    for result in choice.results:
+        figures = (_figure(result, metric) for metric in columns)
+        made.add_row(result.key.title, result.key.delegate, *figures, choice.standing(result))
+    out.print(made)
+    cautions = (note for result in choice.results for note in wording.cautions(result))
+    for remark in dict.fromkeys([*choice.rejections, *cautions]):
+        out.print(f"\n{remark}", soft_wrap=True)
+    out.print(f"\n{choice.title}: {choice.answer}", style="bold", soft_wrap=True)
 
 
 def _results(outcome: Outcome, shown: list[Result]) -> Table:

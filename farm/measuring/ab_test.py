@@ -55,7 +55,7 @@ class ABTest:
         steady: Steady = Steady(),
         asked: Collection[str] = (),
     ) -> None:
-        self.spent_s = 0.0
+        self.base, self.spent_s = base, 0.0
         self._steady, self._unlike_pairs = steady, 0
         self._asked = asked
         self._sides = {"base": base, "head": head}
@@ -87,8 +87,24 @@ class ABTest:
         """
         start = time.monotonic()
         while not self.ended(wanted) and (not self.pairs or time.monotonic() < deadline):
-            self._take_pair()
+            self.take_pair()
         self.spent_s += time.monotonic() - start
+
+    def take_pair(self) -> None:
+        """Launch each side once, if both are still running."""
+        if not self._alive:
+            return
+        taken = {}
+        for side in paired.order(self.pairs):
+            if (launch := self._sides[side].time()) is None:
+                return
+            taken[side] = launch
+        if not device_states.alike(taken["base"], taken["head"], self._steady):
+            self._unlike_pairs += 1
+            return
+        self._launches.append((taken["base"], taken["head"]))
+        base, head = (metrics.of_measurement(taken[side].measurement) for side in ("base", "head"))
+        self._values.append((base, head))
 
     def comparisons(self, wanted: Collection[str] = METRICS) -> dict[str, Comparison]:
         """By name, for each of these metrics that both sides have."""
@@ -144,19 +160,6 @@ class ABTest:
     @property
     def _alive(self) -> bool:
         return all(side.alive for side in self._sides.values())
-
-    def _take_pair(self) -> None:
-        taken = {}
-        for side in paired.order(self.pairs):
-            if (launch := self._sides[side].time()) is None:
-                return
-            taken[side] = launch
-        if not device_states.alike(taken["base"], taken["head"], self._steady):
-            self._unlike_pairs += 1
-            return
-        self._launches.append((taken["base"], taken["head"]))
-        base, head = (metrics.of_measurement(taken[side].measurement) for side in ("base", "head"))
-        self._values.append((base, head))
 
     def _percentiles(self, metric: Metric) -> Iterator[tuple[float, float]]:
         """A launch may be too short for a percentile, so neighbouring pairs are taken together."""

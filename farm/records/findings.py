@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Literal
 
+from farm.records.candidates import Candidacy
 from farm.records.comparisons import Comparison
 from farm.records.datasets import InputsCompared, SampleChanges
 
@@ -90,5 +91,6 @@ class Assessment:
     output_change_percent: float | None = None  # how far a changed model's outputs moved
     inputs_compared: InputsCompared | None = None  # what that was measured on
     sample_changes: SampleChanges | None = None  # on the data set, against the baseline
+    candidacy: Candidacy | None = None  # in a comparison
     detectable_percent: float | None = None  # of a side against itself: the least threshold
     notes: tuple[str, ...] = ()

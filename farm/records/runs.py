@@ -10,7 +10,16 @@ from farm.records.results import Result
 
 # Only `nightly` and `import` runs feed series. An `experiment` is `farm run --no-history`.
 RunKind = Literal[
-    "nightly", "experiment", "check", "noise", "confirm", "bisect", "diff", "replay", "import"
+    "nightly",
+    "experiment",
+    "check",
+    "compare",
+    "noise",
+    "confirm",
+    "bisect",
+    "diff",
+    "replay",
+    "import",
 ]
 
 
@@ -56,6 +65,8 @@ class Outcome:
         """The same as `verdict`, for a place where a headline says that there is no verdict."""
         tried = [result for result in self.heads if not result.skipped]
         counted = [result for result in tried if not result.assessment.advisory]
+        if self.run.kind == "compare":
+            return _recommendation(tried)
         if failing := sum(result.fails for result in tried):
             return 1, f"Findings in {_cases(failing)} of {len(tried)}."
         if incidents := sum(incident.state == "open" for incident in self.incidents):
@@ -82,6 +93,22 @@ _DOUBTS = {
     "unmeasured": "a metric that has a limit was not measured",
     "outputs": "the outputs cannot be compared",
 }
+
+
+def _recommendation(results: list[Result]) -> tuple[int, str]:
+    """A comparison succeeds if it recommends a candidate wherever there is a choice."""
+    if missing := sum(result.status == "not-run" for result in results):
+        return 3, f"{_cases(missing)} of {len(results)} did not run."
+    found = [(one.key, one.assessment.candidacy) for one in results if one.assessment.candidacy]
+    winners = {one.choice: key for key, one in found if one.recommended}
+    if rest := [one for _, one in found if one.choice not in winners]:
+        places = len({one.choice for one in rest})
+        where = f" on {places} of {places + len(winners)} devices or jobs" if winners else ""
+        if all(any(objection.is_final for objection in one.objections) for one in rest):
+            return 1, f"No candidate can be recommended{where}."
+        return 3, f"no candidate is known to be good enough{where}."
+    names = dict.fromkeys(f"{key.model} on {key.delegate}" for key in winners.values())
+    return 0, f"Recommended: {'; '.join(names)}."
 
 
 def _fails_strictly(result: Result) -> bool:

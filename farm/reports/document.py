@@ -12,13 +12,14 @@ from farm.records.findings import Finding
 from farm.records.metrics import METRICS, in_released_unit
 from farm.records.results import Result
 from farm.records.runs import Outcome
-from farm.reports import wording
+from farm.reports import candidates, wording
 from farm.reports.ranking import rank
 
 
 def of_outcome(outcome: Outcome, report: Path | None) -> Any:
     bases = {result.key: result for result in outcome.results if result.side == "base"}
     exit_code, verdict = outcome.verdict
+    candidate_keys, recommendations = candidates.in_json(outcome)
     return _finite(
         {
             "run": outcome.run.id,
@@ -31,8 +32,10 @@ def of_outcome(outcome: Outcome, report: Path | None) -> Any:
             "notes": outcome.run.notes,
             "results": [
                 _result(result, outcome.devices[result.key.device], bases.get(result.key))
+                | {"candidate": candidate_keys.get(result.id)}
                 for result in outcome.heads
             ],
+            "recommendations": recommendations,
             "fastest": [
                 {**_names(best, outcome.devices[best.key.device]), "answer": ranking.answer}
                 for ranking in rank(outcome)

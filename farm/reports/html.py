@@ -12,7 +12,18 @@ from markupsafe import Markup
 from farm.records.gate import Gate
 from farm.records.results import Result
 from farm.records.runs import Outcome, Run
-from farm.reports import charts, comparison, folders, labels, matrix, phones, summary, sustained
+from farm.reports import (
+    candidates,
+    charts,
+    comparison,
+    folders,
+    labels,
+    matrix,
+    phones,
+    quality_plot,
+    summary,
+    sustained,
+)
 from farm.reports.cases import CasePages, database_option
 from farm.reports.forest import forest
 from farm.reports.packing import Pack, Packed, Packer, batched, write
@@ -183,6 +194,7 @@ def _report(store: Store, subject: _Subject, pictures: int, site: Site | None) -
             matrix=table("matrix_rows.html", matrix.rows(outcome, names)),
             changes=table("change_rows.html", changes.rows if changes else ()),
             phones=phones.phones(store, outcome, names, spreads),
+            candidates=[(one, quality_plot.of(one)) for one in candidates.choices(outcome)],
             sustained=sustained.charts(store, outcome),
             most_sustained=sustained.MOST_CHARTS,
             recent_nights=phones.NIGHTS,

@@ -78,6 +78,8 @@ def _test(result: Result, serial: str) -> Element:
 def _element(result: Result) -> str:
     """The one that a case needs if it did not simply pass."""
     word = verdicts.word(result)
+    if (candidacy := result.assessment.candidacy) and word != "not-run":
+        return "skipped" if candidacy.objections else ""
     if result.fails:
         return "failure"
     if (word == "not-run" or result.undecided) and not result.assessment.advisory:

@@ -39,6 +39,7 @@ _KINDS = {
     "experiment": "Experiment",
     "check": "Check",
     "noise": "Noise check",
+    "compare": "Comparison",
     "confirm": "Confirmation",
     "bisect": "Bisection",
     "diff": "Diff",

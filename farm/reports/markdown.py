@@ -8,7 +8,7 @@ from farm.records.cases import CaseKey
 from farm.records.metrics import LATENCY, METRICS
 from farm.records.results import Result
 from farm.records.runs import Outcome
-from farm.reports import units, verdicts, wording
+from farm.reports import candidates, units, verdicts, wording
 
 # By this first line a workflow finds its earlier comment.
 MARKER = "<!-- farm -->"
@@ -36,6 +36,11 @@ def render(outcome: Outcome, limit_bytes: int = LIMIT_BYTES) -> str:
     ]
     notes = [f"- Note: {_text(remark)}" for remark in remarks]
     page.add_some([], notes, "notes", limit_bytes // 4)
+
+    if choices := candidates.choices(outcome):
+        for choice in choices:
+            _add_choice(page, choice)
+        return "\n".join(page.lines)
 
     tried = [result for result in verdicts.worst_first(outcome) if not result.skipped]
     bases = {result.key: result for result in outcome.results if result.side == "base"}
@@ -134,6 +139,27 @@ def _add_metrics(
         f"|---|---|---|{'--:|' * len(shown)}",
     ]
     page.add_some(header, rows if shown else [], "cases' metrics")
+
+
+def _add_choice(page: _Page, choice: candidates.Choice) -> None:
+    columns = choice.columns
+    header = [
+        *(f"### {_text(choice.title)}", "", _text(choice.answer), ""),
+        f"| Model | Delegate |{''.join(f' {m.title} ({m.unit}) |' for m in columns)} Verdict |",
+        f"|---|---|{'--:|' * len(columns)}---|",
+    ]
+    rows = []
+    for result in choice.results:
+        cells = [f"<code>{_text(name)}</code>" for name in (result.key.title, result.key.delegate)]
+        for metric in columns:
+            value, change = (
+                units.number(result.value(metric.name)),
+                candidates.change(result, metric),
+            )
+            cells.append(f"{value} ({change})" if change else value)
+        rows.append(f"| {' | '.join(cells)} | {_text(choice.standing(result))} |")
+    page.add_some(header, rows, "candidates")
+    page.add_some([], [f"- {_text(said)}" for said in choice.rejections], "reasons")
 
 
 def _names(outcome: Outcome, key: CaseKey) -> list[str]:

@@ -14,7 +14,7 @@ from markupsafe import Markup, escape
 from farm.records.files import cache_dir, data_dir
 from farm.records.incidents import NOTE_PLACEHOLDER
 from farm.records.metrics import METRICS
-from farm.reports import charts, labels, units, wording
+from farm.reports import candidates, charts, labels, units, wording
 from farm.reports.budgets import Room
 from farm.reports.ranking import counts
 from farm.runners import abilities
@@ -99,6 +99,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.globals.update(
+        candidate_change=candidates.change,
         asset=_asset,
         placeholder=NOTE_PLACEHOLDER,
         tones=labels.TONES,

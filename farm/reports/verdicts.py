@@ -25,7 +25,7 @@ def word(result: Result) -> str:
     true = {result.status, *map(of_finding, result.findings)}
     if result.undecided:
         true.add("inconclusive")
-    if result.speed:
+    if result.speed and not result.assessment.candidacy:
         true.add("not slower" if result.speed.is_unproven_gain else result.speed.verdict)
     return next(word for word in WORST_FIRST if word in true)
 

@@ -58,6 +58,11 @@ def decisive(result: Result) -> list[str]:
     return list(dict.fromkeys(filter(None, parts)))
 
 
+def cautions(result: Result) -> list[str]:
+    """What was assumed or left out in measuring a case."""
+    return [*result.notes, *(result.scoring.notes if result.scoring else ())]
+
+
 def further(result: Result, told: Collection[str]) -> str:
     """The rest of its summary, once the sentences in `told` have been shown."""
     return " ".join(sentence for sentence in _sentences(result) if sentence not in told)
