@@ -171,12 +171,10 @@ def _new(suspicion: Suspicion, found: Confirmation) -> Tracked:
         # The old files' latest result holds whatever the device has lost since they were good.
         old = [p for p in history.earlier if p.fingerprint == good.fingerprint]
         level, start = suspicion.before, [good, *filter(past.is_comparable, old)][-1]
-    before = past.value(start)
     if not past.is_in_tonights_state(start) and (ratio := _ab_ratio(past, found)):
         # Only the A/B test has seen the old files in tonight's state.
         level = past.cost(history.tonight) / ratio
-        before = past.value(history.tonight) / (1 + past.metric.change_of_cost(ratio) / 100)
-    one = replace(one, change=replace(change, before=before), start_id=start.result_id)
+    one = replace(one, change=replace(change, before=past.value(start)), start_id=start.result_id)
     return _sized(one, past, level, found)
 
 
