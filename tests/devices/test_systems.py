@@ -23,6 +23,8 @@ from tests.support import eventually
 
 SLOW = pytest.mark.slow
 ANDROID = [pytest.param(release, marks=SLOW) for release in ("7", "8", "13")]
+SLEEP = "/usr/bin/sleep 600"  # the lab's own, which starts sooner than an emulated one
+BUSYBOX = pytest.param("busybox", marks=SLOW)
 
 
 @pytest.fixture
@@ -34,13 +36,13 @@ def system(request, lab):
     return request.getfixturevalue("arm64_lab").add("arm64-v8a", system=folder)
 
 
-@pytest.mark.parametrize("system", [*ANDROID, "dash", "busybox"], indirect=True)
+@pytest.mark.parametrize("system", [*ANDROID, "dash", BUSYBOX], indirect=True)
 @in_lab
 def test_the_lock_an_abort_a_corrupt_file_and_a_clean_up(lab, system):
     model = File.of("model", b"sound")
     staged = system.tmp / "tflite-farm/files" / model.sha256
     # Two of its children hide: one writes elsewhere, and one has emptied its environment.
-    family = "trap '' HUP; sleep 600 >/dev/null 2>&1 & env -i /usr/bin/sleep 600 & sleep 600 &"
+    family = f"trap '' HUP; {SLEEP} >/dev/null 2>&1 & /usr/bin/env -i {SLEEP} & {SLEEP} &"
     with held(system.serial) as device:
         (second,) = devices.find([system.serial])
         assert f"process {os.getpid()}" in second.holder()
@@ -60,14 +62,14 @@ def test_the_lock_an_abort_a_corrupt_file_and_a_clean_up(lab, system):
     assert second.holder() == ""
 
     if not (controller := os.fork()):
-        with held(system.serial) as device:
-            device.execute(script("trap '' HUP; sleep 600 & sleep 600 & : >/lab/started; wait"))
+        with second.hold(Steady()):
+            second.execute(script(f"trap '' HUP; {SLEEP} & {SLEEP} & : >/lab/started; wait"))
     eventually((system.folder / "lab/started").exists)
     os.kill(controller, signal.SIGSTOP)
     system.shell(f"read pid rest <{system.TMP}/tflite-farm/holder; kill -9 $pid")
     os.kill(controller, signal.SIGKILL)
     assert len(system.launched()) >= 3
-    with held(system.serial, wait_s=30):
+    with second.hold(Steady(wait_s=30)):
         assert system.launched() == []
     assert not (system.tmp / "tflite-farm/work").exists()
     assert system.boots == 1

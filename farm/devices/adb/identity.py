@@ -49,7 +49,7 @@ _PLACEHOLDER_SERIAL = re.compile(r"unknown|0?12345678.*|EMULATOR.*|(.)\1*|", re.
 _ID = re.compile(r"phone-[0-9a-f]{12}")
 _ASK_BOARD = "\n".join(f'echo "[{key}]: [$({ask})]"' for key, ask in _BOARD_PROPERTIES.items())
 # One call lists all the properties, where `getprop` can.
-_QUERY = f"""cat $FARM/id; mark; read -r boot </proc/sys/kernel/random/boot_id; echo $boot; mark
+_QUERY = f"""first_line $FARM/id; mark; first_line /proc/sys/kernel/random/boot_id; mark
     read -r adbd </proc/$PPID/stat; echo $adbd; mark
     if [ -z "$ANDROID" ]; then {_ASK_BOARD}; else all=$(getprop); case $all in
     *'[ro.product.cpu.abi'*) echo "$all";;

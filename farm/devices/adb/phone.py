@@ -252,4 +252,4 @@ def _id_behind(transport: Transport) -> str:
 def _ask_id(transport: Transport) -> str:
     """The id of the phone there. It is cached, so that a search disturbs no measurement twice."""
     with Shell(transport, min(_STRANGER_S, patience_s())) as shell:
-        return shell.ask("cat $FARM/id")[0]
+        return shell.ask("first_line $FARM/id")[0]

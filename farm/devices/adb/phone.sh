@@ -38,6 +38,20 @@ show() {
   done
 }
 
+# Prints the first line of a file, without starting a process.
+first_line() {
+  line=
+  read -r line <$1
+  say "$line"
+}
+
+# Prints the line of this shell's status that has the cores on which it may run.
+own_cores() {
+  while read -r line; do
+    case $line in Cpus_allowed_list:*) echo "$line" ;; esac
+  done </proc/$$/status
+}
+
 # Prints a file of a device tree, whose strings end with zero bytes.
 show_text() { tr '\0' ' ' <$1; }
 
@@ -46,7 +60,7 @@ show_text() { tr '\0' ' ' <$1; }
 # Takes the id $1 unless the phone has one, and prints the one that it has.
 claim() {
   [ -s $FARM/id ] || { mkdir -p $FARM; rm -f $FARM/id; (set -C; echo "$1" >$FARM/id); }
-  cat $FARM/id
+  first_line $FARM/id
 }
 
 ## The lock
@@ -103,7 +117,7 @@ clean_up() {
     cmd power set-fixed-performance-mode-enabled false >/dev/null
     rm -f $FARM/fixed-performance
   fi
-  rm -rf $FARM/work
+  [ ! -e $FARM/work ] || rm -rf $FARM/work
 }
 
 release() {

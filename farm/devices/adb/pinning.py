@@ -28,7 +28,7 @@ class Pinning:
 
     def __init__(self, shell: Shell, processor: cores.Processor, chosen: Choices) -> None:
         self._shell, self._chosen, self._speeds = shell, chosen, processor.speeds()
-        self.all = tuple(sorted({*processor.cores, *allowed(shell.ask("cat /proc/$$/status")[0])}))
+        self.all = tuple(sorted({*processor.cores, *allowed(shell.ask("own_cores")[0])}))
         self._current: tuple[int, ...] | None = ()  # None: unknown, after the phone moved the shell
         self._granted: set[tuple[int, ...]] = set()  # since the phone last moved the shell
         self._moves = 0
@@ -58,7 +58,7 @@ class Pinning:
     def _try(self, cpus: tuple[int, ...]) -> tuple[int, ...]:
         """The cores that the shell gets when it asks for `cpus`; none if that does not work."""
         self._current = None
-        (status,) = self._shell.ask(f"{self.script(cpus)} cat /proc/$$/status")
+        (status,) = self._shell.ask(f"{self.script(cpus)} own_cores")
         if (granted := allowed(status)) != cpus:
             self._current = None
         return granted if set(granted) <= set(cpus) else ()

@@ -85,7 +85,7 @@ class Sensors:
             for file, script in files.items()
         )
         (saved,) = shell.ask(
-            f"READINGS='{' '.join(files)}'; gather() {{ {body} true; }}; cat $FARM/clocks"
+            f"READINGS='{' '.join(files)}'; gather() {{ {body} true; }}; first_line $FARM/clocks"
         )
         settle_s = min(_FIXED_MODE_SETTLE_S if fixed_mode else _SETTLE_S, steady.wait_s / 2)
         self._usual = UsualClocks({} if fixed_mode else self._restore(saved), settle_s)

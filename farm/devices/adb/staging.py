@@ -38,7 +38,7 @@ class Staging:
     def __init__(self, shell: Shell, on_push: Callable[[int], None]) -> None:
         self._shell, self._on_push = shell, on_push
         self.stamps: dict[str, str] = {}  # of the trusted files, by hash
-        shell.send(then="mkdir -p $FARM/files $FARM/kept")
+        shell.send(then="[ -d $FARM/files -a -d $FARM/kept ] || mkdir -p $FARM/files $FARM/kept")
 
     def stage(self, files: Iterable[File]) -> None:
         wanted = {file.sha256: file for file in files}
