@@ -22,6 +22,7 @@ class Side:
     """A model of 10 ms, on a device whose next state `statuses` gives. Heat doubles its time."""
 
     alive, exact_metrics = True, {}
+    has_dataset, scores = False, None
 
     def __init__(self, statuses):
         self.statuses = statuses
