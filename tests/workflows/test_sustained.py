@@ -2,6 +2,8 @@
 
 import json
 import threading
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -96,13 +98,7 @@ def test_a_launch_that_the_phone_cannot_bear_is_stopped_and_is_no_pass(
 ):
     phone = lab.add()
 
-    def harm():
-        eventually(
-            lambda: any(b"timing" in path.read_bytes() for path in _sustained_results(phone))
-        )
-        phone.heat(slowness=1) if trouble == "hot" else phone.battery(5)
-
-    threading.Thread(target=harm, daemon=True).start()
+    once_timing(phone, lambda: phone.heat(slowness=1) if trouble == "hot" else phone.battery(5))
     options = ("--runtime", libraries.litert_host(), "--set", "measure.profile=false", "--json")
     done = farm("run", suite(tmp_path, steady=(10, 10, 1)), "--sustain", "10m", *options)
     (result,) = done.json["results"]
@@ -111,8 +107,33 @@ def test_a_launch_that_the_phone_cannot_bear_is_stopped_and_is_no_pass(
     assert trouble in result["message"]
 
 
-def _sustained_results(phone):
-    return list(phone.tmp.rglob("farm-result"))
+@pytest.mark.slow
+@in_lab
+def test_a_pulled_cable_ends_the_runner_and_the_launch_starts_again(farm, lab, tmp_path):
+    phone, survivors = lab.add(), []
+
+    def pull():
+        running = set(phone.launched())
+        phone.detach()
+        time.sleep(3)
+        survivors.append(running & set(phone.launched()) if running else "nothing ran")
+
+    once_timing(phone, pull)
+    options = ("--runtime", libraries.litert_host(), "--set", "measure.profile=false", "--json")
+    done = farm("run", suite(tmp_path, steady=(50, 50, 1)), "--sustain", "6s", *options)
+    (result,) = done.json["results"]
+    assert (survivors, result["launches"], done.code) == ([set()], 1, 0), done
+    assert "the device was lost meanwhile" in result["message"]
+
+
+def once_timing(phone, action):
+    """Calls `action` in the background, as soon as the runner on the phone begins its loop."""
+
+    def is_timing():
+        with suppress(OSError):  # An earlier launch's folder can go meanwhile.
+            return any(b"timing" in path.read_bytes() for path in phone.tmp.rglob("farm-result"))
+
+    threading.Thread(target=lambda: eventually(is_timing) and action(), daemon=True).start()
 
 
 @pytest.mark.slow
