@@ -28,6 +28,7 @@ FAULTY = ("tflite-2.9 cpu", "vulkan gpu", "cortex-a76 xnnpack-fp16", NOISE)
 DEFECTS = {
     "resource_vars": ("vulkan gpu", "vulkan gpu-fp16"),  # a FULLY_CONNECTED loses its bias
     "resnet8_int8": ("vulkan gpu", "vulkan gpu-fp16"),  # one CONV_2D alone is 108 steps off
+    "yolov8n_int8": ("vulkan gpu-fp16",),  # all zeros
     "bisenet_int8": ("vulkan gpu-fp16",),  # all zeros
     # TFLite 2.9 ignores the scales of a FULLY_CONNECTED that has one for each channel.
     "int8_good": ("tflite-2.9 cpu",),

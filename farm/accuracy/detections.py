@@ -113,7 +113,7 @@ def partners(ours: Values, theirs: Values) -> NDArray[np.int64]:
     overlaps = boxes.overlaps(ours[:, BOX], theirs[:, BOX])
     same_class = np.equal.outer(ours[:, LABEL], theirs[:, LABEL])
     affinity = (
-        1 + overlaps + same_class - np.abs(np.subtract.outer(ours[:, SCORE], theirs[:, SCORE]))
+        1 + overlaps + same_class / 4 - np.abs(np.subtract.outer(ours[:, SCORE], theirs[:, SCORE]))
     )
     affinity[overlaps < boxes.SAME_OBJECT_IOU] = 0
     for row in np.flatnonzero(affinity.any(axis=1)):

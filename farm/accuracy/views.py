@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from farm.accuracy import detections, suppressed, tasks
-from farm.accuracy.detections import LABEL, SCORE, Layout
+from farm.accuracy import boxes, detections, suppressed, tasks
+from farm.accuracy.detections import BOX, LABEL, SCORE, Layout
 from farm.accuracy.tasks import planes
 from farm.accuracy.values import PIECE, Values, is_discrete, length, real
 from farm.records.tensors import Sample, Tensor
@@ -22,6 +22,8 @@ from farm.records.tensors import Sample, Tensor
 Array = NDArray[Any]
 
 STANDARD_ERROR = 0.1  # the size of a standard fault: a tenth off the scale, or as an offset
+_TENTHS = np.arange(10) / 10  # whether a new detection scores above each of these is a decision
+_RANKS, _NEW_DETECTIONS = 0, 4  # positions among the quantities of a list of detections
 # An output with more values than the first figure is compared as so many means of neighbours.
 _MOST_VALUES, _MEANS = 1 << 20, 1 << 17
 
@@ -184,16 +186,27 @@ class DetectionView(View):
                 Quantity(names.boxes, np.delete(paired, LABEL, axis=1)),
                 Quantity(names.boxes, rows >= 0, True, scores / scores.max()),
                 Quantity(names.classes, labels, True, scores / scores.max()),
+                Quantity(
+                    names.scores, self._best_new_score(values) > _TENTHS, True, np.full(10, 0.1)
+                ),
             ]
         return found
+
+    def _best_new_score(self, values: Array) -> float:
+        """The best score among the detections in places where the reference has none."""
+        overlaps = boxes.overlaps(values[:, BOX], self.reference[:, BOX])
+        is_new = (overlaps < boxes.SAME_OBJECT_IOU).all(axis=1)
+        return float(values[is_new, SCORE].max(initial=0))
 
     def difference(self, wanted: Array, found: Array, quantity: int, index: int) -> str:
         """In words, how the value at `index` of one of the quantities differs."""
         ours, theirs = (self.quantities(side)[quantity].values for side in (wanted, found))
-        if quantity == 0:
+        if quantity == _RANKS:
             return (
                 f"its score at rank {index + 1} is {theirs[index, 0]:.3g}, not {ours[index, 0]:.3g}"
             )
+        if quantity == _NEW_DETECTIONS:
+            return f"it has a detection with score {self._best_new_score(found):.2g} of its own"
         row = index // ours.shape[1] if ours.ndim > 1 else index
         label, score = self.reference[row, [LABEL, SCORE]]
         subject = f"the detection of class {label:g} with score {score:.2g}"

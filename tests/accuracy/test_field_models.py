@@ -120,14 +120,21 @@ def test_an_end_to_end_detector_in_float_matches_and_its_faults_do_not(test_data
     def unsure(rows):
         rows[..., 4] *= 0.3
 
+    def invented(rows):
+        rows[0, 1:] = rows[0, :-1].copy()
+        rows[0, 0] = 0.5, 0.1, 0.9, 0.5, 0.95, 3
+
+    def second_relabelled(rows):
+        rows[0, 1, 5] += 1
+
     workload = workload_of(test_data, "field/models/yolo26n_int8.tflite", "kite_and_cold")
     # A GPU computes this hybrid model in float, as its twin does.
     twin = formats.of(workload.model).float_twin(workload.model)
     healthy = reference.run(replace(workload, model=twin)).outputs
     found = judged(workload, healthy, kind="gpu")
     assert (found.verdict, found.task.task) == ("match", "detector")
-    for fault in (in_a_corner, unsure):
-        assert judged(workload, healthy, fault, "gpu").verdict == "mismatch"
+    for fault in (in_a_corner, unsure, invented, second_relabelled):
+        assert judged(workload, healthy, fault, "gpu").verdict == "mismatch", fault.__name__
 
 
 def test_an_enlarged_picture_may_not_have_a_black_column(test_data):

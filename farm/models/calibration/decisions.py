@@ -105,6 +105,9 @@ class _Shaker:
         sizes = np.nan_to_num(self._values, posinf=0, neginf=0)
         rounding = centre.scale / 2 or noise.rounding_share(fp16) * np.sqrt(np.square(sizes).mean())
         self._white = np.sqrt((level - own).clip(0) + np.float32(rounding) ** 2)
+        # A few values are far noisier than the rest, and their noise does not grow in proportion.
+        usual = np.sqrt(own.mean() + np.float32(rounding) ** 2) * noise.HEADROOM**2
+        self._most = np.maximum(usual, np.sqrt(own))
 
     def shaken(
         self, blend: Values, strength: float, random: np.random.Generator
@@ -116,6 +119,7 @@ class _Shaker:
             return
         error = np.einsum("i,ij", blend.astype(np.float32), self._errors)
         error += self._white * random.standard_normal(error.size, np.float32)
+        error = error.clip(-self._most, self._most)
         for sign in (strength, -strength):
             values = self._values + np.float32(sign) * error
             if centre.scale:
