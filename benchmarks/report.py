@@ -8,7 +8,6 @@ profiles, logs and mismatches. It is made once and kept. A tenth of the phones i
 
 import argparse
 import hashlib
-import json
 import os
 import subprocess
 import sys
@@ -17,11 +16,13 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import astuple, dataclass, replace
 from datetime import timedelta
+from functools import cache
 from itertools import product
 from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
+import orjson
 from playwright.sync_api import sync_playwright
 
 from farm.records.devices import DeviceInfo
@@ -38,6 +39,7 @@ MODELS, NIGHTS, LAUNCHES, ITERATIONS = 60, 90, 5, 60
 # With the number of entries in a profile: a delegate's partition is one.
 DELEGATES = {"cpu": 70, "xnnpack": 70, "gpu": 3, "nnapi": 6}
 TYPES = ("CONV_2D", "DEPTHWISE_CONV_2D", "ADD", "PAD", "RESHAPE", "MEAN", "LOGISTIC", "SOFTMAX")
+SETUP = ("model_sha256", "runtime_sha256", "runtime_name", "build")
 ROUNDS = 5
 TARGETS = {"write_s": 15, "memory_mb": 1000, "size_mb": 15, "usable_s": 2, "filter_ms": 100}
 
@@ -101,10 +103,16 @@ def simulate(store, phone_count):
         scenes.result(f"model_{model:02}", delegate, float(random.lognormal(2, 1)), phone)
         for model, phone, delegate in product(range(MODELS), phones, DELEGATES)
     ]
+    with store.writing() as connection:
+        ids = cases.ids(store, connection, (one.key for one in usual))
+    case_ids = [ids[one.key] for one in usual]
     for night in range(NIGHTS - 2):
-        _earlier_night(store, [_vary(one, night, random) for one in usual], night)
+        _earlier_night(store, case_ids, _vary(usual, night, random), night)
     for night in (NIGHTS - 2, NIGHTS - 1):
-        found = [_in_detail(_vary(one, night, random), random) for one in usual]
+        found = [
+            _in_detail(changed(one, **metrics, **dict(zip(SETUP, setup, strict=True))), random)
+            for one, (metrics, setup) in zip(usual, _vary(usual, night, random), strict=True)
+        ]
         stored = scenes.record(store, found, night, phones, commit=random.bytes(20).hex())
     _launches(store, stored, random)
     for one in stored:
@@ -113,27 +121,30 @@ def simulate(store, phone_count):
             scenes.add_tensors(store, one, expected, expected * 0.9)
 
 
-def _vary(result, night, random):
-    """Noise, a model retrained every three weeks, a runtime and a system update."""
-    latency, load, memory = random.lognormal(0, (0.02, 0.1, 0.005))
-    latency_ms = (
-        result.latency_ms * latency * (1.1 if night > 60 and result.key.delegate == "gpu" else 1)
-    )
-    tail = random.lognormal(0, (0.02, 0.05, 0.1))
-    return changed(
-        result,
-        latency_ms=latency_ms,
-        p90_ms=latency_ms * 1.1 * tail[0],
-        p99_ms=latency_ms * 1.4 * tail[1],
-        first_ms=latency_ms * 2 * tail[2],
-        size_mb=result.latency_ms + night // 21 / 100,
-        load_ms=result.latency_ms * 9 * load,
-        peak_memory_mb=(20 + result.latency_ms) * memory,
-        model_sha256=hashlib.sha256(f"{result.key.model} {night // 21}".encode()).hexdigest(),
-        runtime_sha256=("2" if night <= 60 else "3") * 64,
-        runtime_name="litert:1.4.0" if night <= 60 else "litert:1.4.1",
-        build=f"vendor/{result.key.device}:15/AP4A.25010{night // 45}.002/127019:user/release-keys",
-    )
+def _vary(usual, night, random):
+    """Each case's metrics and setup: noise, a retraining every three weeks, and two updates."""
+    noises = random.lognormal(0, (0.02, 0.1, 0.005, 0.02, 0.05, 0.1), (len(usual), 6)).tolist()
+    runtime = ("2" * 64, "litert:1.4.0") if night <= 60 else ("3" * 64, "litert:1.4.1")
+    for one, (latency, load, memory, p90, p99, first) in zip(usual, noises, strict=True):
+        key, usual_ms = one.key, one.latency_ms
+        latency_ms = usual_ms * latency * (1.1 if night > 60 and key.delegate == "gpu" else 1)
+        metrics = {
+            "latency_ms": latency_ms,
+            "p90_ms": latency_ms * 1.1 * p90,
+            "p99_ms": latency_ms * 1.4 * p99,
+            "load_ms": usual_ms * 9 * load,
+            "first_ms": latency_ms * 2 * first,
+            "peak_memory_mb": (20 + usual_ms) * memory,
+            "size_mb": usual_ms + night // 21 / 100,
+            "delegated_percent": 90.0,
+        }
+        build = f"vendor/{key.device}:15/AP4A.25010{night // 45}.002/127019:user/release-keys"
+        yield metrics, (_model_hash(key.model, night // 21), *runtime, build)
+
+
+@cache
+def _model_hash(model, version):
+    return hashlib.sha256(f"{model} {version}".encode()).hexdigest()
 
 
 def _in_detail(result, random):
@@ -153,29 +164,26 @@ def _in_detail(result, random):
     )
 
 
-def _earlier_night(store, found, night):
-    """Only what a history reads, in one statement: `results.save` would take far longer."""
+def _earlier_night(store, case_ids, varied, night):
+    """Only what a history reads, straight into SQLite: `results.save` would take far longer."""
     started = scenes.FIRST_NIGHT + timedelta(days=night)
     run, _ = runs.start(
         store, Run("nightly", "suite", started, finished_at=started, commit=f"{night:040x}")
     )
-    names = ("model_sha256", "runtime_sha256", "runtime_name", "build")
+    same = {
+        **{"run_id": run.id, "measured_at": f"{started:%F %T.%f}", "side": "head", "launches": 0},
+        **{"status": "ok", "accuracy": "match", "excuse": "", "runner_sha256": ""},
+        "inputs_sha256": "",
+    }
+    names = ("case_id", "latency_ms", "metrics", *SETUP, *same)
+    rows = [
+        (case_id, metrics.pop("latency_ms"), orjson.dumps(metrics).decode(), *setup, *same.values())
+        for case_id, (metrics, setup) in zip(case_ids, varied, strict=True)
+    ]
+    insert = f"INSERT INTO results ({', '.join(names)}) VALUES ({', '.join('?' * len(names))})"
     with store.writing() as connection:
-        ids = cases.ids(store, connection, (one.key for one in found))
-        rows = [
-            {
-                "case_id": ids[one.key],
-                "status": one.status,
-                "latency_ms": one.latency_ms,
-                "metrics": json.dumps({k: v for k, v in one.values.items() if k != "latency_ms"}),
-                **{name: getattr(one.provenance, name) for name in names},
-            }
-            for one in found
-        ]
-        insert = tables.results.insert().values(
-            run_id=run.id, measured_at=started, accuracy="match"
-        )
-        connection.execute(insert, rows)
+        connection.exec_driver_sql("PRAGMA cache_size = -200000")
+        connection.exec_driver_sql(insert, rows)
 
 
 def _launches(store, stored, random):
@@ -203,7 +211,7 @@ def database(phone_count):
         with Store.open(str(folder / "farm.db")) as store:
             simulate(store, phone_count)
 
-    return provisioned(f"report-benchmark-3-{phone_count}", make) / "farm.db"
+    return provisioned(f"report-benchmark-4-{phone_count}", make) / "farm.db"
 
 
 def measure(phone_count, browser):
