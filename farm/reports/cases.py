@@ -117,25 +117,28 @@ class CasePages:
     def close(self) -> None:
         self._histories.close()
 
-    def read(self, heads: Sequence[Result], spreads: Spreads) -> list[CasePage]:
+    def read(self, heads: Sequence[Result], spreads: Spreads) -> tuple[list[CasePage], list[bytes]]:
+        """The pages of these cases, and the figures of their histories."""
         pasts = [self._histories.of(head.key) for head in heads]
         baselines, histories = zip(*map(self._past, heads, pasts), strict=True)
         earlier = [baseline.result_id for baseline in baselines if baseline]
         timed = profiles.of(self._store, [*(head.id for head in heads), *earlier])
         pages = []
-        for head, baseline, history, figures in zip(
-            heads, baselines, histories, charts.figures(pasts), strict=True
-        ):
+        for head, baseline, history in zip(heads, baselines, histories, strict=True):
             before = timed.get(baseline.result_id) if baseline else None
             sides = {"head": head, "base": self._bases.get(head.key)}
             data = {
-                "history": {**history, "figures": figures},
+                "history": history,
                 "profile": charts.profile(timed.get(head.id), before),
-                "launches": {side: spreads.get(one.id, ()) for side, one in sides.items() if one},
+                "launches": {
+                    side: charts.launches(spreads.get(one.id, ()))
+                    for side, one in sides.items()
+                    if one
+                },
                 "budgets": [one.budget for one in head.assessment.budgets],
             }
             pages.append(self._page(head, baseline, data))
-        return pages
+        return pages, charts.figures(pasts)
 
     def _past(self, head: Result, past: History) -> tuple[ShownBaseline | None, dict[str, Any]]:
         """The case's baseline, and its history's chart."""

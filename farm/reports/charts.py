@@ -1,5 +1,7 @@
 """The numbers behind a case's charts, in the compact form that `reports/js/` draws."""
 
+import json
+from bisect import bisect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -7,17 +9,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from farm.records.incidents import Change
-from farm.records.metrics import LATENCY, METRICS_BY_KIND
+from farm.records.metrics import LATENCY, METRICS, METRICS_BY_KIND
 from farm.records.runs import Run
 from farm.reports import units
 from farm.statistics.change_points import steps
 from farm.store.histories import History, Setup
+from farm.store.overview import Spread
 from farm.store.profiles import Profile
 
 # The index of its point, its kind, its text, and the metric that it is about, if it is about one.
 Event = tuple[int, str, str, str]
 
-_NEAR_ZERO = 1e-12
+_SMALLEST, _LARGEST = 1e-6, 1e9  # in a chart; the smallest stands for zero
+_DIGITS_FROM_NS = (1e4, 1e5, 1e6, 1e7, 1e8)
+_GRAINS_NS = (1, 10, 100, 1000, 10_000, 100_000)
 _SLOWEST_OPERATORS = 3
 _SAME_STEP_NIGHTS = 2
 
@@ -51,20 +56,38 @@ def run_stamps(runs: Iterable[Run], has_report: Callable[[int], bool]) -> dict[i
     }
 
 
-def figures(pasts: Sequence[History]) -> list[dict[str, NDArray[np.int32]]]:
-    """Each one's metrics as steps on a logarithmic scale, which are mostly of one or two digits.
+def figures(pasts: Sequence[History]) -> list[bytes]:
+    """The metrics of these histories as bytes that compress well, in parts that are unlike.
 
-    A figure is exp(sum of the steps up to it / 1000 - 30), and a sum of 0 is a gap.
+    The first part is a line of JSON with the metrics' names and the table's shape. The table has
+    a row for each metric and history: a middle `_code`, and each result's distance from that, with
+    0 for a gap. Its numbers have four bytes; all the lowest bytes come first, then the next.
     """
-    rows = [(at, name) for at, past in enumerate(pasts) for name in past.metrics]
-    table = np.full((len(rows), max(len(past.runs) for past in pasts)), np.nan)
-    for row, (at, name) in zip(table, rows, strict=True):
-        row[: len(pasts[at].runs)] = pasts[at].metrics[name]
-    levels = np.fmax(np.rint((np.log(np.maximum(table, _NEAR_ZERO)) + 30) * 1000), 0)
-    found: list[dict[str, NDArray[np.int32]]] = [{} for _ in pasts]
-    for row, (at, name) in zip(np.diff(levels, prepend=0).astype(np.int32), rows, strict=True):
-        found[at][name] = row
-    return found
+    names = [name for name in METRICS if any(name in past.metrics for past in pasts)]
+    values = np.full((len(names), len(pasts), max(len(past.runs) for past in pasts) or 1), np.nan)
+    for plane, name in zip(values, names, strict=True):
+        for row, past in zip(plane, pasts, strict=True):
+            row[: len(past.runs)] = past.metrics.get(name, np.nan)
+    present = np.isfinite(values) & (values >= 0)
+    codes = _code(np.where(present, values, 0))
+    # Gaps sort first, so the middle of the others lies as many places from the end as half of them.
+    from_end = np.maximum(1, (present.sum(axis=2, keepdims=True) + 1) // 2)
+    middles = np.take_along_axis(np.sort(codes), values.shape[2] - from_end, axis=2)
+    distances = codes - middles
+    folded = (2 * np.abs(distances) + (distances >= 0)) * present
+    table = np.concatenate([middles, folded], axis=2).astype("<u4")
+    planes = table.view(np.uint8).reshape(len(names), -1, 4)
+    header = json.dumps([names, *table.shape[1:]]) + "\n"
+    return [header.encode(), *(plane[:, byte].tobytes() for byte in range(4) for plane in planes)]
+
+
+def _code(values: NDArray[np.float64]) -> NDArray[np.int32]:
+    """Counts the numbers that a report can show: three digits below 1,000, and whole ones above."""
+    small = np.clip(values, _SMALLEST, 1000)
+    decades = np.floor(np.log10(small / _SMALLEST))
+    digits = np.rint(small * (100 / _SMALLEST / 10**decades))
+    above = np.rint(np.clip(values, 1000, _LARGEST)) - 1000
+    return (900 * decades + digits - 100 + above).astype(np.int32)
 
 
 def place(change: Change, past: History, runs: Mapping[int, Run]) -> int:
@@ -77,8 +100,18 @@ def place(change: Change, past: History, runs: Mapping[int, Run]) -> int:
     return sum(time_s <= change.date.timestamp() for time_s in times_s) - 1
 
 
+def launches(spreads: Sequence[Spread]) -> list[tuple[Any, ...]]:
+    """Each launch, with its median in microseconds and its percentiles in thousandths from it."""
+    found = []
+    for median_ns, p5_ns, p25_ns, p75_ns, p95_ns, *rest in spreads:
+        grain = median_ns / 1000 or 1
+        offsets = [round((one - median_ns) / grain) for one in (p5_ns, p25_ns, p75_ns, p95_ns)]
+        found.append((_microseconds(median_ns), *offsets, *rest))
+    return found
+
+
 def profile(now: Profile | None, before: Profile | None) -> dict[str, Any] | None:
-    """By operator type, since indices shift when a model is edited. Times are in microseconds."""
+    """Microseconds for each type of operator, since indices shift when a model is edited."""
     if not now:
         return None
     slowest = sorted(range(len(now.times_ns)), key=now.times_ns.__getitem__, reverse=True)
@@ -100,8 +133,10 @@ def _by_type(operators: Profile) -> dict[str, float]:
 
 
 def _microseconds(time_ns: float) -> float:
-    """With few digits."""
-    return time_ns // 1000 if time_ns > 1e5 else time_ns // 10 / 100
+    """Four digits are kept and the rest are cut off, so that rounding to three is still right."""
+    grain = _GRAINS_NS[bisect(_DIGITS_FROM_NS, time_ns)]
+    cut = time_ns // grain * grain / 1000
+    return int(cut) if cut.is_integer() else cut
 
 
 def _updates(setups: Mapping[int, Setup]) -> list[Event]:

@@ -177,11 +177,11 @@ def _report(store: Store, subject: _Subject, pictures: int, site: Site | None) -
         return packer.html(render(template, rows=some, **shared) for some in batches)
 
     def case_pages(heads: Sequence[Result]) -> Markup:
-        read = pages.read(heads, spreads)
-        chart_packs.append(packer.json({page.result.id: page.charts for page in read}))
+        read, figures = pages.read(heads, spreads)
+        chart_packs.append((packer.json([page.charts for page in read]), packer.noise(figures)))
         return render("cases.html", pages=read, **shared)
 
-    chart_packs: list[Pack] = []
+    chart_packs: list[tuple[Pack, Pack]] = []
     with closing(CasePages(store, outcome, pictures)) as pages, closing(Packer()) as packer:
         spreads = overview.spreads(store, {result.run for result in outcome.results})
         case_batches = batched(pages.heads, _CASES_PER_BATCH)

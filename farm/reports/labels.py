@@ -63,6 +63,11 @@ def states(result: Result) -> list[str]:
     """The states of TONES that apply to a case, worst first. There is always one."""
     if result.skipped:
         return ["skipped"]
+    found_nothing = not (
+        result.assessment.findings or result.assessment.comparisons or result.undecided
+    )
+    if found_nothing and result.status == "ok" and result.accuracy:  # nearly all cases, so be quick
+        return [result.accuracy.verdict]
     found = [] if result.status == "ok" else [str(result.status)]
     if result.accuracy and (result.status == "ok" or result.accuracy.verdict == "mismatch"):
         found.append(result.accuracy.verdict)

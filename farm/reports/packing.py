@@ -1,7 +1,7 @@
 """How thousands of rows and pages fit into one small file."""
 
-import base64
 import gzip
+import zlib
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -9,13 +9,15 @@ from itertools import pairwise
 from pathlib import Path
 from typing import TypeVar
 
+import numpy as np
 import orjson
 from markupsafe import Markup
 
 from farm.records.files import write_atomically
 
 T = TypeVar("T")
-Pack = Future[Markup]  # gzip, in base64
+Pack = Future[Markup]  # gzip, as the text that `_base85` makes
+_GZIP_FORMAT = 31
 
 
 @dataclass(frozen=True)
@@ -37,9 +39,13 @@ class Packer:
         return Packed(next(rest, Markup()), [self._pack(_bytes(batch)) for batch in rest])
 
     def json(self, value: object) -> Pack:
-        """It takes arrays and named tuples too. NaN becomes null."""
+        """Pack a value as JSON, also one with arrays and named tuples. NaN becomes null."""
         options = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS
         return self._pack(orjson.dumps(value, default=tuple, option=options))
+
+    def noise(self, parts: Sequence[bytes]) -> Pack:
+        """For measurements, which do not repeat. Each part gets the code that suits its spread."""
+        return self._pool.submit(_squeeze_noise, parts)
 
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
@@ -49,7 +55,7 @@ class Packer:
 
 
 def batched(items: Sequence[T], size: int) -> list[Sequence[T]]:
-    """Of very many, the first batch is small: it is not packed, and delays the page."""
+    """Split into batches. The first of very many is small, since it is not packed."""
     first = size // 5 if len(items) > 4 * size else size
     edges = [0, *range(first, len(items), size), len(items)]
     return [items[start:end] for start, end in pairwise(edges) if end > start]
@@ -61,7 +67,23 @@ def write(path: Path, html: str) -> Path:
 
 
 def _squeeze(content: bytes) -> Markup:
-    return Markup(base64.b64encode(gzip.compress(content, compresslevel=4, mtime=0)).decode())
+    return _base85(gzip.compress(content, compresslevel=6, mtime=0))
+
+
+def _squeeze_noise(parts: Sequence[bytes]) -> Markup:
+    packer = zlib.compressobj(wbits=_GZIP_FORMAT, strategy=zlib.Z_RLE)
+    blocks = [packer.compress(part) + packer.flush(zlib.Z_BLOCK) for part in parts]
+    return _base85(b"".join([*blocks, packer.flush()]))
+
+
+def _base85(content: bytes) -> Markup:
+    """Five characters for four bytes, from `'` to `{`, none of which an attribute escapes."""
+    padding = -len(content) % 4
+    words = np.frombuffer(content + bytes(padding), ">u4").astype(np.uint32)
+    digits = np.empty((len(words), 5), np.uint8)
+    for place in reversed(range(5)):
+        words, digits[:, place] = np.divmod(words, 85)
+    return Markup((digits + ord("'")).tobytes()[: digits.size - padding].decode())
 
 
 def _bytes(html: str) -> bytes:

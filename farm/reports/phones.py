@@ -24,7 +24,7 @@ _SILENT = timedelta(days=2)
 _TOLD_REASONS = 3
 # What to do about a device that lost cases. The reasons that are not here say nothing of it.
 _ADVICE: dict[NotRunKind, str] = {
-    "unsteady": "Give it air or a fan, and a charger that keeps up.",
+    "unsteady": "See that it has air and a charger that keeps up.",
     "full": "Free some of its storage.",
     "busy": "Stop what else uses it, or run at another time.",
     "lost": "Check its cable and its hub, and restart it.",

@@ -49,7 +49,7 @@ _escaped_text = lru_cache(maxsize=4096)(escape)
 
 
 def _escaped(value: object) -> Markup:
-    """What `escape` gives. A large report has a million values, and most of them repeat."""
+    """The same as `escape`, for a large report's million values, most of which repeat."""
     if type(value) is str:
         return _escaped_text(value)
     return value if type(value) is Markup else escape(value)

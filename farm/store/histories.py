@@ -1,31 +1,29 @@
 """The recent history of each case of a run, for the reports, which show thousands at once."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from itertools import chain
+from itertools import chain, count, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import func, select
+from sqlalchemy import Connection, Select, case, func, literal, select
 
 from farm.records.cases import CaseKey
+from farm.records.metrics import LATENCY, METRICS
 from farm.records.runs import Run
-from farm.records.series import STATES, Series
+from farm.records.series import STATES
 from farm.store import runs, series, tables
 from farm.store.database import Store
 
 _BATCH_CASES = 600
+_BATCH_ROWS = 1000
 _HASH_DIGITS = 8
 _results = tables.results.c
-_SETUP = (
-    func.substr(_results.model_sha256, 1, _HASH_DIGITS),
-    func.substr(_results.runtime_sha256, 1, _HASH_DIGITS),
-    _results.runtime_name,
-    _results.build,
-)
+_SETUP = ("model_sha256", "runtime_sha256", "runtime_name", "build")
 
 
 class Setup(NamedTuple):
@@ -64,11 +62,9 @@ class Histories:
     def __init__(self, store: Store, own: Run, keys: Iterable[CaseKey], length: int) -> None:
         self._store, self._length = store, length
         self.window = {run.id: run for run in window(store, own, length)}
-        self._imports_began_s = np.zeros(max(self.window, default=0) + 1, np.int64)
+        self._starts_s = np.zeros(max(self.window, default=0) + 1, np.int64)
         for run in self.window.values():
-            self._imports_began_s[run.id] = (
-                run.started_at.timestamp() if run.kind == "import" else 0
-            )
+            self._starts_s[run.id] = run.started_at.timestamp()
         with store.reading() as connection:
             self.heirs = series.heirs(connection)
             members = series.members(connection)
@@ -90,23 +86,70 @@ class Histories:
 
     def _read(self, groups: Sequence[Sequence[int]]) -> list[History]:
         """One history for each group of case ids."""
-        shown = series.MEASURED & series.among(_results.run_id, list(self.window))
+        setups: defaultdict[tuple[str, ...], int] = defaultdict(count().__next__)
+        numbers, figures = [np.zeros((6, 0), np.int64)], []
         with self._store.reading() as connection:
-            found = series.of_cases(connection, groups, shown, _SETUP, self._length)
-        return [self._history(*one) for one in found]
+            answer = connection.execute(self._query(connection, list(chain(*groups))))
+            # The driver's own rows take half the time of SQLAlchemy's, and a few at a time less.
+            while answer.cursor and (rows := answer.cursor.fetchmany(_BATCH_ROWS)):
+                columns = list(zip(*rows, strict=True))
+                setup_codes = [*map(setups.__getitem__, zip(*columns[7:], strict=True))]
+                numbers.append(np.array([*columns[:5], setup_codes], np.int64))
+                figures.append(series.metric_columns(*columns[5:7]))
+            answer.close()
+        case_ids, ids, run_ids, imported_s, states, codes = np.concatenate(numbers, axis=1)
+        owners = np.zeros(max(chain(*groups)) + 1, np.int64)
+        for owner, group in enumerate(groups):
+            owners[list(group)] = owner
+        late_s = np.where(imported_s, imported_s - self._starts_s[run_ids], 0)
+        order = np.lexsort((ids, self._starts_s[run_ids] + late_s, owners[case_ids]))
+        edges = owners[case_ids[order]].searchsorted(np.arange(len(groups) + 1)).tolist()
+        table = np.array([ids, run_ids, late_s, states, codes]).take(order, axis=1)
+        metrics = {name: column[order] for name, column in _joined(figures).items()}
+        known = [Setup(a[:_HASH_DIGITS], b[:_HASH_DIGITS], c, d) for a, b, c, d in setups]
+        spans = (slice(max(start, end - self._length), end) for start, end in pairwise(edges))
+        return [_history(table, metrics, known, span) for span in spans]
 
-    def _history(self, past: Series, setups: Sequence[NDArray[Any]]) -> History:
-        began_s = self._imports_began_s[past.run_id]
-        begins = np.ones(len(past.state), bool)
-        begins[1:] = np.any([column[1:] != column[:-1] for column in setups], axis=0)
-        return History(
-            past.result_id,
-            past.run_id,
-            np.where(began_s, past.time_s - began_s, 0),
-            past.metrics,
-            {at: STATES[past.state[at]] for at in past.state.nonzero()[0].tolist()},
-            {at: Setup(*(one[at] for one in setups)) for at in begins.nonzero()[0].tolist()},
+    def _query(self, connection: Connection, case_ids: Sequence[int]) -> Select[*tuple[Any, ...]]:
+        imports = [run.id for run in self.window.values() if run.kind == "import"]
+        imported = series.among(_results.run_id, imports)
+        return select(
+            *(_results.case_id, _results.id, _results.run_id),
+            case((imported, series.time_s(connection)), else_=0) if imports else literal(0),
+            *(series.STATE, _results[LATENCY], _results.metrics),
+            *(_results[name] for name in _SETUP),
+        ).where(
+            series.among(_results.case_id, case_ids),
+            series.among(_results.run_id, list(self.window)),
+            series.MEASURED,
         )
+
+
+def _joined(parts: Sequence[dict[str, NDArray[np.float64]]]) -> dict[str, NDArray[np.float64]]:
+    """Each metric's values from all parts, with NaN for a part that lacks it."""
+    names = [name for name in METRICS if any(name in part for part in parts)]
+    return {
+        name: np.concatenate([part.get(name, np.nan * part[LATENCY]) for part in parts])
+        for name in names
+    } or {LATENCY: np.zeros(0)}
+
+
+def _history(
+    table: NDArray[np.int64],
+    metrics: dict[str, NDArray[np.float64]],
+    setups: Sequence[Setup],
+    span: slice,
+) -> History:
+    ids, run_ids, late_s, states, codes = table[:, span]
+    begins = (codes[1:] != codes[:-1]).nonzero()[0] + 1
+    return History(
+        ids,
+        run_ids,
+        late_s,
+        {name: column[span] for name, column in metrics.items()},
+        {at: STATES[states[at]] for at in states.nonzero()[0].tolist()},
+        {at: setups[codes.item(at)] for at in ([0, *begins.tolist()] if len(codes) else ())},
+    )
 
 
 def window(store: Store, own: Run, nights: int) -> list[Run]:

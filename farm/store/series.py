@@ -4,16 +4,16 @@ Only nightly and imported runs feed series. Imported history belongs to a device
 after a serial; it is read as part of a measured device's when exactly one has that serial.
 """
 
+import json
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
-from itertools import chain, pairwise
-from typing import Any
+from itertools import chain, pairwise, repeat, starmap
 
 import numpy as np
+import orjson
 from numpy.typing import NDArray
-from pydantic_core import from_json
 from sqlalchemy import (
     BigInteger,
     ColumnElement,
@@ -41,7 +41,7 @@ MEASURED = _RESULTS.measured_at.is_not(None) & (_RESULTS.status != "not-run")
 IN_SERIES = _RUNS.kind.in_(KINDS) & MEASURED
 
 # An index into STATES.
-_STATE = case(
+STATE = case(
     (_RESULTS.accuracy == "mismatch", STATES.index("mismatch")),
     else_=case({name: code for code, name in enumerate(STATES)}, value=_RESULTS.status),
 )
@@ -72,7 +72,7 @@ def read(
         for start in range(0, len(names), _BATCH_SERIES):
             batch = names[start : start + _BATCH_SERIES]
             read = of_cases(connection, [parts[key] for key in batch], condition)
-            found |= {key: one for key, (one, _) in zip(batch, read, strict=True) if len(one.state)}
+            found |= {key: one for key, one in zip(batch, read, strict=True) if len(one.state)}
     return found
 
 
@@ -80,16 +80,11 @@ def of_cases(
     connection: Connection,
     groups: Sequence[Sequence[int]],
     condition: ColumnElement[bool],
-    more: Sequence[ColumnElement[Any]] = (),
-    most: int | None = None,
-) -> list[tuple[Series, list[NDArray[Any]]]]:
-    """For each group of case ids, the series of their results that meet the condition.
-
-    Each comes with the columns of `more`, and has only its last `most` results.
-    """
+) -> list[Series]:
+    """For each group of case ids, the series of their results that meet the condition."""
     query = select(
-        *(_RESULTS.case_id, _RESULTS.id, _RESULTS.run_id, time_s(connection), _STATE),
-        *(_RESULTS.error_ratio, _RESULTS[LATENCY], _RESULTS.metrics, *more),
+        *(_RESULTS.case_id, _RESULTS.id, _RESULTS.run_id, time_s(connection), STATE),
+        *(_RESULTS.error_ratio, _RESULTS[LATENCY], _RESULTS.metrics),
     ).where(among(_RESULTS.case_id, list(chain(*groups))), condition)
     # The driver's own rows need no converting, and take half the time of SQLAlchemy's.
     answer = connection.execute(query)
@@ -108,37 +103,36 @@ def of_cases(
         states[order].astype(np.int8),
     )
     error_ratios = np.array(columns[5], np.float64)[order]
-    metrics = {name: one[order] for name, one in _metrics(*columns[6:8]).items()}
-    others = [np.array(one, object)[order] for one in columns[8:]]
+    metrics = {name: one[order] for name, one in metric_columns(*columns[6:8]).items()}
     edges = owner_of[case_ids[order]].searchsorted(np.arange(len(groups) + 1)).tolist()
-    spans = (slice(max(start, end - (most or end)), end) for start, end in pairwise(edges))
     return [
-        (
-            Series(
-                ids[span],
-                run_ids[span],
-                times_s[span],
-                codes[span],
-                error_ratios[span],
-                {name: column[span] for name, column in metrics.items()},
-            ),
-            [column[span] for column in others],
+        Series(
+            ids[span],
+            run_ids[span],
+            times_s[span],
+            codes[span],
+            error_ratios[span],
+            {name: column[span] for name, column in metrics.items()},
         )
-        for span in spans
+        for span in starmap(slice, pairwise(edges))
     ]
 
 
-def _metrics(
+def metric_columns(
     latencies: Sequence[float | None], texts: Sequence[str | None]
 ) -> dict[str, NDArray[np.float64]]:
     """A column for latency, and for each other metric that some of these results have."""
     found = {LATENCY: np.array(latencies, np.float64)}
     if any(texts):
-        # Unlike orjson, this parser reads the Infinity and NaN that a metric may be.
-        values: list[dict[str, float]] = from_json(f"[{','.join(text or '{}' for text in texts)}]")
+        text = f"[{','.join([one or '{}' for one in texts])}]"
+        try:
+            values = orjson.loads(text)
+        except orjson.JSONDecodeError:  # It is the faster parser, but refuses Infinity and NaN.
+            values = json.loads(text)
         present = set().union(*values)
         for name in (name for name in METRICS if name in present):
-            found[name] = np.array([one.get(name) for one in values], np.float64)
+            column = map(dict.get, values, repeat(name), repeat(np.nan))
+            found[name] = np.fromiter(column, np.float64, len(values))
     return found
 
 

@@ -14,14 +14,16 @@ function barRow(name, bars, ...texts) {
   return element("tr", {}, element("th", { scope: "row" }, ...name), element("td", { class: "track" }, ...bars), ...cells);
 }
 
-/** `sides` has the launches of the head, and in a comparison those of the base. */
-function drawLaunches(card, sides) {
+/** `given` has the launches of the head, and in a comparison those of the base. */
+function drawLaunches(card, given) {
+  const expand = ([median, ...rest]) => [median, ...rest.slice(0, 4).map((offset) => median * (1 + offset / 1000)), ...rest.slice(4)];
+  const sides = Object.fromEntries(Object.entries(given).map(([side, launches]) => [side, launches.map(expand)]));
   const all = Object.values(sides).flat();
   if (!all.length) {
     card.append(emptyState("There is no timed launch to show: none was made, or they have been pruned."));
     return;
   }
-  const fromNs = (time) => quantity(time / 1e6, "ms");
+  const inMs = (time) => quantity(time / 1000, "ms");
   const low = Math.min(...all.map((launch) => launch[1])) * 0.98;
   const high = Math.max(...all.map((launch) => launch[4])) * 1.02;
   const at = (time) => (100 * (time - low)) / (high - low || 1);
@@ -31,9 +33,9 @@ function drawLaunches(card, sides) {
       const name = [`${sides.base ? side : ""} ${index + 1}`, discarded && element("small", {}, "left out")];
       const bars = [span("whisker", p5, p95), span("quartiles", p25, p75), span("median", median, median)];
       const heat = celsius === null ? "–" : `${celsius.toFixed(1)} °C`;
-      const row = barRow(name, bars, fromNs(median), heat);
+      const row = barRow(name, bars, inMs(median), heat);
       row.className = discarded ? "discarded" : side;
-      row.title = iterations ? `${iterations} iterations; 5% to 95%: ${fromNs(p5)} to ${fromNs(p95)}` : "Its iterations are not stored.";
+      row.title = iterations ? `${iterations} iterations; 5% to 95%: about ${inMs(p5)} to ${inMs(p95)}` : "Its iterations are not stored.";
       return row;
     }),
   );
@@ -43,7 +45,7 @@ function drawLaunches(card, sides) {
   const reasons = [...new Set(all.map((launch) => launch.at(-1)).filter(Boolean))];
   card.append(
     barTable("Launches", ["Launch", "Iterations", "Median", "Heat"], rows),
-    element("p", { class: "muted" }, `The box holds half of a launch's iterations, and the line 90%. The scale runs from ${fromNs(low)} to ${fromNs(high)}.`),
+    element("p", { class: "muted" }, `The box holds half of a launch's iterations, and the line 90%. The scale runs from ${inMs(low)} to ${inMs(high)}.`),
     ...reasons.slice(0, LISTED_REASONS).map((reason) => element("p", { class: "muted" }, `Left out: ${reason}`)),
   );
 }

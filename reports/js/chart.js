@@ -26,11 +26,30 @@ function seriesOf(given) {
   return { colour: 0, ...given, times, events: events.sort(([a], [b]) => a - b) };
 }
 
-/** Undoes `figures` of farm/reports/charts.py. */
+/** Undoes `figures` of farm/reports/charts.py. Returns a function that gives one history's metrics. */
+async function readFigures(pack) {
+  const whole = new Uint8Array(await inflate(pack).arrayBuffer());
+  const start = whole.indexOf("\n".charCodeAt()) + 1;
+  const [names, rows, columns] = JSON.parse(new TextDecoder().decode(whole.subarray(0, start)));
+  const count = names.length * rows * columns;
+  const number = (at) => [0, 1, 2, 3].reduce((sum, byte) => sum + whole[start + byte * count + at] * 256 ** byte, 0);
+  const values = (first) =>
+    Array.from({ length: columns - 1 }, (_, index) => {
+      const folded = number(first + 1 + index);
+      return folded ? valueOfCode(number(first) + (folded % 2 ? (folded - 1) / 2 : -folded / 2)) : null;
+    });
+  return (row) => Object.fromEntries(names.map((name, plane) => [name, values((plane * rows + row) * columns)]));
+}
+
+/** The codes count up from a millionth, which stands for zero: 900 for each power of ten, and from 1,000 on by ones. */
+function valueOfCode(code) {
+  const thousand = 900 * 9;
+  if (code >= thousand) return 1000 + code - thousand;
+  return code && Number(`${100 + (code % 900)}e${Math.floor(code / 900) - 8}`);
+}
+
 function metricValues(series, metric) {
-  const steps = series.figures[metric]?.slice(0, series.runs.length) ?? series.runs.map(() => 0);
-  let level = 0;
-  return steps.map((step) => ((level += step) ? Number(Math.exp(level / 1000 - 30).toFixed(9)) : null));
+  return series.figures[metric]?.slice(0, series.runs.length) ?? series.runs.map(() => null);
 }
 
 /** The names of the metrics that any of these series has. */

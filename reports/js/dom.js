@@ -10,9 +10,17 @@ function element(tag, attributes, ...children) {
 
 /** What an element has in `data-gzip`, as a Response. A script's text would take longer to load. */
 function inflate(pack) {
-  const packed = atob(pack.dataset.gzip);
-  const bytes = new Uint8Array(packed.length);
-  for (let index = 0; index < bytes.length; index++) bytes[index] = packed.charCodeAt(index);
+  // This undoes `_base85` of farm/reports/packing.py.
+  const [first, last] = ["'".charCodeAt(), "{"];
+  const padding = (5 - (pack.dataset.gzip.length % 5)) % 5;
+  const digits = new TextEncoder().encode(pack.dataset.gzip + last.repeat(padding));
+  const words = new DataView(new ArrayBuffer((digits.length / 5) * 4));
+  for (let at = 0; at < digits.length; at += 5) {
+    let word = 0;
+    for (let place = 0; place < 5; place++) word = word * 85 + digits[at + place] - first;
+    words.setUint32((at / 5) * 4, word);
+  }
+  const bytes = new Uint8Array(words.buffer, 0, words.byteLength - padding);
   return new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("gzip")));
 }
 
@@ -27,6 +35,7 @@ const threeDigits = new Intl.NumberFormat("en", { minimumSignificantDigits: 3, m
 
 function quantity(value, unit) {
   if (value === null) return "–";
+  if (value === 0) return withUnit("0", unit);
   return withUnit(value >= 1000 ? Math.round(value).toLocaleString("en") : threeDigits.format(value), unit);
 }
 

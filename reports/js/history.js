@@ -56,15 +56,20 @@ class ModelHistory {
   /** Takes its settings from the URL. */
   async restore() {
     await wholeDocument();
-    this.lines ??= (await inflate(this.root.querySelector("[data-gzip]")).json()).map((given) =>
-      seriesOf({ ...given, query: new URLSearchParams({ q: given.title, device: given.device }) }),
-    );
+    this.lines ??= await this.readLines();
     const settings = { ...settingsOf(this.root.id), ...settingsOf(WHOLE_PAGE) };
     for (const control of this.form.elements) {
       control.value = settings[control.name] ?? "";
       if (control.selectedIndex < 0) control.selectedIndex = 0;
     }
     this.draw();
+  }
+
+  async readLines() {
+    const figuresOf = await readFigures(this.root.querySelector(".figures"));
+    return (await inflate(this.root.querySelector(".data")).json()).map((given, row) =>
+      seriesOf({ ...given, figures: figuresOf(row), query: new URLSearchParams({ q: given.title, device: given.device }) }),
+    );
   }
 
   draw() {

@@ -53,8 +53,10 @@ async function findCase(id) {
     const page = parse(await inflate(batch.querySelector(".pages")).text()).find((one) => one.id === id);
     if (!document.getElementById(id)) document.getElementById("cases").append(page);
   }
-  const data = await inflate(batch.querySelector(".data")).json();
-  return { page: document.getElementById(id), data: data[number] };
+  const row = batch.dataset.cases.split(" ").indexOf(number);
+  const data = (await inflate(batch.querySelector(".data")).json())[row];
+  data.history.figures = (await readFigures(batch.querySelector(".figures")))(row);
+  return { page: document.getElementById(id), data };
 }
 
 async function showFront(id, place) {

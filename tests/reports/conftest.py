@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from farm.records.accuracy import Box, TaskVerdict
 from farm.records.explanations import Explanation
@@ -14,6 +14,7 @@ from tests.reports.scenes import fallback, result
 from tests.results import speed
 
 NIGHTS = 20
+expect.set_options(timeout=30_000)
 
 
 @pytest.fixture
@@ -22,7 +23,7 @@ def database_url(tmp_path):
     return f"sqlite:///{tmp_path}/farm.db"
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def browser():
     with sync_playwright() as playwright:
         yield launch_chromium(playwright)

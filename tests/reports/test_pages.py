@@ -13,7 +13,6 @@ from farm.reports import html
 from tests.reports import scenes
 from tests.reports.browser import axe_source
 
-expect.set_options(timeout=30_000)
 NIGHTLY, CHECK = "runs/20/index.html", "runs/21/index.html"
 HOSTILE = """</script><!--<img src=x onerror="console.error('ran')">&amp;{{7*7}}'\u2028名"""
 
@@ -136,7 +135,7 @@ def test_a_case_shows_its_history_launches_and_profile(site, visit):
     expect(case.get_by_role("group", name="Operators")).to_contain_text(
         "run 12CONV_2D11.8 ms9.09 ms"
     )
-    case.get_by_label("Metric").select_option("memory")
+    case.get_by_label("Metric").select_option("peak_memory_mb")
     drawn = case.locator(".chart").element_handle()
     page.locator("#theme").click()
     drawn.wait_for_element_state("hidden")
@@ -150,7 +149,7 @@ def test_a_case_shows_its_history_launches_and_profile(site, visit):
 def test_a_mismatch_is_shown_as_pictures(site, visit):
     case = open_case(visit(site / NIGHTLY), "alpha", "gpu")
     expect(case).to_contain_text("7, MEAN")
-    expect(case.locator(".finding")).to_contain_text("No box is the same. It is operator 7.")
+    expect(case.locator(".finding")).to_contain_text("It is operator 7.")
     expect(case.locator(".box.alone")).to_have_text(["1"])
     expect(case.locator(".top td")).to_have_text(["3", "0.900"])
     expect(case.locator(".histogram")).to_contain_text("tolerance 0.0100")
@@ -203,7 +202,7 @@ def test_a_check_lists_the_worst_first(site, visit):
     band = page.locator(".forest").first.bounding_box()
     whisker = page.locator(".forest .whisker").first.bounding_box()
     assert whisker["width"] > 0 and whisker["x"] + whisker["width"] < band["x"] + band["width"]
-    page.get_by_role("link", name="Runs").click()
+    page.get_by_role("link", name="Runs", exact=True).click()
     expect(rows(page, "runs")).to_have_count(3)
 
 

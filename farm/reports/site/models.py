@@ -86,8 +86,9 @@ class _ModelPages:
             latest=latest,
             shown=[one for one in METRICS if any(one in result.metrics for result in latest)],
             charted=[one for one in METRICS if one in measured],
-            lines=lines,
-            pack=self._packer.json(lines),
+            lines=lines.values(),
+            pack=self._packer.json(list(lines.values())),
+            figures=self._packer.noise(charts.figures([pasts[key] for key in lines])),
             history_runs=self._stamps,
             devices=self._devices,
             nights=NIGHTS,
@@ -131,29 +132,26 @@ class _ModelPages:
 
     def _lines(
         self, pasts: Mapping[CaseKey, History], latest: Sequence[Result]
-    ) -> list[dict[str, Any]]:
+    ) -> dict[CaseKey, dict[str, Any]]:
         """What `ModelHistory` in reports/js/history.js draws."""
         budgets = {result.key: result.assessment.budgets for result in latest}
         delegates = list(dict.fromkeys(key.delegate for key in (*budgets, *pasts)))
         keys = sorted(pasts, key=lambda key: (self._place(key), delegates.index(key.delegate)))
-        lines = []
-        for key, figures in zip(keys, charts.figures([pasts[key] for key in keys]), strict=True):
+        lines = {}
+        for key in keys:
             past, device = pasts[key], self._devices[key.device]
             placed = ((charts.place(one, past, self._runs), one) for one in self._changes[key])
             tracked = [(index, change) for index, change in placed if index >= 0]
             simulated = "simulated" if device.info.simulated else ""
-            lines.append(
-                {
-                    **charts.history(past, tracked, self._find_steps),
-                    "figures": figures,
-                    "budgets": [check.budget for check in budgets.get(key, ())],
-                    "chart": "\n".join(self._place(key)),
-                    "title": key.title,
-                    "detail": labels.detail(key),
-                    "device": device.name,
-                    "traits": " · ".join(filter(None, (device.traits, simulated))),
-                    "delegate": key.delegate,
-                    "colour": delegates.index(key.delegate),
-                }
-            )
+            lines[key] = {
+                **charts.history(past, tracked, self._find_steps),
+                "budgets": [check.budget for check in budgets.get(key, ())],
+                "chart": "\n".join(self._place(key)),
+                "title": key.title,
+                "detail": labels.detail(key),
+                "device": device.name,
+                "traits": " · ".join(filter(None, (device.traits, simulated))),
+                "delegate": key.delegate,
+                "colour": delegates.index(key.delegate),
+            }
         return lines
