@@ -142,6 +142,7 @@ class SimulatedTrial:
     """One mix of files on a simulated phone, which heats by 0.3% a launch."""
 
     alive, exact_metrics = True, dict[str, float]()
+    has_dataset, scores = False, None
 
     def __init__(self, rerun: "SimulatedRerun", parts: Collection[Cause]) -> None:
         versions = {part: (rerun.new if part in parts else rerun.old)[part] for part in rerun.old}

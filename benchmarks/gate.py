@@ -76,6 +76,7 @@ class SimulatedTrial:
     """One side of the shipped A/B test, on a simulated phone."""
 
     alive, exact_metrics = True, dict[str, float]()
+    has_dataset, scores = False, None
 
     def __init__(self, phone: Phone, side: str) -> None:
         self.phone, self.side = phone, side

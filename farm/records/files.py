@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-import platformdirs
-
 from farm.records.errors import UsageError
 
 
 def cache_dir(part: str) -> Path:
     """A folder of the cache. Everything in the cache can be made again."""
+    import platformdirs  # `farm --help` imports this module, and needs no cache.
+
     folder = Path(os.environ.get("FARM_CACHE") or platformdirs.user_cache_dir("tflite-farm")) / part
     folder.mkdir(parents=True, exist_ok=True)
     return folder.absolute()
