@@ -29,7 +29,7 @@ from farm.records.devices import DeviceInfo
 from farm.records.launches import OperatorTime
 from farm.records.metrics import METRICS, Estimate
 from farm.records.runs import Run
-from farm.store import Store, cases, devices, runs, tables
+from farm.store import Store, cases, devices, runs, samples, tables
 from tests.reports import scenes
 from tests.reports.browser import launch_chromium
 from tests.results import changed
@@ -197,7 +197,7 @@ def _launches(store, stored, random):
                 "number": number,
                 "latency_ms": median_ms,
                 "temperature_c": round(random.uniform(30, 42), 1),
-                "samples_ns": samples_ns.tobytes(),
+                "samples_ns": samples.pack(samples_ns),
             }
         )
     same = {"kind": "timed", "started_at": stored[0].measured_at, "duration_s": 1, "valid": True}

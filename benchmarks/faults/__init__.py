@@ -21,7 +21,7 @@ def campaign(
     folder: Path,
     faults: int,
     seed: int,
-    models: int = 3,
+    models: int = 2,
     show: Callable[[dict], None] = lambda outcome: None,
 ) -> dict:
     """Play rounds until all the faults have struck. `show` gets the totals after each round."""
@@ -40,6 +40,8 @@ def campaign(
                     outcome["regressions"] += 1
                 except (AssertionError, FarmError) as error:
                     outcome["violations"].append(f"{place}: {error}")
+                if one.next_deadline_s is not None:  # The round ended before it could be given.
+                    schedule.take_back("deadline")
                 outcome["cases"] += one.measured()
             outcome.update(faults=dict(schedule.struck), rounds=outcome["rounds"] + 1)
             show(outcome)

@@ -2,23 +2,19 @@
 
 import multiprocessing
 import os
+import signal
 import subprocess
 import sys
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 
 PATIENCE_S = 5  # for a silent phone; some freezes are shorter and some longer
-_IMPORTED = (
-    *("benchmarks.faults", "farm.cli.run", "farm.cli.prune", "farm.cli.live", "farm.cli.output"),
-    *("farm.workflows.run.nightly", "farm.workflows.data.prune", "farm.workflows.explain"),
-    *("farm.suite", "farm.runners.native", "adbutils", "scipy.stats", "jinja2"),
-)
 
 
 def start(folder: Path, *arguments: str) -> BaseProcess:
     """Run `farm` with these arguments in `folder`. Its messages go to the file `log` there."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(list(_IMPORTED))
+    context.set_forkserver_preload(["benchmarks.faults.preloaded"])
     process = context.Process(target=_farm, args=(folder, arguments))
     process.start()
     return process
@@ -27,6 +23,8 @@ def start(folder: Path, *arguments: str) -> BaseProcess:
 def _farm(folder: Path, arguments: tuple[str, ...]) -> None:
     from farm.cli import main
 
+    # A shell's background job ignores Ctrl-C, and farm would respect that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     os.chdir(folder)
     os.environ["FARM_ADB_TIMEOUT_S"] = str(PATIENCE_S)
     # The log is written through a pipe, so that a full disk does not lose what farm says of it.

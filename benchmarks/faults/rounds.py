@@ -116,7 +116,7 @@ class Round:
                 strike(self)
                 since = time.monotonic()
             assert time.monotonic() - since < HANG_S, f"no progress for {HANG_S} s"
-            self.controller.join(0.1)
+            self.controller.join(0.2)
 
     def _slow(self, found: list[Result]) -> list[Result]:
         return [result for result in found if self.planted and result.key.model == PLANTED]

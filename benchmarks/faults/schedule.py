@@ -18,6 +18,8 @@ KINDS = (
     *("vanish", "freeze", "reboot", "server", "corrupt", "phone-full", "host-full"),
     *(*SIGNALS, "deadline", "prune"),
 )
+_BETWEEN_STARTS = ("deadline", "prune")
+_MOST_IN_A_ROW = 8
 _SIGNAL_S = 60  # farm promises to end sooner than this
 
 
@@ -31,14 +33,21 @@ class Schedule:
         self.struck: Counter[str] = Counter()
 
     def strike(self, one: Round) -> None:
-        """Inject the first waiting fault that has something to strike just now."""
+        """Inject a few faults in a row. Only those that need no controller follow its end."""
         time.sleep(self.chance.uniform(0, 0.1))
-        for kind in dict.fromkeys(self.waiting):
-            if one.controller.is_alive() and self._inject(one, kind):
-                self.waiting.remove(kind)
-                self.struck[kind] += 1
-                one.note(f"fault: {kind}")
-                return
+        for _ in range(self.chance.randint(1, _MOST_IN_A_ROW)):
+            for kind in dict.fromkeys(self.waiting[: len(KINDS)]):
+                if (kind in _BETWEEN_STARTS or one.controller.is_alive()) and self._inject(
+                    one, kind
+                ):
+                    self.waiting.remove(kind)
+                    self.struck[kind] += 1
+                    one.note(f"fault: {kind}")
+                    break
+
+    def take_back(self, kind: str) -> None:
+        self.struck[kind] -= 1
+        self.waiting.insert(0, kind)
 
     def _inject(self, one: Round, kind: str) -> bool:
         phone, pause_s = self.chance.choice(self.lab.phones), self.chance.uniform(0.05, 0.6)
@@ -50,9 +59,12 @@ class Schedule:
         if kind in SIGNALS:
             self._stop(one, kind)
         elif kind == "deadline":
-            # A deadline is given at the start, so the run is stopped and resumed with one.
+            # It is given to the next start. Only the campaign's last fault has to cause one.
+            if one.controller.is_alive() and set(self.waiting) == {"deadline"}:
+                self._stop(one, "SIGTERM")
+            if one.controller.is_alive() or one.next_deadline_s is not None:
+                return False
             one.next_deadline_s = self.chance.uniform(0, 4)
-            self._stop(one, self.chance.choice(SIGNALS))
         elif kind == "prune":
             self._prune(one)
         elif kind == "host-full":
@@ -75,9 +87,9 @@ class Schedule:
 
     def _prune(self, one: Round) -> None:
         """Drop all that prune may, while the run goes on or between a kill and the resuming."""
-        if self.chance.random() < 0.5:
-            self._stop(one, "SIGKILL")
-        process = commands.start(one.folder, "prune", "--keep-days=0", "--db=farm.db")
+        process = commands.start(
+            one.folder, "prune", "--keep-days=0", "--thin-days=0", "--db=farm.db"
+        )
         process.join(HANG_S)
         assert process.exitcode == 0, f"prune's exit code is {process.exitcode}"
 

@@ -43,7 +43,9 @@ class Store:
         self._turn: AbstractContextManager[Any] = threading.Lock() if self.path else nullcontext()
 
     @classmethod
-    def open(cls, url: str | None = None, create: bool = True, upgrade: bool = False) -> Self:
+    def open(
+        cls, url: str | None = None, create: bool = True, upgrade: bool = False, backup: bool = True
+    ) -> Self:
         """Open a URL or an SQLite file's path, and see that its tables are this release's."""
         store = cls(url)
         if store.path and not store.path.exists():
@@ -61,7 +63,7 @@ class Store:
         try:
             with store._translated():
                 path = store._readable_copy() if store.read_only else store.path
-                migrations.ensure_current(store.engine, store.name, path, upgrade)
+                migrations.ensure_current(store.engine, store.name, path, upgrade, backup)
         except BaseException:
             store.close()
             raise
@@ -149,8 +151,8 @@ class Store:
     def _translated(self) -> Iterator[None]:
         try:
             yield
-        except (exc.OperationalError, exc.InterfaceError) as error:
-            reason = " ".join(str(error.orig).split()).rstrip(".?")
+        except (exc.OperationalError, exc.InterfaceError, sqlite3.OperationalError) as error:
+            reason = " ".join(str(getattr(error, "orig", error)).split()).rstrip(".?")
             raise StoreError(
                 f"{self.name}: {reason}. Check that the database is reachable and that its disk "
                 "has room; what was stored before is safe."
@@ -223,5 +225,7 @@ def _engine(url: URL) -> Engine:
     def configure(connection: Any, record: object) -> None:
         connection.execute("PRAGMA foreign_keys = ON")
         connection.execute("PRAGMA synchronous = NORMAL")
+        # Some builds overwrite what is deleted, which needs as much free room as it frees.
+        connection.execute("PRAGMA secure_delete = OFF")
 
     return engine

@@ -22,7 +22,7 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
 
 
 def encode(record: object, kind: Any = None, brief: bool = False) -> str:
-    """`kind` is needed only for a container, such as `tuple[OperatorTime, ...]`.
+    """A record as JSON. `kind` is needed only for a container, such as a tuple.
 
     `brief` leaves out the fields that have their defaults. It is not for settings, whose defaults
     may change.

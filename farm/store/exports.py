@@ -4,17 +4,18 @@ import json
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import zip_longest
 from typing import Any
 
-import numpy as np
 from sqlalchemy import Select, select
 
 from farm.records.cases import CaseKey
 from farm.records.comparisons import Comparison, Speed
 from farm.records.launches import TIMED_KINDS
 from farm.records.metrics import LATENCY, METRICS, RELEASED_UNITS, in_released_unit
-from farm.store import devices, series, tables, timelines
+from farm.store import devices, series, tables
 from farm.store.database import Store
+from farm.store.samples import unpack
 
 _BATCH_ROWS = 2_000
 _RESULTS, _RUNS, _CASES = tables.results.c, tables.runs.c, tables.cases.c
@@ -104,13 +105,8 @@ def samples(store: Store, wanted: RowFilter) -> Iterator[tuple[Any, ...]]:
     query = select(*_LAUNCH, launches.samples_ns).join_from(tables.results, tables.launches)
     query = query.where(launches.kind.in_(TIMED_KINDS))
     for *launch, content in _rows(store, wanted, query, launches.number):
-        if timelines.is_packed(content):
-            starts_ns, times_ns = timelines.unpack(content)
-            for iteration, (time_ns, start_ns) in enumerate(zip(times_ns, starts_ns, strict=True)):
-                yield (*launch, iteration, time_ns / 1e6, start_ns / 1e9)
-            continue
-        for iteration, latency_ms in enumerate((np.frombuffer(content, "<i8") / 1e6).tolist()):
-            yield (*launch, iteration, latency_ms, None)
+        for iteration, (time_ns, start_ns) in enumerate(zip_longest(*unpack(content))):
+            yield (*launch, iteration, time_ns / 1e6, None if start_ns is None else start_ns / 1e9)
 
 
 def _rows(

@@ -1,31 +1,33 @@
 """Launches, with their raw samples."""
 
 from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
-import numpy as np
 from sqlalchemy import Row, delete, select
 
 from farm.records.launches import Launch
-from farm.store import tables, timelines
+from farm.store import samples, summaries, tables
 from farm.store.database import Store
 from farm.store.encoding import decode, encode
 
+# These fields have columns, so a stored record has values for them that take no room.
+_IN_COLUMNS: dict[str, Any] = {"started_at": datetime.min, "duration_s": 0.0}
+
 
 def add(store: Store, result_id: int, number: int, launch: Launch) -> None:
-    """Adding the same `number` again changes nothing.
+    """Store a launch, unless the result has one of this number already.
 
-    Outputs belong to `store.tensors`; the profile and an `ok` launch's log, to the result.
+    Its outputs are left to `store.tensors`. Its profile, and its log if it is `ok`, are stored with
+    the result.
     """
     found = launch.measurement
     rest = replace(found, samples_ns=(), warmup_ns=(), outputs=(), collected={}, profile=())
     if found.timeline:
         rest = replace(rest, timeline=replace(found.timeline, starts_ns=()))
-        samples = timelines.pack(found.timeline.starts_ns, found.samples_ns)
-    else:
-        samples = np.array(found.samples_ns, "<i8").tobytes()
     if found.status == "ok":
         rest = replace(rest, log="")
+    starts_ns = found.timeline.starts_ns if found.timeline else ()
     row = {
         "result_id": result_id,
         "number": number,
@@ -36,16 +38,16 @@ def add(store: Store, result_id: int, number: int, launch: Launch) -> None:
         "discarded": launch.discarded,
         "latency_ms": launch.latency_ms if found.samples_ns else None,
         "temperature_c": launch.after.temperature_c,
-        "samples_ns": samples,
-        "warmup_ns": np.array(found.warmup_ns, "<i8").tobytes(),
-        "content": encode(replace(launch, measurement=rest)),
+        "samples_ns": samples.pack(found.samples_ns, starts_ns),
+        "warmup_ns": samples.pack(found.warmup_ns),
+        "content": encode(replace(launch, measurement=rest, **_IN_COLUMNS), brief=True),
     }
     with store.writing() as connection:
         connection.execute(store.addition(tables.launches), row)
 
 
 def of_result(store: Store, result_id: int) -> list[Launch]:
-    """In the order of their numbers, which count from 0."""
+    """A result's launches in order. There are none once they have been thinned."""
     columns = tables.launches.c
     query = select(tables.launches).where(columns.result_id == result_id).order_by(columns.number)
     with store.reading() as connection:
@@ -53,18 +55,18 @@ def of_result(store: Store, result_id: int) -> list[Launch]:
 
 
 def last_sustained(store: Store, result_id: int) -> Launch | None:
-    """The result's latest valid sustained launch."""
+    """The result's latest valid sustained launch, or the summary of it that thinning left."""
     columns = tables.launches.c
     query = select(tables.launches).where(
         columns.result_id == result_id, columns.kind == "sustained", columns.valid
     )
     with store.reading() as connection:
         row = connection.execute(query.order_by(columns.number.desc()).limit(1)).first()
-    return _launch(row) if row else None
+        return _launch(row) if row else summaries.of_result(connection, result_id).sustained
 
 
 def clear(store: Store, result_id: int) -> None:
-    """For a comparison that starts again, since its sides must be measured together.
+    """Drop the launches of a comparison that starts again, as its sides are measured together.
 
     Launches that lost the device stay, so that a case cannot take it down again and again.
     """
@@ -80,11 +82,9 @@ def clear(store: Store, result_id: int) -> None:
 
 def _launch(row: Row[*tuple[Any, ...]]) -> Launch:
     launch = decode(Launch, row.content)
-    warmup_ns = tuple(np.frombuffer(row.warmup_ns, "<i8").tolist())
-    found = replace(launch.measurement, warmup_ns=warmup_ns)
+    samples_ns, starts_ns = samples.unpack(row.samples_ns)
+    warmup_ns = tuple(samples.unpack(row.warmup_ns)[0])
+    found = replace(launch.measurement, samples_ns=samples_ns, warmup_ns=warmup_ns)
     if found.timeline:
-        starts_ns, samples_ns = timelines.unpack(row.samples_ns)
         found = replace(found, timeline=replace(found.timeline, starts_ns=starts_ns))
-    else:
-        samples_ns = tuple(np.frombuffer(row.samples_ns, "<i8").tolist())
-    return replace(launch, measurement=replace(found, samples_ns=samples_ns))
+    return replace(launch, measurement=found, started_at=row.started_at, duration_s=row.duration_s)

@@ -1,7 +1,7 @@
 """Bulk reads for the reports, which show thousands of cases at once."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import chain
@@ -15,10 +15,10 @@ from farm.records.incidents import Tracked
 from farm.records.results import BLAMELESS, Result
 from farm.records.runs import Run
 from farm.records.tensors import Tensor, TensorSpec
-from farm.store import files, incident_tables, results, runs, series, tables
+from farm.store import files, incident_tables, results, runs, samples, series, summaries, tables
 from farm.store.database import Store
 from farm.store.encoding import decode
-from farm.store.tensors import Origin
+from farm.store.tensors import Origin, belonging_to
 
 _BATCH = 500
 _results, _runs, _launches = tables.results.c, tables.runs.c, tables.launches.c
@@ -49,7 +49,7 @@ class Reliability:
     died: int = 0  # crashed or timed out
 
 
-def spreads(store: Store, run_ids: Iterable[int]) -> Spreads:
+def spreads(store: Store, run_ids: Collection[int]) -> Spreads:
     """The timed launches of these runs, discarded ones too, in order."""
     columns = ("result_id", "latency_ms", "samples_ns", "temperature_c", "discarded")
     query = (
@@ -64,25 +64,28 @@ def spreads(store: Store, run_ids: Iterable[int]) -> Spreads:
     found = defaultdict(list)
     with store.reading() as connection:
         for rows in connection.execute(query.execution_options(yield_per=_BATCH)).partitions():
-            ids, medians_ms, samples, *rest = zip(*rows, strict=True)
+            ids, medians_ms, contents, *rest = zip(*rows, strict=True)
             for result_id, median_ms, percentiles, temperature_c, discarded in zip(
-                ids, medians_ms, _percentiles(samples), *rest, strict=True
+                ids, medians_ms, _percentiles(contents), *rest, strict=True
             ):
                 median_ns = round(median_ms * 1e6)
-                if not percentiles[-1]:  # It has no samples, or they were pruned.
+                if not percentiles[-1]:  # It has no samples.
                     percentiles[:4] = [median_ns] * 4
                 spread = median_ns, *percentiles, temperature_c, discarded
                 found[result_id].append(Spread._make(spread))
+        for result_id, summary in summaries.of_runs(connection, run_ids).items():
+            found[result_id] = list(map(Spread._make, summary.spreads))
     return dict(found)
 
 
-def _percentiles(samples: Sequence[bytes]) -> list[list[int]]:
+def _percentiles(contents: Sequence[bytes]) -> list[list[int]]:
     """For each launch, its four percentiles and its count. Those of one size are sorted at once."""
-    counts = np.array([len(one) // 8 for one in samples])
+    launches = list(map(samples.times_ns, contents))
+    counts = np.array(list(map(len, launches)))
     found = np.tile(counts[:, None], 5)
     for count in set(counts.tolist()) - {0}:
         alike = np.flatnonzero(counts == count)
-        table = np.frombuffer(b"".join([samples[at] for at in alike.tolist()]), "<i8")
+        table = np.concatenate([launches[at] for at in alike.tolist()])
         ends = [count // 20, count // 4, -1 - count // 4, -1 - count // 20]
         times_ns = np.sort(table.reshape(-1, count))[:, ends]
         # Four digits are more than a report shows, and the rest would be a tenth of its size.
@@ -196,7 +199,7 @@ def tensor_specs(
     columns = tables.tensors.c
     query = (
         select(columns.spec, columns.sha256)
-        .where(columns.result_id == result_id, columns.origin == origin, columns.sample == sample)
+        .where(belonging_to(result_id), columns.origin == origin, columns.sample == sample)
         .order_by(columns.position)
     )
     with store.reading() as connection:

@@ -1,4 +1,4 @@
-"""Dropping old tensors and files. Results, launches and their samples always stay."""
+"""Dropping old tensors and files, and thinning old launches. Results always stay."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -10,10 +10,11 @@ from sqlalchemy import ColumnElement, Connection, delete, exists, func, select, 
 from farm.records.cases import Case
 from farm.records.files import files_in
 from farm.records.results import RAN
-from farm.store import incidents, tables
+from farm.store import disk_space, incidents, tables, thinning
 from farm.store.database import Store
 from farm.store.encoding import decode
 from farm.store.incident_tables import reviews
+from farm.store.tensors import OWNER
 
 T = TypeVar("T")
 
@@ -28,39 +29,77 @@ _BATCH_IDS = 500
 
 
 @dataclass(frozen=True)
-class Pruned:
-    tensors: int
-    files: int  # the contents of those tensors included
-    size_bytes: int
+class PrunePlan:
+    """What a prune drops."""
+
+    before: datetime
+    tensors: dict[int, int]  # the number of tensors that each result loses, by its id
+    files: dict[str, int]  # sizes by hash; the contents of those tensors are among them
+    thinned: dict[int, list[int]]  # the ids of the results that lose their launches, by run
     needed: frozenset[str]  # the hashes of the files that stay because a result needs them
 
 
-def prune(store: Store, before: datetime, dry_run: bool) -> Pruned:
-    """Drop what no result from `before` on, no baseline and no incident needs."""
-    ends = [point for one in incidents.tracked(store) for point in (one.good, one.bad) if point]
-    with store.writing() as connection:
-        kept = {point.result_id for point in ends} | _baselines(connection)
-        kept |= set(connection.scalars(_live(before)))
-        having = set(connection.scalars(select(_TENSORS.result_id).distinct()))
-        tensors = sum(
-            connection.execute(delete(tables.tensors).where(_TENSORS.result_id.in_(ids))).rowcount
-            for ids in _batches(having - kept)
-        )
+def plan(store: Store, before: datetime, thin_before: datetime | None) -> PrunePlan:
+    """Find what no result from `before` on, no baseline and no incident needs. Writes nothing."""
+    # This is read first, so that a result which is stored meanwhile loses nothing.
+    with store.reading() as connection:
+        query = select(_TENSORS.result_id, func.count()).group_by(_TENSORS.result_id)
+        counts = {row[0]: row[1] for row in connection.execute(query)}
+    kept = _kept(store, before)
+    unthinned = _kept(store, thin_before) if thin_before else set()
+    with store.reading() as connection:
+        owners = _selected(connection, OWNER, _RESULTS.id, kept)
         needed = _files_of(connection, kept)
-        unused = (_FILES.used_at < before) & ~exists().where(_TENSORS.sha256 == _FILES.sha256)
-        rows = connection.execute(select(_FILES.sha256, _FILES.size).where(unused))
-        sizes = {sha256: size for sha256, size in rows if sha256 not in needed}
-        if dry_run:
-            connection.rollback()
-        else:
-            stale = tables.decisions.c.used_at < before
-            connection.execute(delete(tables.decisions).where(stale))
-            # Asked again, since another host may have used one meanwhile.
-            for hashes in _batches(sizes):
-                connection.execute(delete(tables.files).where(_FILES.sha256.in_(hashes), unused))
-    if sizes and store.path and not dry_run:
-        _shrink(store)
-    return Pruned(tensors, len(sizes), sum(sizes.values()), frozenset(needed))
+        staying = needed | _selected(connection, _TENSORS.sha256, _TENSORS.result_id, owners)
+        old = connection.execute(select(_FILES.sha256, _FILES.size).where(_FILES.used_at < before))
+        return PrunePlan(
+            before,
+            tensors={result_id: counts[result_id] for result_id in counts.keys() - owners},
+            files={sha256: size for sha256, size in old if sha256 not in staying},
+            thinned=thinning.old_results(connection, thin_before, unthinned) if thin_before else {},
+            needed=frozenset(needed),
+        )
+
+
+def carry_out(store: Store, planned: PrunePlan) -> None:
+    """Drop all that in small transactions, which need little room and keep no run waiting."""
+    for ids in disk_space.batches(store, planned.tensors):
+        with store.writing() as connection:
+            connection.execute(delete(tables.tensors).where(_TENSORS.result_id.in_(ids)))
+    # This is asked again, since a run may have used a file meanwhile.
+    unused = (_FILES.used_at < planned.before) & ~exists().where(_TENSORS.sha256 == _FILES.sha256)
+    for hashes in disk_space.batches(store, planned.files):
+        with store.writing() as connection:
+            connection.execute(delete(tables.files).where(_FILES.sha256.in_(hashes), unused))
+    decisions = tables.decisions.c
+    stale = decisions.used_at < planned.before
+    with store.reading() as connection:
+        keys = set(connection.scalars(select(decisions.key).where(stale)))
+    for batch in disk_space.batches(store, keys):
+        with store.writing() as connection:
+            connection.execute(delete(tables.decisions).where(decisions.key.in_(batch), stale))
+    compressed = [thinning.thin(store, run_id, ids) for run_id, ids in planned.thinned.items()]
+    disk_space.give_back(store, fragmented=any(compressed))
+
+
+def _kept(store: Store, before: datetime) -> set[int]:
+    """The ids of the results that stay whole.
+
+    A live result can become a baseline, and a baseline the end of an incident, so they are read in
+    that order.
+    """
+    with store.reading() as connection:
+        kept = set(connection.scalars(_live(before))) | _baselines(connection)
+    ends = (point for one in incidents.tracked(store) for point in (one.good, one.bad) if point)
+    return kept | {point.result_id for point in ends}
+
+
+def _selected(
+    connection: Connection, wanted: ColumnElement[T], key: ColumnElement[int], ids: Collection[int]
+) -> set[T]:
+    """The values of `wanted` in the rows whose `key` is among `ids`."""
+    queries = (select(wanted).where(key.in_(batch)) for batch in _batches(ids))
+    return {value for query in queries for value in connection.scalars(query)}
 
 
 def _live(before: datetime) -> Any:
@@ -73,7 +112,7 @@ def _live(before: datetime) -> Any:
 
 
 def _baselines(connection: Connection) -> set[int]:
-    """Of each series: its latest result, and the one with which a new one would be compared.
+    """The latest result of each series, and the one with which a new result would be compared.
 
     A result that was never reviewed, or is under suspicion, is no baseline. If a series has no
     other, its first is.
@@ -113,13 +152,6 @@ def _files_of(connection: Connection, result_ids: Collection[int]) -> set[str]:
         ):
             needed.update(file.sha256 for file in files_in(decode(Case, content)))
     return needed
-
-
-def _shrink(store: Store) -> None:
-    """SQLite keeps the room of deleted rows until it is told otherwise."""
-    with store.reading() as connection:
-        connection.exec_driver_sql("VACUUM")
-        connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 def _batches(items: Collection[T]) -> Iterator[list[T]]:

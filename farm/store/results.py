@@ -12,7 +12,7 @@ from farm.records.errors import UsageError
 from farm.records.explanations import Explanation
 from farm.records.findings import Assessment
 from farm.records.metrics import LATENCY, Estimate
-from farm.records.results import NotRun, Result
+from farm.records.results import NotRun, Provenance, Result
 from farm.store import cases, tables
 from farm.store.database import Store
 from farm.store.encoding import decode, encode
@@ -42,6 +42,12 @@ def write(store: Store, connection: Connection, results: Sequence[Result]) -> No
     write_assessments(store, connection, results)
 
 
+def compact(store: Store, connection: Connection, results: Sequence[Result]) -> None:
+    """Write stored results' records again in today's form, within the caller's transaction."""
+    _replace(store, connection, tables.result_details, list(map(_details, results)))
+    _replace(store, connection, tables.assessments, list(map(_assessment, results)))
+
+
 def save_assessments(store: Store, results: Sequence[Result]) -> None:
     """Store the assessments of these results, and leave their other parts alone."""
     with store.writing() as connection:
@@ -51,8 +57,7 @@ def save_assessments(store: Store, results: Sequence[Result]) -> None:
 def write_assessments(store: Store, connection: Connection, results: Sequence[Result]) -> None:
     """The same as `save_assessments`, within the caller's transaction."""
     _update(connection, map(_assessment_columns, results))
-    rows = [{"result_id": one.id, "content": encode(one.assessment, brief=True)} for one in results]
-    _replace(store, connection, tables.assessments, rows)
+    _replace(store, connection, tables.assessments, list(map(_assessment, results)))
 
 
 def save_explanation(store: Store, result_id: int, explanation: Explanation) -> None:
@@ -126,7 +131,7 @@ def where(store: Store, condition: ColumnElement[bool], profiles: bool = True) -
         *(part.c.content for part in parts),
         details.profile if profiles else null(),
         *(_COLUMNS[name] for name in ("not_run", "not_run_detail", LATENCY, "metrics")),
-        *(_COLUMNS[name] for name in ("id", "run_id", "side", *_PLAIN)),
+        *(_COLUMNS[name] for name in ("id", "run_id", "side", *_PLAIN, *_PROVENANCE)),
         *cases.KEY_COLUMNS,
     )
     with store.reading() as connection:
@@ -200,8 +205,19 @@ def _assessment_columns(result: Result) -> dict[str, Any]:
     }
 
 
+def _assessment(result: Result) -> dict[str, Any]:
+    return {"result_id": result.id, "content": encode(result.assessment, brief=True)}
+
+
 def _details(result: Result) -> dict[str, Any]:
-    rest = replace(result, profile=(), not_run=None, assessment=_UNASSESSED, explanation=None)
+    """The row for what has neither a column nor a table of its own."""
+    rest = replace(
+        result,
+        **{name: getattr(Result, name) for name in ("id", "run", *_PLAIN, "profile", "not_run")},
+        provenance=replace(result.provenance, **dict.fromkeys(_PROVENANCE, "")),
+        assessment=_UNASSESSED,
+        explanation=None,
+    )
     content = encode(rest, brief=True)
     return {"result_id": result.id, "content": content, "profile": packed(result.profile)}
 
@@ -219,7 +235,9 @@ def _result(
 ) -> Result:
     """The columns have the last word. An imported result may have nothing else."""
     names = ("id", "run", "side", *_PLAIN)
-    key = CaseKey(*columns[len(names) :])
+    first_of_key = len(names) + len(_PROVENANCE)
+    key = CaseKey(*columns[first_of_key:])
+    known = {k: v for k, v in zip(_PROVENANCE, columns[len(names) :], strict=False) if v}
     if details:
         result = decode(Result, details)
     else:
@@ -229,6 +247,7 @@ def _result(
     vars(result).update(
         zip(names, columns, strict=False),
         key=key,
+        provenance=Provenance(**vars(result.provenance) | known),
         profile=operators(profile),
         not_run=NotRun(not_run, not_run_detail or "") if not_run else None,
         assessment=decode(Assessment, assessment) if assessment else _UNASSESSED,

@@ -4,6 +4,7 @@ What is searched or followed over time has a column. The rest of a record is JSO
 """
 
 from datetime import UTC, datetime
+from typing import Any
 
 import sqlalchemy
 from sqlalchemy import (
@@ -23,8 +24,10 @@ from sqlalchemy import (
     TypeDecorator,
     UniqueConstraint,
 )
+from sqlalchemy.types import TypeEngine
 
 from farm.records.files import readable
+from farm.store.compression import compress, decompress
 
 
 class Text(TypeDecorator[str]):
@@ -37,6 +40,23 @@ class Text(TypeDecorator[str]):
         if value is None or (value.isascii() and "\0" not in value):
             return value
         return readable(value).replace("\0", "\\x00")
+
+
+class Compressed(TypeDecorator[str]):
+    """JSON that is stored compressed. The first release's plain text is read too."""
+
+    impl = LargeBinary
+    cache_ok = True
+
+    def load_dialect_impl(self, dialect: Dialect) -> TypeEngine[Any]:
+        # SQLite keeps bytes in a column of any type, so its tables were not rewritten.
+        return sqlalchemy.Text() if dialect.name == "sqlite" else LargeBinary()
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> bytes | None:
+        return None if value is None else compress(value.encode())
+
+    def process_result_value(self, value: str | bytes | None, dialect: Dialect) -> str | None:
+        return decompress(value).decode(errors="replace") if isinstance(value, bytes) else value
 
 
 class Utc(TypeDecorator[datetime]):
@@ -182,6 +202,7 @@ results = Table(
     Column("method", Text),
     Column("non_finite", Boolean),  # on the desktop too; null where no output was compared
     Column("constant", Boolean),  # likewise
+    Column("tensors_of", Integer),  # an earlier result whose rows of `tensors` are this one's too
     UniqueConstraint("run_id", "case_id", "side"),
     Index(None, "case_id", "measured_at"),
     sqlite_autoincrement=True,
@@ -192,18 +213,22 @@ result_details = Table(
     "result_details",
     metadata,
     Column("result_id", Integer, ForeignKey("results.id"), primary_key=True, autoincrement=False),
-    Column("content", Text, nullable=False),
-    Column("profile", LargeBinary),  # JSON by column, compressed by zlib
+    Column("content", Compressed, nullable=False),
+    Column("profile", LargeBinary),  # see profiles.py
 )
 
-assessments, explanations = (
+assessments, explanations, launch_summaries = (
     Table(
         name,
         metadata,
         Column("result_id", ForeignKey("results.id"), primary_key=True, autoincrement=False),
-        Column("content", Text, nullable=False),
+        Column("content", kind, nullable=False),
     )
-    for name in ("assessments", "explanations")
+    for name, kind in (
+        ("assessments", Compressed()),
+        ("explanations", Text()),
+        ("launch_summaries", Compressed()),
+    )
 )
 
 launches = Table(
@@ -218,9 +243,9 @@ launches = Table(
     Column("discarded", Text, nullable=False),
     Column("latency_ms", Double),
     Column("temperature_c", Double),
-    Column("samples_ns", LargeBinary, nullable=False),  # int64, or see timelines.py
+    Column("samples_ns", LargeBinary, nullable=False),  # this and the next: see samples.py
     Column("warmup_ns", LargeBinary, nullable=False),
-    Column("content", Text, nullable=False),  # the rest of the Launch
+    Column("content", Compressed, nullable=False),  # the rest of the Launch
 )
 
 # What a model decided on a batch of a data set's samples. The key is a hash of all that decides.

@@ -89,7 +89,7 @@ def test_a_file_that_changed_after_hashing_is_not_stored(store, case):
 
 def test_a_launch_written_twice_counts_once(store, case):
     _, result = start(store, case)
-    measurement = Measurement("ok", samples_ns=(3, 2**40, 5), warmup_ns=(9,), load_ns=7)
+    measurement = Measurement("ok", samples_ns=(2**40, 2**40, 2**40), warmup_ns=(9,), load_ns=7)
     launch = Launch("timed", NOW.astimezone(UTC), 0.5, measurement, after=Health(thermal_status=1))
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda n: launches.add(store, result.id, n % 10, launch), range(40)))

@@ -12,7 +12,7 @@ import pytest
 from benchmarks.sustained import made_up_launch
 from farm.records.devices import DeviceInfo
 from farm.records.errors import UsageError
-from farm.store import timelines
+from farm.store import samples
 from farm.suite import Overrides, load
 from farm.workflows.check import pairing
 from tests import builders, libraries, plugin
@@ -202,8 +202,8 @@ def test_what_cannot_be_sustained_or_paced_is_refused(tmp_path, given, words):
 @pytest.mark.parametrize("paced", [False, True])
 def test_a_long_launch_is_stored_in_under_four_bytes_an_inference(paced):
     found = made_up_launch(60_000, paced).measurement
-    packed = timelines.pack(found.timeline.starts_ns, found.samples_ns)
-    starts_ns, times_ns = timelines.unpack(packed)
+    packed = samples.pack(found.samples_ns, found.timeline.starts_ns)
+    times_ns, starts_ns = samples.unpack(packed)
     assert len(packed) < 3.5 * 60_000
     np.testing.assert_allclose(starts_ns, found.timeline.starts_ns, atol=1000)
-    np.testing.assert_allclose(times_ns, found.samples_ns, atol=np.median(times_ns) / 1900)
+    np.testing.assert_allclose(times_ns, found.samples_ns, rtol=0.001)

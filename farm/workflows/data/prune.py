@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from farm.records.files import cache_dir
 from farm.store import Store, pruning
 
-# What can be made again without a network. Downloaded runtimes and hosts' locks stay.
+# These files can be made again without a network. Downloaded runtimes and hosts' locks stay.
 # Earlier versions filled the last three folders.
 _CACHE_PATTERNS = (
     *("files/**/*", "unpacked/**/*", "computed/**/*.val", "computed/*.lock"),
@@ -24,20 +24,33 @@ class Freed:
     files: int
     database_bytes: int
     cache_bytes: int
+    thinned: int  # the results whose launches became summaries
 
 
-def prune(store: Store, keep_days: float, dry_run: bool = False) -> Freed:
+def prune(
+    store: Store, keep_days: float, dry_run: bool = False, thin_days: float | None = None
+) -> Freed:
     now = datetime.now(UTC)
     before = now - timedelta(days=keep_days)
-    pruned = pruning.prune(store, before, dry_run)
-    cache_bytes = _prune_cache(min(before, now - _MAYBE_IN_USE), pruned.needed, dry_run)
-    return Freed(pruned.tensors, pruned.files, pruned.size_bytes, cache_bytes)
+    thin_before = None if thin_days is None else now - timedelta(days=thin_days)
+    plan = pruning.plan(store, before, thin_before)
+    # The cache goes first, since the database may need the room to work in.
+    cache_bytes = _prune_cache(min(before, now - _MAYBE_IN_USE), plan.needed, dry_run)
+    if not dry_run:
+        pruning.carry_out(store, plan)
+    return Freed(
+        tensors=sum(plan.tensors.values()),
+        files=len(plan.files),
+        database_bytes=sum(plan.files.values()),
+        cache_bytes=cache_bytes,
+        thinned=sum(map(len, plan.thinned.values())),
+    )
 
 
 def _prune_cache(before: datetime, needed: Collection[str], dry_run: bool) -> int:
     size_bytes = 0
     for path in [path for pattern in _CACHE_PATTERNS for path in cache_dir("").glob(pattern)]:
-        with suppress(FileNotFoundError):  # another prune was first
+        with suppress(FileNotFoundError):  # Another prune was first.
             status = path.lstat()
             old = max(status.st_atime, status.st_mtime) < before.timestamp()
             if old and path.is_file() and path.name not in needed:
