@@ -15,6 +15,7 @@ from benchmarks.accuracy import Tally
 from benchmarks.accuracy_outputs import Source
 from farm.measuring import judging
 from farm.models import formats, workloads
+from farm.models.calibration.surveying import is_huge
 from farm.models.description import describe
 from farm.records.delegates import BUILT_IN
 from farm.records.files import File, cache_dir
@@ -52,6 +53,8 @@ def judge(tally, model, workload, source, measured):
         tally.judge("real defects", model.name, model.name, workload, terms, measured.outputs)
         return
     tally.judge("healthy", source.name, model.name, workload, terms, measured.outputs)
+    if is_huge(measured.outputs):
+        return  # a dozen faulty copies would not fit in memory
     for fault, broken in accuracy_faults.planted(workload, measured.outputs, "optimised"):
         tally.judge("faults", fault, f"{model.name} on {source.name}", workload, terms, broken)
 
