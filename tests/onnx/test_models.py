@@ -92,6 +92,20 @@ def test_the_fp16_kernels_round_and_the_others_do_not():
     assert np.abs(plain - exact).max() < 1e-5 < np.abs(half - exact).max() < 1e-2
 
 
+def test_dynamic_quantisation_is_rounded_otherwise_by_the_second_kernels():
+    nodes = [
+        node("Gather", ["table", "ids"], ["embedded"]),
+        node("DynamicQuantizeLinear", ["embedded"], ["steps", "scale", "zero"]),
+    ]
+    outputs = [value("steps", [32, 16], onnx.TensorProto.UINT8)]
+    model = build(nodes, [value("ids", [32], INT64)], outputs, {"table": normal(0, 50, 16)})
+    exact, other = (
+        reference.run(workload(file_of(model)), kernels).outputs[0][0].data.astype(int)
+        for kernels in ("optimised", "unoptimised")
+    )
+    assert np.abs(other - exact).max() == 1
+
+
 def test_an_output_that_is_no_tensor_is_left_out_with_a_remark():
     nodes = [node("Relu", ["x"], ["y"]), node("SequenceConstruct", ["y"], ["listed"])]
     listed = onnx.helper.make_tensor_sequence_value_info("listed", builders.FLOAT, None)

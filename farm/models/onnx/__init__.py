@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from farm.accuracy.traits import OutputTraits
     from farm.models.inspection import Inspection
 
-_VERSION = 3  # raise it when a change makes cached descriptions wrong
+_VERSION = 4  # raise it when a change makes cached descriptions or references wrong
 _MAX_CUT_BYTES = 2_000_000_000  # a cut holds its weights, and a protobuf message ends at 2 GiB
 
 
@@ -45,7 +45,7 @@ class OnnxFormat(ModelFormat):
         return remembered(("onnx", _VERSION, extra.installed(), file.sha256), read)
 
     def interpreter(self, workload: Workload) -> str:
-        return extra.installed()
+        return f"{extra.installed()}; version {_VERSION}"
 
     def reference(self, workload: Workload, kernels: Kernels, timeout_s: float) -> Reference:
         label = f"{extra.installed()}, {kernels}"
@@ -74,9 +74,9 @@ class OnnxFormat(ModelFormat):
         return noise.traits(workload)
 
     def float_twin(self, file: File) -> File | None:
-        from farm.models.onnx import noise
+        from farm.models.onnx import variants
 
-        return noise.float_twin(file)
+        return variants.float_twin(file)
 
     def cutter(self, file: File, signature: Signature) -> Cutter | None:
         from farm.models.onnx.cutting import OnnxCutter

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from farm.models import inputs, playing
-from farm.models.onnx import extra, packages
+from farm.models.onnx import extra, packages, variants
 from farm.records.descriptions import Signature
 from farm.records.files import File
 from farm.records.models import Call, InputSet, Workload
@@ -60,9 +60,9 @@ def _session(file: File, kernels: str) -> Any:
         options.add_session_config_entry("session.x64quantprecision", "1")
     model: str | bytes = str(packages.main_path(file))
     if kernels == "fp16":
-        from farm.models.onnx import noise
-
-        model = noise.rounded_to_fp16(file)
+        model = variants.rounded_to_fp16(file)
+    elif kernels == "unoptimised" and (dithered := variants.dithered(file)):
+        model = dithered
     elif packages.kind_of(file) == "ort":
         options.add_session_config_entry("session.load_model_format", "ORT")
     return onnxruntime.InferenceSession(
