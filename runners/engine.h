@@ -24,4 +24,4 @@ typedef struct {
   void (*unload)(void);
 } Engine;
 
-extern const Engine classic_engine, litert_engine, onnxruntime_engine;
+extern const Engine classic_engine, litert_engine, litert_lm_engine, onnxruntime_engine;

@@ -20,7 +20,7 @@ typedef struct {
 // Chooses the API that the plan names, or else the first in the library that reaches the delegate.
 static const Engine *choose_engine(void *library, const Settings *settings) {
   // The engines of other formats than TFLite.
-  static const Engine *const named[] = {&onnxruntime_engine};
+  static const Engine *const named[] = {&onnxruntime_engine, &litert_lm_engine};
   for (size_t i = 0; i < COUNT(named); i++)
     if (same(settings->api, named[i]->name)) return named[i];
   bool classic = !same(settings->api, "litert") && dlsym(library, classic_engine.telltale);
@@ -114,6 +114,7 @@ int main(int argc, char **argv) {
   report_stage("plan");
   Plan plan = plan_read(argv[1]);
 
+  report_memory();
   report_stage("runtime");
   void *library = library_open(plan.settings.runtime, NO_RUNTIME);
   Launch launch = {.engine = choose_engine(library, &plan.settings), .settings = &plan.settings};

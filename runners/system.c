@@ -25,6 +25,8 @@ void report_process(void) {
   if (task_info(mach_task_self(), MACH_TASK_BASIC_INFO, (task_info_t)&info, &count) == KERN_SUCCESS)
     report_number("peak-memory", (int64_t)info.resident_size_max);
 }
+
+void report_memory(void) {}
 #else
 // This does not use getrusage, because its peak starts from that of the process that launched this
 // one.
@@ -40,6 +42,19 @@ void report_process(void) {
     if (same(key, "Cpus_allowed_list:")) report_text("cpus", strsep(&rest, "\n"));
   }
   fclose(status);
+}
+
+void report_memory(void) {
+  FILE *info = fopen("/proc/meminfo", "r");
+  if (!info) return;
+  char line[256];
+  while (fgets(line, sizeof line, info)) {
+    char *rest = line;
+    const char *key = strsep(&rest, ":");
+    if (rest && (same(key, "MemTotal") || same(key, "MemAvailable")))
+      report_number("memory", strtoll(rest, NULL, 10) * 1024);
+  }
+  fclose(info);
 }
 #endif
 

@@ -8,6 +8,8 @@ void sleep_until(int64_t time_ns);
 
 // Reports the process's peak memory, and the CPUs that it may run on.
 void report_process(void);
+// Reports the device's total and available memory, where the system tells them.
+void report_memory(void);
 
 // These end the process when memory runs out. `allocate` gives zeros.
 void *allocate(size_t count, size_t size);

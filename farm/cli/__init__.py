@@ -9,6 +9,8 @@ import click
 
 from farm.cli import interrupts, startup, terminal, verdict_files, wildcards
 from farm.cli.catalogue import COMMANDS, JOBS
+from farm.cli.transfers import meter
+from farm.records import transfers
 from farm.records.errors import FarmError, UsageError, nearest
 from farm.records.files import readable
 
@@ -79,6 +81,7 @@ class _Farm(click.Group):
                 formatter.write_dl([(n.ljust(width), c.summary) for n, c in commands.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
+        transfers.show_with(meter)
         try:
             return super().invoke(ctx)
         except FarmError as error:

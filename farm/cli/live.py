@@ -3,13 +3,16 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from rich import progress as bars
 from rich.table import Column
 
 from farm.cli import startup
 from farm.cli.consoles import PlainConsole
+from farm.cli.transfers import meter
 from farm.measuring.progress import Progress
+from farm.records import transfers
 from farm.records.devices import DeviceInfo
 from farm.records.results import Result
 from farm.reports import units, verdicts
@@ -84,5 +87,9 @@ def live(bars_wanted: bool = True) -> Iterator[Progress]:
     if display.disable:
         yield _Terminal(display)
     else:
-        with display:
-            yield _Terminal(display)
+        before = transfers.show_with(partial(meter, display=display))
+        try:
+            with display:
+                yield _Terminal(display)
+        finally:
+            transfers.show_with(before)

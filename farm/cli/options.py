@@ -136,7 +136,10 @@ suite = group(
         help="Start N inferences a second, and sleep between them.",
     ),
     inputs=_repeated(
-        "--inputs", "inputs", "PATH...", "Pictures, sounds, .npz, .npy, raw bytes, or a folder."
+        "--inputs",
+        "inputs",
+        "PATH...",
+        "Pictures, sounds, .npz, .npy, raw bytes, prompts, or a folder.",
     ),
     dataset=click.option(
         "--dataset",
@@ -150,6 +153,7 @@ suite = group(
     scorer=click.option(
         "--scorer", metavar="FILE.py:FUNCTION", help="Score each sample with your own function."
     ),
+    prompts=_repeated("--prompt", "prompts", "TEXT", "One sample for a language model."),
     settings=_repeated("--set", "settings", "KEY=VALUE", "A suite key, such as steady.wait_s=60."),
 )
 

@@ -21,7 +21,9 @@ _MOST_ROWS = 200
 _MOST_NAMES = 3
 _STYLES = {
     **dict.fromkeys(("ok", "match", "faster"), "green"),
-    **dict.fromkeys(("fallback", "unsupported", "inconclusive", "not-run"), "yellow"),
+    **dict.fromkeys(
+        ("fallback", "undisclosed", "unsupported", "inconclusive", "not-run"), "yellow"
+    ),
     **dict.fromkeys(("crashed", "timeout", "mismatch", "slower"), "bold red"),
 }
 

@@ -8,7 +8,8 @@ from farm.accuracy import verdict, written
 from farm.accuracy.outputs import SEVERITY
 from farm.accuracy.tasks import agreement
 from farm.accuracy.verdict import Standard
-from farm.models import calibration, formats
+from farm.measuring import language
+from farm.models import calibration, formats, reference
 from farm.models.description import describe
 from farm.records.accuracy import Accuracy, OutputRule, Task
 from farm.records.cases import Case
@@ -50,6 +51,9 @@ def terms_of(delegate: Delegate, workload: Workload, ran: Delegation | None = No
 
 def prepare(case: Case, workload: Workload) -> None:
     """Calibrates the workload in advance, so that `judge` finds the result in the cache."""
+    if workload.turn:
+        reference.run(workload)
+        return
     with suppress(UsageError):  # `judge` reports it
         calibration.calibrate(workload, terms_of(case.delegate, workload).fp16)
 
@@ -59,6 +63,8 @@ def judge(case: Case, workload: Workload, measurement: Measurement) -> Judgement
     if not measurement.outputs:
         reason = measurement.no_outputs or "The runner gave no outputs."
         return Judgement(Accuracy("inconclusive", reason))
+    if workload.turn:
+        return Judgement(*language.judge(workload, measurement.outputs, case.model.outputs))
     terms = terms_of(case.delegate, workload, measurement.delegation)
     terms = replace(terms, task=case.model.task, rules=_rules(case.model.outputs, workload))
     try:

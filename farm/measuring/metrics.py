@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from statistics import median
 
-from farm.measuring import sustained
+from farm.measuring import language, sustained
 from farm.records.cases import Case
 from farm.records.delegates import Delegation
 from farm.records.launches import Launch, Measurement
@@ -24,7 +24,7 @@ def of_measurement(found: Measurement) -> dict[str, float]:
     values = {name: value / 1e6 for name, value in millionths.items() if value is not None}
     if found.timeline is None:
         values[LATENCY] = median(found.samples_ns) / 1e6
-    return values | sustained.values(found)
+    return values | sustained.values(found) | language.values(found)
 
 
 def of_case(case: Case, delegation: Delegation | None) -> dict[str, float]:

@@ -217,6 +217,12 @@ class Trial:
                 message = f"{self.case.key.delegate} ran no operator; {delegation.delegate} did."
                 message = f"{message} {delegation.reason}".strip()
                 return replace(result, status="fallback", message=message, delegation=delegation)
+        if result.delegation and not result.delegation.revealed:
+            message = (
+                f"The runtime does not reveal whether {self.case.key.delegate} ran the model, so "
+                "these may be the CPU's figures. Compare them with those of `cpu`."
+            )
+            return replace(result, status="undisclosed", message=message)
         return replace(result, status="ok")
 
     def _notes(self) -> tuple[str, ...]:

@@ -24,6 +24,7 @@ _PACKAGES = {
     "pte": "pytorch",
     "ptl": "pytorch",
     "onnx": "onnx",
+    "litertlm": "litertlm",
 }
 _HEAD_BYTES = 64
 
@@ -134,6 +135,27 @@ class ModelFormat(ABC):
     def snippet(self, file: File, inspections: "Sequence[Inspection]") -> str | None:
         """Code that calls the model from an app, for `farm inspect --code`."""
         return None
+
+
+class LanguageFormat(ModelFormat):
+    """A format whose models write text. `farm.models.prompts` makes their workloads."""
+
+    @abstractmethod
+    def count_tokens(self, file: File, texts: Sequence[str]) -> list[int]:
+        """The number of tokens in each text. Raises ModelError."""
+
+    @abstractmethod
+    def score(self, file: File, pairs: Sequence[tuple[str, str]]) -> list[list[float]]:
+        """The log-probability of each token of a text after its prompt. Raises ModelError."""
+
+
+def of_language_model(file: File) -> LanguageFormat | None:
+    """None for any other file, even one of no known format."""
+    try:
+        found = of(file)
+    except ModelError:
+        return None
+    return found if isinstance(found, LanguageFormat) else None
 
 
 def named(name: str) -> ModelFormat:

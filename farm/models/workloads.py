@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from farm.models import inputs
+from farm.models import formats, inputs, prompts
 from farm.models.description import describe
 from farm.records.cases import MAIN_SIGNATURE
 from farm.records.descriptions import Description, Port, Signature
@@ -13,11 +13,16 @@ from farm.records.errors import UsageError, nearest
 from farm.records.files import File
 from farm.records.models import Call, InputSet, Model, Step, Workload
 from farm.records.tensors import Sample
+from farm.records.texts import TurnSize
 
 
 def calls(model: Model) -> tuple[str, ...]:
     """The `CaseKey.signature` of each of the model's cases: its steps, or else its signatures."""
     description = describe(model.path)
+    is_language = formats.of_language_model(model.path) is not None
+    prompts.check_keys(model, is_language)
+    if is_language:
+        return tuple(size.name for size in prompts.sizes(model))
     for key in (*model.signatures, *(step.signature for step in model.steps)):
         _signature(model, description, key)
     if model.steps:
@@ -30,6 +35,10 @@ def calls(model: Model) -> tuple[str, ...]:
 def workload(model: Model, signature: str, input_set: InputSet) -> Workload:
     """The workload of one case, which is the same each time. Raises UsageError for bad inputs."""
     description = describe(model.path)
+    if formats.of_language_model(model.path):
+        size = TurnSize.named(signature) or prompts.sizes(model)[0]
+        call = prompts.call(model, input_set, size, description.context_tokens)
+        return replace(_workload(model.path, call), turn=size)
     inputs.check_names(model.name, input_set.tensors, _all_inputs(description))
     steps = _steps(model)
     if not steps:

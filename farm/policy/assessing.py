@@ -14,7 +14,7 @@ from farm.records.incidents import ChangeKind
 from farm.records.metrics import DELEGATED, LATE, LATENCY, METRICS, SUSTAINED, THROTTLE
 from farm.records.results import RAN, Result
 
-_STATUS_RANKS = ("unsupported", "fallback", "ok")
+_STATUS_RANKS = ("unsupported", "fallback", "undisclosed", "ok")
 _BROKEN = ("crashed", "timeout")
 _LOSSES: tuple[ChangeKind, ...] = ("non-finite", "constant", "delegation")
 # The findings that an expected failure covers. It excuses no regression and no broken budget.

@@ -50,9 +50,7 @@ def for_case(suite: Suite, key: CaseKey, device: DeviceInfo, today: date) -> Rul
         LATENCY: Threshold(suite.gate.threshold_percent),
         **own,
     }
-    thresholds = {
-        name: one for name, one in thresholds.items() if METRICS[name].applies_to(key.usage)
-    }
+    thresholds = {name: one for name, one in thresholds.items() if _has(key, name)}
     entries = [entry for entry in suite.expect if _fits(entry, key, device)]
     expected = max(entries, key=lambda entry: entry.until, default=None)
     return Rules(
@@ -86,15 +84,16 @@ def unused(
             advice = nearest(entry.model, names)
             yield f"The suite expects {entry.model!r} to fail, and has no such model. {advice}"
     for budget in suite.budgets:
-        usages = {key.usage for key in keys if _budget_fits(budget, key, devices[key.device])}
-        for name in {**budget.max, **budget.min} if usages else ():
-            if not any(map(METRICS[name].applies_to, usages)):
-                needed = "sustained" if METRICS[name].needs == "sustain_s" else "paced"
+        fitting = [key for key in keys if _budget_fits(budget, key, devices[key.device])]
+        for name in {**budget.max, **budget.min} if fitting else ():
+            if not any(_has(key, name) for key in fitting):
+                kinds = {"sustain_s": "sustained", "rate": "paced", None: "a language model's"}
+                needed = kinds[METRICS[name].needs]
                 yield (
                     f"The budget for {name} checked nothing, since none of its cases in this run "
                     f"is {needed}."
                 )
-        if not usages:
+        if not fitting:
             patterns = {
                 name: getattr(budget, name) for name in ("model", "delegate", "chip", "tag")
             }
@@ -104,6 +103,12 @@ def unused(
                 f"The budget for {limited} with {where or 'any case'} matches no case of this run, "
                 "so it checked nothing. `farm devices` shows the chips and tags."
             )
+
+
+def _has(key: CaseKey, name: str) -> bool:
+    """Whether such a case can have the metric."""
+    metric = METRICS[name]
+    return metric.applies_to(key.usage) and bool(key.turn or not metric.of_language)
 
 
 def _fits(entry: Expected | Budget, key: CaseKey, device: DeviceInfo) -> bool:
@@ -134,5 +139,5 @@ def _budgets(
         for bound, by_metric in limits.items():
             for metric, limit in by_metric.items():
                 no_delegate = plain_cpu and metric == DELEGATED
-                if METRICS[metric].applies_to(key.usage) and not no_delegate:
+                if _has(key, metric) and not no_delegate:
                     yield BudgetCheck(metric, bound, limit)

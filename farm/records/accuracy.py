@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from farm.records.setting import NotNegative, Setting
+from farm.records.texts import TextComparison
 
 AccuracyVerdict = Literal["match", "mismatch", "inconclusive"]
 MismatchKind = Literal["non-finite", "zeros", "stale", "permuted", "shape", "drift"]
@@ -78,3 +79,4 @@ class Accuracy:
     # The verdict is inconclusive because the desktop's own outputs are the same for every input.
     constant: bool = False
     ruled_out: str = ""  # of a match: the errors that would have been noticed, in a sentence
+    texts: tuple[TextComparison, ...] = ()  # of a language model: one for each prompt

@@ -7,6 +7,7 @@ from farm.records.delegates import Delegate
 from farm.records.files import File, files_in
 from farm.records.models import InputSet, Model
 from farm.records.runtimes import Runner, Runtime
+from farm.records.texts import TurnSize
 from farm.records.usage import Usage
 
 # The converter's name for the signature that a model has before it gains others.
@@ -26,6 +27,11 @@ class CaseKey:
     runner: str = "farm"
     conditions: str = ""  # Steady.conditions, then Usage.conditions
     scope: str = ""  # the suite or paths that it is from, if others had a model of this name first
+
+    @property
+    def turn(self) -> TurnSize | None:
+        """The numbers of tokens that are timed, if this is a language model's case."""
+        return TurnSize.named(self.signature)
 
     @property
     def family(self) -> "CaseKey":

@@ -63,6 +63,7 @@ class Delegation:
     backend: str = ""
     driver: str = ""
     reason: str = ""  # why it took nothing
+    revealed: bool = True  # if false, the runtime did not tell, and the rest is only what was asked
 
     @property
     def share(self) -> float | None:

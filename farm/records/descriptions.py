@@ -94,6 +94,7 @@ class Description:
     signatures: tuple[Signature, ...]
     asks_fp16: bool = False  # its metadata lets XNNPACK compute in fp16 where the CPU has it
     computes_in_fp16: bool = False  # its own tensors are fp16, whatever the delegate
+    context_tokens: int | None = None  # of a language model, if its file fixes that
 
     @property
     def output_names(self) -> list[str]:

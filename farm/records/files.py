@@ -2,14 +2,19 @@
 
 import dataclasses
 import hashlib
+import json
 import os
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+from farm.records import transfers
 from farm.records.errors import UsageError
+
+_CHUNK_BYTES = 1 << 20
 
 
 def cache_dir(part: str) -> Path:
@@ -48,6 +53,60 @@ def write_atomically(path: Path, chunks: Iterable[bytes]) -> None:
         part.replace(path)
 
 
+def chunks_of(path: Path, title: str, chunk_bytes: int = _CHUNK_BYTES) -> Iterator[bytes]:
+    """A file's content, piece by piece. For a large file, `title` heads a progress bar."""
+    with path.open("rb") as stream:
+        chunks = iter(lambda: stream.read(chunk_bytes), b"")
+        yield from transfers.metered(chunks, title, os.fstat(stream.fileno()).st_size)
+
+
+def digest_of(path: Path) -> tuple[str, int]:
+    """A file's SHA-256 and size. A large file is read again only after it has been written to."""
+    path, stamp = path.absolute(), _stamp(path)
+    is_large = stamp[0] >= transfers.LARGE_BYTES
+    if is_large and (known := _recalled(_key_of(path))):
+        _remember(known[0], path, stamp)  # Its hash may have led to a copy that is gone by now.
+        return known[0], stamp[0]
+    digest, size = hashlib.sha256(), 0
+    for chunk in chunks_of(path, f"Hashing {readable(path.name)}"):
+        digest.update(chunk)
+        size += len(chunk)
+    if is_large:
+        _remember(digest.hexdigest(), path, stamp)
+    return digest.hexdigest(), size
+
+
+def remember_place(file: "File") -> None:
+    """Lets a record from the store find a user's file where it lies, as a large one is found."""
+    if file.origin and (stamp := _stamp(file.origin)) and digest_of(file.origin)[0] == file.sha256:
+        _remember(file.sha256, file.origin, stamp)
+
+
+def _stamp(path: Path) -> list[int]:
+    """The file's size, and then what else changes whenever it is written to or replaced."""
+    status = path.stat()
+    return [status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns]
+
+
+def _key_of(path: Path) -> str:
+    return f"path-{hashlib.sha256(os.fsencode(path)).hexdigest()}"
+
+
+def _remember(sha256: str, path: Path, stamp: list[int]) -> None:
+    entry = json.dumps([sha256, str(path), stamp]).encode()
+    for key in (_key_of(path), sha256):
+        write_atomically(cache_dir("places") / key, [entry])
+
+
+def _recalled(key: str) -> tuple[str, Path] | None:
+    """The hash and the path of a remembered file, unless that has changed since."""
+    with suppress(OSError, ValueError):
+        sha256, name, stamp = json.loads((cache_dir("places") / key).read_bytes())
+        if _stamp(Path(name)) == stamp:
+            return sha256, Path(name)
+    return None
+
+
 @dataclass(frozen=True)
 class File:
     """Content with a name. Its bytes are at `path`: the user's own file, or the cache."""
@@ -59,18 +118,23 @@ class File:
 
     @property
     def path(self) -> Path:
-        return self.origin or cache_dir("files") / self.sha256
+        if self.origin:
+            return self.origin
+        cached = cache_dir("files") / self.sha256
+        known = None if cached.exists() else _recalled(self.sha256)
+        return known[1] if known else cached
 
     @classmethod
     def at(cls, path: Path) -> Self:
         """A user's file, left where it is."""
         try:
-            with path.open("rb") as stream:
-                digest = hashlib.file_digest(stream, "sha256").hexdigest()
-                if (text := str(path.absolute())) == readable(text):
-                    return cls(path.name, digest, stream.tell(), path.absolute())
+            sha256, size = digest_of(path)
+            if (text := str(path.absolute())) == readable(text):
+                return cls(path.name, sha256, size, path.absolute())
             # Interpreters take only paths in UTF-8, so this file is used from the cache.
-            return cls.of(readable(path.name), path.read_bytes())
+            if not (cached := cache_dir("files") / sha256).exists():
+                write_atomically(cached, chunks_of(path, f"Copying {readable(path.name)}"))
+            return cls(readable(path.name), sha256, size)
         except OSError as error:
             dangling = isinstance(error, FileNotFoundError) and path.is_symlink()
             link = f", a link to {path.readlink()}" if dangling else ""

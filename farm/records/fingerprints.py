@@ -33,6 +33,9 @@ PARTS: dict[type, dict[str, Part | None]] = {
     Model: {
         "path": "model",
         "steps": "inputs",
+        "prompts": "inputs",
+        "keep": None,
+        **dict.fromkeys(("prompt_tokens", "decode_tokens")),  # the case's key has them
         "checkpoints": "inputs",
         "dataset": "inputs",
         **dict.fromkeys(("name", "signatures", "inputs", "delegates", "task", "outputs")),

@@ -11,6 +11,7 @@ from farm.records.devices import DeviceState, Health
 from farm.records.metrics import Estimate
 from farm.records.setting import Count, Positive, Setting
 from farm.records.tensors import Sample
+from farm.records.texts import TurnTimes
 from farm.records.traces import Trace
 from farm.records.usage import Usage
 
@@ -102,6 +103,7 @@ class Measurement:
     delegation: Delegation | None = None
     profile: tuple[OperatorTime, ...] = ()
     outputs: tuple[Sample, ...] = ()  # of an accuracy launch: one for each input sample
+    turns: TurnTimes | None = None  # of a language model
     no_outputs: str = ""  # why an accuracy launch has none
     collected: dict[str, bytes] = field(default_factory=dict)
     timeline: Timeline | None = None  # of a sustained launch

@@ -45,6 +45,7 @@ class Metric:
     follows: str = ""  # a metric whose changes it usually repeats
     released_kind: str = ""  # the name that the first release gave to a change in it
     needs: Literal["sustain_s", "rate"] | None = None  # only cases with this usage have it
+    of_language: bool = False  # only language models have it
 
     @property
     def kind(self) -> str:
@@ -106,6 +107,8 @@ DELEGATED = "delegated_percent"
 SUSTAINED, THROTTLE, LATE = "sustained_ms", "throttle_s", "late_percent"
 ENERGY = "energy_mj"
 AGREEMENT = "agreement_percent"
+FIRST_TOKEN = "first_token_ms"
+PREFILL_RATE, DECODE_RATE = "prefill_tokens_per_s", "decode_tokens_per_s"
 
 
 def _score(name: str, label: str) -> Metric:
@@ -137,6 +140,9 @@ METRICS = {
             exact=True,
             released_kind="delegation",
         ),
+        Metric(FIRST_TOKEN, "time to first token", "ms", follows=PREFILL_RATE, of_language=True),
+        Metric(PREFILL_RATE, "prefill rate", "tok/s", True, Threshold(5), of_language=True),
+        Metric(DECODE_RATE, "decode rate", "tok/s", True, Threshold(5), of_language=True),
         Metric(SUSTAINED, "sustained latency", "ms", threshold=Threshold(10), needs="sustain_s"),
         Metric(THROTTLE, "time to throttling", "s", higher_is_better=True, needs="sustain_s"),
         Metric(LATE, "late share", "%", threshold=Threshold(amount=5), needs="rate"),

@@ -16,6 +16,7 @@ from farm.records.runtimes import RuntimeChoice
 from farm.records.selectors import Selector
 from farm.records.setting import Count, Name, Setting
 from farm.records.tensors import Sample
+from farm.records.texts import TurnSize
 from farm.records.usage import MAX_RATE, MAX_SUSTAIN_S, MIN_RATE, Usage
 
 Scalar = bool | int | float | str
@@ -68,6 +69,10 @@ class Model(Setting):
     signatures: tuple[str, ...] = ()  # none means all
     inputs: tuple[InputSet, ...] = (InputSet(),)
     steps: tuple[Step, ...] = ()
+    keep: Literal["file", "hash"] = "file"  # what the database holds of the model
+    prompts: tuple[str, ...] = ()  # of a language model, besides those in its input files
+    prompt_tokens: tuple[Count, ...] = ()  # each length that is timed is a case
+    decode_tokens: Count | None = None
     checkpoints: tuple[File, ...] = ()  # put into the working folder under their names
     task: Task | None = None
     outputs: dict[str, OutputRule] = field(default_factory=dict)
@@ -161,3 +166,4 @@ class Workload:
     stateful: bool = False
     needs_flex: bool = False
     operators: tuple[str, ...] = ()  # the type of each operator of the call's subgraph, by index
+    turn: TurnSize | None = None  # of a language model: what one timed inference is

@@ -20,7 +20,7 @@ from farm.records.launches import OperatorTime
 from farm.records.metrics import LATENCY, Estimate
 from farm.records.tensors import TensorSpec
 
-Status = Literal["ok", "fallback", "unsupported", "crashed", "timeout", "not-run"]
+Status = Literal["ok", "fallback", "undisclosed", "unsupported", "crashed", "timeout", "not-run"]
 # A check has two results for a case. Every other run has only the head.
 Side = Literal["head", "base"]
 NotRunKind = Literal[
@@ -40,7 +40,7 @@ NotRunKind = Literal[
 ]
 
 # The statuses of a case that has timings.
-RAN = ("ok", "fallback")
+RAN = ("ok", "fallback", "undisclosed")
 # The reasons that say nothing of the device.
 BLAMELESS: tuple[NotRunKind, ...] = ("deadline", "cancelled", "replaced", "unusable")
 _RUINED = ("non-finite", "zeros", "shape")

@@ -113,7 +113,7 @@ def _recommendation(results: list[Result]) -> tuple[int, str]:
 
 def _fails_strictly(result: Result) -> bool:
     unjudged = result.accuracy is not None and result.accuracy.verdict == "inconclusive"
-    amiss = unjudged or result.status in ("fallback", "unsupported")
+    amiss = unjudged or result.status in ("fallback", "undisclosed", "unsupported")
     return amiss and not result.assessment.tolerated
 
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 # The codes of `Series.state`: a result's status, except that wrong outputs come first.
-STATES = ("ok", "fallback", "unsupported", "crashed", "timeout", "mismatch")
+STATES = ("ok", "fallback", "undisclosed", "unsupported", "crashed", "timeout", "mismatch")
 
 
 @dataclass(frozen=True, eq=False)

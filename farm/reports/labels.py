@@ -22,6 +22,7 @@ TONES = {
     "not-run": "warn",
     "speed-unclear": "unsure",
     "fallback": "warn",
+    "undisclosed": "unsure",
     "unsupported": "quiet",
     "inconclusive": "unsure",
     "unverified": "unsure",

@@ -18,7 +18,7 @@ _FINDINGS = {
     "mismatch": "mismatch",
     "crash": "crashed",
 }
-_REMARKS = ("speed-unclear", "fallback", "unsupported", "inconclusive")
+_REMARKS = ("speed-unclear", "fallback", "undisclosed", "unsupported", "inconclusive")
 
 
 @dataclass(frozen=True)

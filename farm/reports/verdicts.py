@@ -8,7 +8,7 @@ from farm.reports import units
 
 WORST_FIRST = (
     *("crashed", "timeout", "mismatch", "over budget", "regressed", "slower"),
-    *("not-run", "inconclusive", "unsupported", "fallback"),
+    *("not-run", "inconclusive", "unsupported", "fallback", "undisclosed"),
     *("faster", "not slower", "same", "ok", "skipped"),
 )
 

@@ -11,7 +11,7 @@ from farm.records.metrics import DELEGATED, LATENCY, METRICS, Metric
 from farm.records.series import STATES, Series
 from farm.statistics.change_points import MIN_LEVEL, MIN_RESULTS, Floats, scatter, steps
 
-_OK, _FALLBACK, _UNSUPPORTED, _CRASHED, _TIMEOUT, _MISMATCH = range(len(STATES))
+_OK, _FALLBACK, _UNDISCLOSED, _UNSUPPORTED, _CRASHED, _TIMEOUT, _MISMATCH = range(len(STATES))
 # An error has grown when it has doubled, and gained this much of its tolerance besides.
 _ERROR_GAIN = 0.05
 _RECENT = 20
@@ -37,7 +37,7 @@ def latencies(series: Series) -> Floats:
 
 
 def too_short(series: Series) -> bool:
-    timed = (series.state <= _FALLBACK) & (series.metrics[LATENCY] > 0)
+    timed = (series.state <= _UNDISCLOSED) & (series.metrics[LATENCY] > 0)
     return int(np.count_nonzero(timed)) < MIN_RESULTS
 
 
@@ -47,6 +47,7 @@ def turns(series: Series, min_change_percent: float) -> Iterator[Turn]:
     if not ok.all():
         # A fallback's figures are those of another delegate, so they are followed apart.
         yield from _steps(series, series.state == _FALLBACK, min_change_percent)
+        yield from _steps(series, series.state == _UNDISCLOSED, min_change_percent)
         yield from _failures(series.state)
     if DELEGATED in series.metrics:
         yield from _lost_shares(series.metrics[DELEGATED], ok)
@@ -83,9 +84,9 @@ def _levels(
 
 def _failures(state: NDArray[np.int8]) -> Iterator[Turn]:
     kinds: dict[ChangeKind, tuple[tuple[int, ...], tuple[int, ...]]] = {
-        "crash": ((_OK, _FALLBACK, _UNSUPPORTED, _MISMATCH), (_CRASHED, _TIMEOUT)),
-        "mismatch": ((_OK, _FALLBACK), (_MISMATCH,)),
-        "delegation": ((_OK,), (_FALLBACK, _UNSUPPORTED)),
+        "crash": ((_OK, _FALLBACK, _UNDISCLOSED, _UNSUPPORTED, _MISMATCH), (_CRASHED, _TIMEOUT)),
+        "mismatch": ((_OK, _FALLBACK, _UNDISCLOSED), (_MISMATCH,)),
+        "delegation": ((_OK,), (_FALLBACK, _UNDISCLOSED, _UNSUPPORTED)),
     }
     for kind, (good, bad) in kinds.items():
         telling = np.flatnonzero(np.isin(state, good + bad))

@@ -10,8 +10,10 @@ from typing import Any, get_args
 from pydantic import TypeAdapter, ValidationError
 
 from farm.models import formats
+from farm.models.description import describe
 from farm.records.delegates import BUILT_IN, Delegate
 from farm.records.errors import UsageError, nearest
+from farm.records.models import InputSet
 from farm.records.runtimes import RunnerKind
 from farm.records.suites import Suite
 from farm.suite import bundle_inputs, datasets, includes, limits, shorthand, spelling
@@ -57,7 +59,23 @@ def _build(document: dict[str, Any], folder: Path, overrides: Overrides) -> Suit
         raise UsageError(_first_fault(error)) from None
     _check_names(suite)
     suite = _with_whole_models(limits.checked(suite))
+    suite = _with_prompts(suite, overrides)
     return datasets.indexed(_with_threads(_with_known_delegates(suite)))
+
+
+def _with_prompts(suite: Suite, overrides: Overrides) -> Suite:
+    """The suite with the command line's prompts in place of each language model's own."""
+    if not (overrides.prompts or overrides.inputs):
+        return suite
+    models = list(suite.models)
+    places = [at for at, model in enumerate(models) if formats.of_language_model(model.path)]
+    for at in places:
+        inputs = models[at].inputs if overrides.inputs else (InputSet(),)
+        models[at] = replace(models[at], prompts=overrides.prompts, inputs=inputs)
+    if overrides.prompts and models and not places:
+        describe(models[0].path)  # says what the file is, if it is no model at all
+        raise UsageError("--prompt is for language models, and there is none here. Leave it out.")
+    return replace(suite, models=tuple(models))
 
 
 def _with_whole_models(suite: Suite) -> Suite:

@@ -32,6 +32,7 @@ class Overrides:
     class_names: str | None = None
     subset: int | None = None
     scorer: str | None = None
+    prompts: tuple[str, ...] = ()  # for every language model
 
     def before_shorthand(self, document: dict[str, Any]) -> dict[str, Any]:
         merged = dict(document)

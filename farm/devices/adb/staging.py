@@ -9,7 +9,7 @@ from farm.devices.adb.server import CHUNK_BYTES
 from farm.devices.adb.shell import Shell
 from farm.devices.processes import changed
 from farm.records.errors import DeviceError, DeviceFull
-from farm.records.files import File
+from farm.records.files import File, chunks_of
 
 _HASHED_BYTES_PER_S = 5e6  # at least, on the slowest phone
 _SMALL_BYTES = 1 << 20  # so little is pushed without first asking whether it fits
@@ -83,11 +83,11 @@ class Staging:
     def _chunks(self, file: File) -> Iterator[bytes]:
         digest = hashlib.sha256()
         try:
-            with file.path.open("rb") as stream:
-                while chunk := stream.read(CHUNK_BYTES):
-                    digest.update(chunk)
-                    yield chunk
-                    self._on_push(len(chunk))
+            title = f"Pushing {file.name} to {self._shell.transport.name}"
+            for chunk in chunks_of(file.path, title, CHUNK_BYTES):
+                digest.update(chunk)
+                yield chunk
+                self._on_push(len(chunk))
         except OSError:
             raise changed(file) from None
         if digest.hexdigest() != file.sha256:

@@ -2,7 +2,6 @@
 
 import fcntl
 import glob
-import hashlib
 import os
 import platform
 import re
@@ -24,7 +23,7 @@ from farm.devices.monitor import GRACE_S, PERIOD_S, Monitor
 from farm.devices.processes import LOG, LOG_LIMIT_BYTES, changed, exec_line
 from farm.records.devices import Command, Completed, Health, Steady
 from farm.records.errors import DeviceFull, UsageError
-from farm.records.files import File, cache_dir
+from farm.records.files import File, cache_dir, digest_of
 from farm.records.traces import TraceReading
 
 _PID = ".pid"  # in the working folder
@@ -80,9 +79,8 @@ class Host(Device):
                 raise changed(file) from None
             stamp = (file.sha256, status.st_ino, status.st_size, status.st_ctime_ns)
             if self._verified.get(file.path) != stamp:
-                with file.path.open("rb") as stream:
-                    if hashlib.file_digest(stream, "sha256").hexdigest() != file.sha256:
-                        raise changed(file)
+                if digest_of(file.path)[0] != file.sha256:
+                    raise changed(file)
                 self._verified[file.path] = stamp
 
     def execute(self, command: Command) -> Completed:

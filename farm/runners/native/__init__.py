@@ -11,7 +11,7 @@ from farm.records.files import File
 from farm.records.launches import TIMED_KINDS, LaunchKind, Measurement, Sizing
 from farm.records.models import Workload
 from farm.runners import Abilities, endings
-from farm.runners.native import engines, plan, timing
+from farm.runners.native import engines, memory, plan, timing
 from farm.runners.native.engines import FinishedLaunch
 from farm.runners.native.result import ResultFile
 
@@ -43,10 +43,12 @@ def command(
 ) -> Command | Measurement:
     if case.runtime is None:
         return Measurement("not-run", "The farm's runner needs a runtime. Give one with --runtime.")
-    setup = _engine(case).set_up(case.delegate, case.runtime, workload)
+    setup = _engine(case).set_up(case, workload, kind)
     if isinstance(setup, Measurement):
         return setup
-    text, inputs = plan.write(setup.settings, workload, kind, sizing, case.key.usage)
+    text, inputs = plan.write(
+        setup.settings, setup.workload or workload, kind, sizing, case.key.usage
+    )
     files = setup.files | inputs
     outputs = (_OUTPUTS, *workload.collect) if kind == "accuracy" else ()
     return Command(
@@ -65,7 +67,7 @@ def read(case: Case, workload: Workload, kind: LaunchKind, completed: Completed)
     launch = FinishedLaunch(case, workload, result, completed)
     try:
         if failure := _failure(result, completed):
-            measurement = _engine(case).explained(failure, launch)
+            measurement = memory.explained(_engine(case).explained(failure, launch), launch)
         else:
             measurement = _success(launch, kind)
     except (ValueError, LookupError, ArithmeticError) as error:
@@ -122,7 +124,7 @@ def _success(launch: FinishedLaunch, kind: LaunchKind) -> Measurement:
     if kind in TIMED_KINDS:
         # The accuracy launch has the details. Here it matters only if a driver gave up since.
         measured = replace(measured, delegation=None if ran.took_any else ran)
-        return timing.read(measured, result, kind, launch.case.key.usage)
+        return engine.timed(timing.read(measured, result, kind, launch.case.key.usage), launch)
     measured = replace(measured, delegation=ran, notes=engine.notes(launch, ran))
     if kind == "profiled":
         return replace(measured, profile=engine.profile(launch))

@@ -9,7 +9,7 @@ from farm.records.delegates import Delegate, Delegation
 from farm.records.descriptions import Description
 from farm.records.devices import Completed, DeviceInfo, Platform
 from farm.records.files import File
-from farm.records.launches import Measurement, OperatorTime
+from farm.records.launches import LaunchKind, Measurement, OperatorTime
 from farm.records.models import Workload
 from farm.records.runtimes import Runtime, RuntimeChoice
 from farm.records.tensors import Sample
@@ -21,6 +21,7 @@ from farm.runners.runtimes.families import RuntimeFamily
 _MODULES = {
     "tflite": "tflite",
     "onnx": "onnxruntime",
+    "litertlm": "litert_lm",
 }
 
 Line = tuple[str | int, ...]
@@ -34,6 +35,7 @@ class EngineSetup:
     files: dict[str, File]  # the model and the libraries, by their names in the working folder
     env: dict[str, str] = field(default_factory=dict)
     collect: tuple[str, ...] = ()  # patterns of files that the runtime writes for the engine
+    workload: Workload | None = None  # what the plan plays, if that is not the case's own
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,9 +57,7 @@ class Engine(Protocol):
     ) -> Runtime:
         """The libraries that this model and delegate need. Raises UsageError."""
 
-    def set_up(
-        self, delegate: Delegate, runtime: Runtime, workload: Workload
-    ) -> EngineSetup | Measurement:
+    def set_up(self, case: Case, workload: Workload, kind: LaunchKind) -> EngineSetup | Measurement:
         """The setup, or a measurement that says why this engine cannot run the case."""
 
     def heeded(self, delegate: Delegate, api: str) -> set[str]:
@@ -70,6 +70,9 @@ class Engine(Protocol):
         """What really ran the model."""
 
     def notes(self, launch: FinishedLaunch, ran: Delegation) -> tuple[str, ...]: ...
+
+    def timed(self, measured: Measurement, launch: FinishedLaunch) -> Measurement:
+        """A timed or sustained launch's measurement, with whatever else the engine timed."""
 
     def completed_outputs(
         self, launch: FinishedLaunch, outputs: tuple[Sample, ...]

@@ -3,6 +3,7 @@
 The host's default runtime has only that API, so without this no LSTM would run there.
 """
 
+import mmap
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -42,7 +43,8 @@ def applied(delegate: Delegate, runtime: Runtime, workload: Workload) -> tuple[M
 def _masks(file: File, without_signature: bool) -> tuple[Mask, ...]:
     from ai_edge_litert.schema_py_generated import Model
 
-    model = Model.GetRootAs(file.path.read_bytes())
+    with file.path.open("rb") as stream:
+        model = Model.GetRootAs(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
     found: list[Mask] = []
     for graph in map(model.Subgraphs, range(model.SubgraphsLength())):
         for tensor in map(graph.Tensors, range(graph.TensorsLength())):

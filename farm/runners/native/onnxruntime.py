@@ -11,11 +11,11 @@ from typing import Any
 
 from farm.models.description import describe
 from farm.models.onnx import extra, packages
+from farm.records.cases import Case
 from farm.records.delegates import Delegate, Delegation
 from farm.records.errors import nearest
-from farm.records.launches import Measurement, OperatorTime
+from farm.records.launches import LaunchKind, Measurement, OperatorTime
 from farm.records.models import Workload
-from farm.records.runtimes import Runtime
 from farm.records.tensors import Sample
 from farm.runners import endings, npu
 from farm.runners.native.engines import EngineSetup, FinishedLaunch, Line
@@ -63,7 +63,9 @@ class _AssignedNode:
     type: str
 
 
-def set_up(delegate: Delegate, runtime: Runtime, workload: Workload) -> EngineSetup | Measurement:
+def set_up(case: Case, workload: Workload, kind: LaunchKind) -> EngineSetup | Measurement:
+    delegate, runtime = case.delegate, case.runtime
+    assert runtime
     if delegate.fp16 and delegate.kind not in ("nnapi", "npu"):
         message = f"ONNX Runtime has no fp16 switch for {delegate.kind}: it computes in the "
         return Measurement("unsupported", f"{message}model's own types. Convert the model to fp16.")
@@ -225,6 +227,10 @@ def notes(launch: FinishedLaunch, ran: Delegation) -> tuple[str, ...]:
         "ONNX Runtime found no GPU, so WebGPU may have run on a software driver, whose times say "
         "nothing about a GPU.",
     )
+
+
+def timed(measured: Measurement, launch: FinishedLaunch) -> Measurement:
+    return measured
 
 
 def completed_outputs(launch: FinishedLaunch, outputs: tuple[Sample, ...]) -> tuple[Sample, ...]:

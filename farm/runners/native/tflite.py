@@ -6,7 +6,7 @@ from dataclasses import replace
 from farm.records.cases import Case
 from farm.records.delegates import Delegate, Delegation
 from farm.records.files import File
-from farm.records.launches import Measurement, OperatorTime
+from farm.records.launches import LaunchKind, Measurement, OperatorTime
 from farm.records.models import Workload
 from farm.records.runtimes import Runtime
 from farm.records.tensors import Sample
@@ -31,7 +31,9 @@ _KEYS = {
 }
 
 
-def set_up(delegate: Delegate, runtime: Runtime, workload: Workload) -> EngineSetup:
+def set_up(case: Case, workload: Workload, kind: LaunchKind) -> EngineSetup:
+    delegate, runtime = case.delegate, case.runtime
+    assert runtime
     libraries = {file.name: file for file in _libraries(delegate, runtime, workload) if file}
     settings = list(_settings(delegate, runtime, workload))
     return EngineSetup(settings, {**libraries, _MODEL: workload.model}, npu.environment(delegate))
@@ -68,6 +70,10 @@ def notes(launch: FinishedLaunch, ran: Delegation) -> tuple[str, ...]:
         *api_limits.notes(launch.case, launch.workload, launch.result),
         *delegation.notes(launch.case.delegate, ran, launch.result),
     )
+
+
+def timed(measured: Measurement, launch: FinishedLaunch) -> Measurement:
+    return measured
 
 
 def completed_outputs(launch: FinishedLaunch, outputs: tuple[Sample, ...]) -> tuple[Sample, ...]:

@@ -1,4 +1,4 @@
-"""The libraries in a runtime's Python wheel, for the host or for a Linux board."""
+"""The libraries in a runtime's Python wheel, for the host, a phone or a Linux board."""
 
 import re
 import subprocess
@@ -14,8 +14,10 @@ from farm.records.devices import Platform
 from farm.records.errors import UsageError
 from farm.records.files import File, cache_dir, write_atomically
 from farm.runners.runtimes import folders
+from farm.runners.runtimes.archives import ABIS
 
 _GLIBC_MINORS = range(17, 40)  # pip takes only the platform tags that it is given
+_ANDROID_LEVELS = range(21, 32)
 _DOWNLOAD_S = 600
 
 
@@ -24,7 +26,11 @@ def libraries(distribution: str, folder: str, platform: Platform) -> list[Path]:
     if platform == machine.describe().platform:
         installed = metadata.distribution(distribution).locate_file(folder)
         return folders.libraries_in(Path(str(installed)), platform)
-    requirement = f"{distribution}=={metadata.version(distribution)}"
+    return released(f"{distribution}=={metadata.version(distribution)}", platform)
+
+
+def released(requirement: str, platform: Platform) -> list[Path]:
+    """The libraries of one release, such as `litert-lm-api==0.18.1`. Pip fetches it once."""
     wheel = cache_dir("wheels") / f"{requirement}-{platform}.whl"
     if not wheel.exists():
         _download(requirement, platform, wheel)
@@ -37,7 +43,7 @@ def unpack(wheel: Path) -> list[Path]:
     try:
         with zipfile.ZipFile(wheel) as archive:
             for name in archive.namelist():
-                if library := re.fullmatch(r"\w+(?:/capi)?/(lib\w+\.so[.\d]*)", name):
+                if library := re.fullmatch(r"\w+(?:/capi)?/(lib[\w-]+\.(?:so[.\d]*|dylib))", name):
                     found.append(folder / library[1])
                     if not found[-1].exists():
                         write_atomically(found[-1], [archive.read(name)])
@@ -48,9 +54,18 @@ def unpack(wheel: Path) -> list[Path]:
     return found
 
 
+def _platform_tags(platform: Platform) -> list[str]:
+    system, _, processor = platform.partition("-")
+    if system == "android":
+        return [f"android_{level}_{ABIS[platform].replace('-', '_')}" for level in _ANDROID_LEVELS]
+    if system == "macos":
+        return [f"macosx_15_0_{processor}"]
+    return [f"manylinux_2_{minor}_{processor}" for minor in _GLIBC_MINORS]
+
+
 def _download(requirement: str, platform: Platform, wheel: Path) -> None:
     processor = platform.partition("-")[2]
-    tags = [f"--platform=manylinux_2_{minor}_{processor}" for minor in _GLIBC_MINORS]
+    tags = [f"--platform={tag}" for tag in _platform_tags(platform)]
     pip = [sys.executable, "-m", "pip", "download", "--no-deps", "--only-binary=:all:", *tags]
     with tempfile.TemporaryDirectory(dir=wheel.parent) as folder:
         try:

@@ -30,7 +30,7 @@ from farm.workflows.data.importing.headers import Header, ImportOptions
 
 _RUN_KINDS = {"": "nightly"} | {kind: kind for kind in get_args(RunKind)}
 _OUR_STATUSES = (*STATES, "not-run")
-_TIMED = ("ok", "fallback", "mismatch")
+_TIMED = ("ok", "fallback", "undisclosed", "mismatch")
 _STATUSES = (
     {status: status for status in _OUR_STATUSES}
     | dict.fromkeys(("", "pass", "passed", "success", "succeeded", "done", "completed"), "ok")

@@ -1,0 +1,76 @@
+"""What a trial does for a language model: its rates, and the verdict on its text."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import accumulate
+from statistics import median
+
+from farm.accuracy import texts
+from farm.accuracy.texts import Continuation
+from farm.models import formats, prompts, reference
+from farm.records.accuracy import Accuracy, OutputRule
+from farm.records.errors import ModelError
+from farm.records.launches import Measurement
+from farm.records.metrics import DECODE_RATE, FIRST_TOKEN, PREFILL_RATE
+from farm.records.models import Workload
+from farm.records.tensors import Sample
+from farm.records.texts import SCORES
+
+_MOVED_TOKENS = 4
+
+
+def values(found: Measurement) -> dict[str, float]:
+    """The metrics of a launch's turns. Those of a sustained launch are from its last quarter."""
+    if found.turns is None or (found.timeline and found.timeline.interrupted):
+        return {}
+    size, turns = (
+        found.turns.size,
+        list(zip(found.turns.prefill_ns, found.turns.decode_ns, strict=True)),
+    )
+    if found.timeline:
+        elapsed_ns = list(accumulate(map(sum, turns)))
+        turns = turns[bisect_right(elapsed_ns, 0.75 * elapsed_ns[-1]) :]
+    return {
+        FIRST_TOKEN: median(prefill + decode / size.decode_tokens for prefill, decode in turns)
+        / 1e6,
+        PREFILL_RATE: 1e9 * size.prompt_tokens / median(prefill for prefill, _ in turns),
+        DECODE_RATE: 1e9 * size.decode_tokens / median(decode for _, decode in turns),
+    }
+
+
+def judge(
+    workload: Workload, outputs: Sequence[Sample], rules: Mapping[str, OutputRule]
+) -> tuple[Accuracy, tuple[Sample, ...]]:
+    """The verdict on a device's texts and scores, and the desktop's own."""
+    found = reference.run(workload)
+    if found.failure:
+        return Accuracy("inconclusive", f"There is no reference. {found.failure}"), ()
+    desktop, device = ([Continuation.of(s) for s in side] for side in (found.outputs, outputs))
+    try:
+        noise = _desktop_noise(workload, desktop)
+    except ModelError as error:
+        return Accuracy("inconclusive", f"There is no tolerance. {error}"), found.outputs
+    tolerance = rules[SCORES].atol if SCORES in rules else None
+    accuracy = texts.judge(prompts.of(workload), desktop, device, noise, tolerance)
+    return replace(accuracy, reference=found.interpreter), found.outputs
+
+
+def _desktop_noise(workload: Workload, desktop: Sequence[Continuation]) -> float:
+    """Scores the texts again with their first tokens moved into the prompt.
+
+    That is the same computation by other kernels, prefill's for decode's. A model that amplifies
+    rounding, as one with quantised activations does, shows here by how much.
+    """
+    model_format = formats.of_language_model(workload.model)
+    assert model_format
+    pairs, expected = [], []
+    for prompt, one in zip(prompts.of(workload), desktop, strict=True):
+        # Before a space, the two parts split into the same tokens as the whole.
+        cuts = (at for at, piece in enumerate(one.pieces) if at and re.match(r" \S", piece))
+        if at := next((at for at in cuts if at >= _MOVED_TOKENS), None):
+            pairs.append((prompt + "".join(one.pieces[:at]), "".join(one.pieces[at:])))
+            expected.append(one.scores[at:])
+    again = model_format.score(workload.model, pairs) if pairs else []
+    return texts.noise([(a, b) for a, b in zip(expected, again, strict=True) if len(a) == len(b)])
