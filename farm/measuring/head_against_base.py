@@ -7,7 +7,7 @@ import numpy as np
 
 from farm.accuracy import movement
 from farm.accuracy.values import is_discrete, real
-from farm.measuring import streams
+from farm.measuring import memory, streams
 from farm.measuring.trial import Trial
 from farm.models.inputs import layouts
 from farm.policy import comparing
@@ -89,11 +89,12 @@ def _moved(base: Trial, head: Trial) -> _Movement:
         return _Movement("the two models got different inputs")
     before, after = found
     inputs, is_real = streams.workload(base.case).call.samples[0], _is_real(head.case.inputs)
-    alike = movement.decisions_alike(base.case.model.task, inputs, before, after)
+    same_shapes = _shapes(before) == _shapes(after)
+    with memory.room_for(*before, *after):
+        alike = movement.decisions_alike(base.case.model.task, inputs, before, after)
+        percent = movement.output_change_percent(before, after) if same_shapes else None
     agreement = SampleScore.of_mean(alike) if alike is not None else None
     told = InputsCompared(len(before), is_real, agreement.percent if agreement else None)
-    same_shapes = _shapes(before) == _shapes(after)
-    percent = movement.output_change_percent(before, after) if same_shapes else None
     change = "their number, shapes or types differ" if percent is None else float(percent)
     return _Movement(change, told, agreement if is_real else None)
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from farm.devices import Cancelled
-from farm.measuring import device_states, judging, metrics, streams, sustained
+from farm.measuring import device_states, judging, memory, metrics, streams, sustained
 from farm.measuring.held_device import HeldDevice, not_run_for
 from farm.models import formats, workloads
 from farm.records.cases import Case
@@ -123,7 +123,9 @@ class Trial:
     def conclude(self) -> Result:
         """Judge the outputs and sum the launches up. Stores the tensors, but not the result."""
         result = replace(self._summed_up(), provenance=self._provenance())
-        return self._with_scores(self._with_accuracy(result))
+        with memory.room_for(*self.outputs):
+            result = self._with_accuracy(result)
+        return self._with_scores(result)
 
     def finish(self) -> Result:
         """Conclude, and store the result without an assessment."""

@@ -13,6 +13,7 @@ from farm.models import formats
 from farm.models.cache import remembered
 from farm.records.models import Workload
 from farm.records.references import Kernels, Reference
+from farm.records.tensors import TensorSpec
 
 TIMEOUT_S = 120.0
 
@@ -41,8 +42,7 @@ def run(
 
     if not keep:
         return compute()
-    call = workload.call
-    subject = (workload.model.sha256, workload.inputs_sha256, call.signature, call.output_names)
+    subject = _subject(workload)
     key = ("reference", _VERSION, identity(workload), kernel_set, subject, workload.collect)
     with _failures_lock:
         if failed := _failures.get((key, timeout_s)):
@@ -54,9 +54,27 @@ def run(
     return found
 
 
+def output_specs(workload: Workload) -> list[list[TensorSpec]]:
+    """Each sample's outputs without their values, or none if the desktop cannot run the model.
+
+    They are cached on their own, so that no caller has to load large outputs for them.
+    """
+
+    def compute() -> list[list[TensorSpec]]:
+        return [[tensor.spec for tensor in sample] for sample in run(workload).outputs]
+
+    key = ("output specs", _VERSION, identity(workload), _subject(workload))
+    return remembered(key, compute, is_kept=bool)
+
+
 def identity(workload: Workload) -> str:
     """All that a workload's references depend on, besides the workload itself."""
     return f"{formats.of(workload.model).interpreter(workload)}; {_cpu()}"
+
+
+def _subject(workload: Workload) -> tuple[object, ...]:
+    call = workload.call
+    return workload.model.sha256, workload.inputs_sha256, call.signature, call.output_names
 
 
 @cache

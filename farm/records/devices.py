@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from farm.records.errors import UsageError
-from farm.records.files import File
+from farm.records.files import Content, File
 from farm.records.patterns import matches
 from farm.records.setting import NotNegative, Positive, Setting
 from farm.records.traces import Trace
@@ -159,7 +159,7 @@ class Completed:
     exit_code: int  # 128 + N after signal N
     timed_out: bool
     log: str  # standard output and error together
-    files: dict[str, bytes]
+    files: dict[str, Content]
     before: Health = Health()
     after: Health = Health()
     pinned: bool | None = None  # whether the process got the `cpus` asked for

@@ -16,6 +16,9 @@ from farm.records.errors import UsageError
 
 _CHUNK_BYTES = 1 << 20
 
+# The bytes of a file from a device. Those of a large one are a view of a file on disk.
+Content = bytes | memoryview
+
 
 def cache_dir(part: str) -> Path:
     """A folder of the cache. Everything in the cache can be made again."""

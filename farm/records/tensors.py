@@ -8,6 +8,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from farm.records.files import Content
+
 NUMPY_DTYPES = frozenset(np.dtype(code).name for code in "?bBhHiIqQefdFD")
 
 
@@ -52,13 +54,13 @@ class Tensor:
         return np.array([len(items), *offsets], "<i4").tobytes() + b"".join(items)
 
     @classmethod
-    def from_bytes(cls, spec: TensorSpec, content: bytes) -> Self:
+    def from_bytes(cls, spec: TensorSpec, content: Content) -> Self:
         """The reverse of `to_bytes`. Raises ValueError if the size does not fit the spec."""
         data: NDArray[Any]
         if spec.dtype == "string":
             count = math.prod(spec.shape)
             offsets = np.frombuffer(content, "<i4", count + 1, 4).tolist() if count else []
-            data = np.array([content[a:b] for a, b in pairwise(offsets)], dtype=object)
+            data = np.array([bytes(content[a:b]) for a, b in pairwise(offsets)], dtype=object)
         else:
             data = np.frombuffer(content, spec.dtype)
         return cls(spec.name, data.reshape(spec.shape), spec.scale, spec.zero_point)

@@ -9,7 +9,7 @@ from farm.models.pytorch import pte
 from farm.records.cases import Case
 from farm.records.delegates import Delegation
 from farm.records.devices import Command, Completed, DeviceInfo
-from farm.records.files import File
+from farm.records.files import Content, File
 from farm.records.launches import LaunchKind, Measurement, Sizing
 from farm.records.models import Workload
 from farm.records.tensors import Sample, Tensor, TensorSpec
@@ -161,10 +161,10 @@ def _nanoseconds(milliseconds: str) -> int:
 def _with_outputs(
     case: Case, workload: Workload, method: pte.Method, completed: Completed
 ) -> Measurement:
-    ports, desktop = method.signature.outputs, programs.expected(case, workload).outputs
+    ports, desktop = method.signature.outputs, programs.expected(case, workload)
     outputs = []
     for number in range(len(workload.call.samples)):
-        specs = [one.spec for one in (desktop[number] if desktop else ports)]
+        specs = desktop[number] if desktop else [port.spec for port in ports]
         try:
             contents = [completed.files[f"output-{number}-{port.position}.bin"] for port in ports]
             pairs = zip(specs, contents, strict=True)
@@ -177,10 +177,10 @@ def _with_outputs(
     return Measurement("ok", outputs=tuple(outputs))
 
 
-def _output(method: pte.Method, spec: TensorSpec, content: bytes) -> Tensor:
+def _output(method: pte.Method, spec: TensorSpec, content: Content) -> Tensor:
     order = method.axis_orders.get(spec.name) or range(len(spec.shape))
     in_memory = np.frombuffer(content, spec.dtype).reshape([spec.shape[axis] for axis in order])
-    return Tensor(spec.name, in_memory.transpose(np.argsort(order).tolist()).copy())
+    return Tensor(spec.name, np.asarray(in_memory.transpose(np.argsort(order).tolist()), order="C"))
 
 
 def _delegation(case: Case, method: pte.Method) -> Delegation:

@@ -11,7 +11,7 @@ from farm.records.errors import UsageError
 from farm.records.files import File
 from farm.records.launches import Measurement
 from farm.records.models import Workload
-from farm.records.references import Reference
+from farm.records.tensors import TensorSpec
 from farm.runners import npu
 from farm.runners.runtimes import binaries
 
@@ -98,9 +98,9 @@ def command(
     )
 
 
-def expected(case: Case, workload: Workload) -> Reference:
-    """The desktop's outputs, for their names, types and shapes, which these programs leave out."""
-    return reference.run(replace(workload, model=case.source or workload.model))
+def expected(case: Case, workload: Workload) -> list[list[TensorSpec]]:
+    """For each sample, the desktop's names, types and shapes, which these programs leave out."""
+    return reference.output_specs(replace(workload, model=case.source or workload.model))
 
 
 def _script(program: str, processes: Sequence[Process], device: DeviceInfo) -> str:

@@ -17,6 +17,7 @@ from farm.devices.monitor import GRACE_S, PERIOD_S, Monitor
 from farm.devices.processes import LOG_LIMIT_BYTES, exec_line
 from farm.records.devices import Command, Completed, DeviceInfo, Health, Steady
 from farm.records.errors import DeviceError
+from farm.records.files import Content
 
 _PULSE_S = 5.0  # how often a phone that is running a long launch is asked whether it lives
 _KILLED = 137
@@ -89,7 +90,7 @@ class Launcher:
         sections = self._shell.receive()
         self.running = False
 
-        if sections[-1].strip() != b"complete":
+        if _text(sections[-1]).strip() != "complete":
             raise OutOfRoom(f"{self._shell.transport.name}: the disk filled up during a launch.")
         stamps, listed, *contents, log, status, _ = sections
         names = _text(listed).split("/")[:-1]
@@ -208,5 +209,5 @@ def _preparation(home: str, slot: int, command: Command, previous: Command | Non
     return "\n".join(lines)
 
 
-def _text(data: bytes) -> str:
-    return data.decode(errors="replace")
+def _text(data: Content) -> str:
+    return str(data, errors="replace")

@@ -1,5 +1,6 @@
 """A shell on a phone that stays open, so that a command costs one round trip and no connection."""
 
+import re
 import secrets
 import socket
 import struct
@@ -11,12 +12,15 @@ from importlib.resources import files
 from typing import Self
 
 from farm.devices.adb.server import SLOWEST_BYTES_PER_S, Silent, Transport, failing_as, patience_s
+from farm.devices.spool import Spool
 from farm.records.errors import DeviceError
+from farm.records.files import Content
 
 _SHELL_V2 = "shell,v2,raw:exec sh"
 _STDIN, _STDOUT, _EXIT = 0, 1, 3  # the packets of adb's shell protocol v2
 _HEADER = struct.Struct("<BI")
 _PACKET_BYTES = 4000
+_LONGER_THAN_A_MARK = 32
 _FUNCTIONS = "".join(
     line.lstrip()  # mksh reads a byte at a time
     for line in files(__package__).joinpath("phone.sh").read_text().splitlines(keepends=True)
@@ -52,7 +56,10 @@ class Shell:
         self._socket, self._in_packets = _connect(transport, self._timeout_s)
         self._packets, self._output = bytearray(), bytearray()
         mark = secrets.token_hex(8)
-        self._mark, self._end = f"\n{mark}\n".encode(), f"\n{mark}.\n".encode()
+        # A mark ends a section, and one with a full stop also ends the reply.
+        self._marks = re.compile(rf"\n{mark}(\.?)\n".encode())
+        self._section = Spool()
+        self._sections: list[Content] = []
         self._unsent = f"MARK={mark}\n{_FUNCTIONS}"
 
     @cached_property
@@ -69,6 +76,7 @@ class Shell:
     def close(self) -> None:
         self.cut()
         self._socket.close()
+        self._section.close()
 
     def cut(self) -> None:
         """Break the connection, from any thread."""
@@ -86,12 +94,11 @@ class Shell:
             self._socket.settimeout(self._timeout_s)
             self._socket.sendall(data)
 
-    def poll(self, timeout_s: float) -> list[bytes] | None:
+    def poll(self, timeout_s: float) -> list[Content] | None:
         """The next reply, split wherever the script called `mark`; None if it has not come."""
-        deadline, searched = time.monotonic() + timeout_s, 0
+        deadline = time.monotonic() + timeout_s
         with failing_as(self.transport.name):
-            while (at := self._output.find(self._end, searched)) < 0:
-                searched = max(0, len(self._output) - len(self._end))
+            while not self._split():
                 # At least one look, in case it was this process that was held up.
                 self._socket.settimeout(
                     min(max(deadline - time.monotonic(), 1e-3), self._timeout_s)
@@ -100,11 +107,10 @@ class Shell:
                     deadline += self._read() / SLOWEST_BYTES_PER_S
                 except TimeoutError:
                     return None
-        reply = bytes(self._output[:at])
-        del self._output[: at + len(self._end)]
-        return reply.split(self._mark)
+        reply, self._sections = self._sections, []
+        return reply
 
-    def receive(self, work_s: float = 0) -> list[bytes]:
+    def receive(self, work_s: float = 0) -> list[Content]:
         """The next reply, to a script that may need `work_s` seconds."""
         deadline = time.monotonic() + work_s
         while (reply := self.poll(self._timeout_s)) is None:
@@ -116,7 +122,21 @@ class Shell:
     def ask(self, script: str, work_s: float = 0) -> list[str]:
         """The sections of what `script` prints, as text."""
         self.send(script)
-        return [part.decode(errors="replace").strip() for part in self.receive(work_s)]
+        return [str(part, errors="replace").strip() for part in self.receive(work_s)]
+
+    def _split(self) -> bool:
+        """Move what has come into the reply's sections, and say whether the reply is complete."""
+        while found := self._marks.search(self._output):
+            is_last = bool(found[1])
+            self._section.add(self._output[: found.start()])
+            del self._output[: found.end()]
+            self._sections.append(self._section.take())
+            if is_last:
+                return True
+        # The last bytes stay, since they may be the start of a mark.
+        self._section.add(self._output[:-_LONGER_THAN_A_MARK])
+        del self._output[:-_LONGER_THAN_A_MARK]
+        return False
 
     def _read(self) -> int:
         # The adb server holds a reply's next piece back until its last is acknowledged, and on a

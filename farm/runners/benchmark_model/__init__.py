@@ -129,10 +129,10 @@ def _with_outputs(
 ) -> Measurement:
     if reason := _no_outputs(case, workload, run):
         return replace(measurement, no_outputs=reason)
-    signature, desktop = _signature(workload), programs.expected(case, workload).outputs
+    signature, desktop = _signature(workload), programs.expected(case, workload)
     outputs = []
     for number in range(len(workload.call.samples)):
-        specs = [one.spec for one in (desktop[number] if desktop else signature.outputs)]
+        specs = desktop[number] if desktop else [port.spec for port in signature.outputs]
         if (content := completed.files.get(_OUTPUT.format(number))) is None:
             return replace(measurement, no_outputs="benchmark_model wrote no output file.")
         try:
@@ -141,7 +141,7 @@ def _with_outputs(
             reason = f"benchmark_model's output file cannot be split into tensors: {error}."
             return replace(measurement, no_outputs=reason)
     collected = {
-        name: completed.files[name] for name in workload.collect if name in completed.files
+        name: bytes(completed.files[name]) for name in workload.collect if name in completed.files
     }
     return replace(measurement, outputs=tuple(outputs), collected=collected)
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from farm.records.descriptions import Signature, size_bytes
-from farm.records.files import File
+from farm.records.files import Content, File
 from farm.records.tensors import Sample, Tensor, TensorSpec
 from farm.runners.benchmark_model.flags import Flags
 
@@ -35,7 +35,7 @@ def feed(signature: Signature, sample: Sample, number: int) -> tuple[Flags, dict
     return flags if ordered else {}, files
 
 
-def split(signature: Signature, specs: Sequence[TensorSpec], content: bytes) -> Sample:
+def split(signature: Signature, specs: Sequence[TensorSpec], content: Content) -> Sample:
     """Cut the output file into the tensors of `specs`. Raises ValueError if its size differs."""
     position = {port.name: port.position for port in signature.outputs}
     parts, start = {}, 0
@@ -53,7 +53,7 @@ def _content(tensor: Tensor) -> bytes:
     return tensor.to_bytes()
 
 
-def _size_bytes(spec: TensorSpec, content: bytes, start: int) -> int:
+def _size_bytes(spec: TensorSpec, content: Content, start: int) -> int:
     if spec.dtype == "string":
         # A count and the offsets come first, and the last offset is the end of the text.
         last_offset = start + 4 * (math.prod(spec.shape) + 1)

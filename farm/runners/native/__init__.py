@@ -129,7 +129,7 @@ def _success(launch: FinishedLaunch, kind: LaunchKind) -> Measurement:
     if kind == "profiled":
         return replace(measured, profile=engine.profile(launch))
     collected = {
-        name: content
+        name: bytes(content)
         for name, content in files.items()
         if any(fnmatchcase(name, pattern) for pattern in workload.collect)
     }

@@ -256,7 +256,10 @@ def _node_times(launch: FinishedLaunch) -> dict[tuple[int, str, str], float]:
     """The median microseconds of each node of the optimised main graph: index, type, provider."""
     files = launch.completed.files
     events = [
-        event for name in files if fnmatch(name, _PROFILE) for event in json.loads(files[name])
+        event
+        for name in files
+        if fnmatch(name, _PROFILE)
+        for event in json.loads(bytes(files[name]))
     ]
     starts = sorted(event["ts"] for event in events if event["name"] == "model_run")
     by_inference: dict[int, Counter[Any]] = defaultdict(Counter)

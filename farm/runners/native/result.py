@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 from urllib.parse import unquote
 
+from farm.records.files import Content
 from farm.records.models import Call
 from farm.records.tensors import Sample, Tensor, TensorSpec
 from farm.runners.native import streams
@@ -40,9 +41,9 @@ class ResultFile:
     lines: tuple[Fields, ...]
 
     @classmethod
-    def parse(cls, content: bytes) -> Self:
+    def parse(cls, content: Content) -> Self:
         """Read the complete lines of a result file. A file of another version gives none."""
-        whole = content.decode(errors="replace").split("\n")[:-1]
+        whole = str(content, errors="replace").split("\n")[:-1]
         lines = tuple(map(_fields, whole))
         return cls(lines if lines[:1] == (_HEADER,) else ())
 
@@ -83,7 +84,7 @@ class ResultFile:
                 )
         return ""
 
-    def outputs(self, call: Call, content: bytes) -> tuple[Sample, ...]:
+    def outputs(self, call: Call, content: Content) -> tuple[Sample, ...]:
         """The outputs for each of the call's samples."""
         if call.stream:
             return tuple(streams.outputs(call, self._tensors(content)))
@@ -92,7 +93,7 @@ class ResultFile:
             raise ValueError(f"it has {len(tensors)} outputs for {len(call.samples)} samples")
         return tuple(tensors[i * width : (i + 1) * width] for i in range(len(call.samples)))
 
-    def _tensors(self, content: bytes) -> Iterator[Tensor]:
+    def _tensors(self, content: Content) -> Iterator[Tensor]:
         offset = 0
         for name, type_number, scale, zero_point, size, *dimensions in self.all("output"):
             shape = tuple(map(int, dimensions))

@@ -116,10 +116,10 @@ def _with_outputs(case: Case, workload: Workload, completed: Completed) -> Measu
         return Measurement("ok", no_outputs="On Vulkan, speed_benchmark_torch makes up its inputs.")
     if workload.call.repeat > 1:
         return Measurement("ok", no_outputs="speed_benchmark_torch prints only its first call.")
-    desktop, outputs = programs.expected(case, workload).outputs, []
+    desktop, outputs = programs.expected(case, workload), []
     for number in range(len(workload.call.samples)):
         names = [t.name for t in desktop[number]] if desktop else workload.call.output_names
-        text = completed.files.get(_OUTPUT.format(number), b"").decode(errors="replace")
+        text = str(completed.files.get(_OUTPUT.format(number), b""), errors="replace")
         try:
             found = printed.tensors(text)
             if len(found) != len(names):
