@@ -35,12 +35,22 @@ def diagnose(binding: Binding, rebind: Callable[[Dataset], Binding]) -> Diagnosi
     tried = []
     for guess, changed in _guesses(binding, rebind):
         with suppress(UsageError):  # This mistake cannot be made with this model.
-            percent = changed().desktop_percent(chosen)
-            tried.append(replace(guess, percent=percent, samples=len(chosen)))
+            if (percent := _earned_percent(changed(), chosen)) is not None:
+                tried.append(replace(guess, percent=percent, samples=len(chosen)))
     best = max(tried, key=lambda guess: guess.percent or 0, default=None)
     if best and (best.percent or 0) >= as_given + _LEAST_GAIN:
         return best
     return Diagnosis("unknown", samples=len(chosen))
+
+
+def _earned_percent(binding: Binding, chosen: list[int]) -> float | None:
+    """The desktop's score, unless the model just gives one common class for every sample."""
+    decisions = binding.on_desktop(chosen)
+    if isinstance(decisions, str):
+        return None
+    totals = binding.scorer.totals(chosen, decisions)
+    hit = [percent for percent, _ in totals.classes.values() if percent > 0]
+    return None if len(hit) < 2 <= len(totals.classes) else scores.main_percent(totals)
 
 
 def _guesses(
