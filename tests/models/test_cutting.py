@@ -13,7 +13,7 @@ from tests import builders
 
 def in_pieces(model, key, size):
     """Runs the model as consecutive cuts, each fed by those before it, and as a whole."""
-    whole = workloads.workload(model, key, InputSet(samples=1))
+    whole = workloads.first_frames(workloads.workload(model, key, InputSet(samples=1)))
     signature = describe(model.path).signature(key)
     cutter = TfliteCutter(model.path, signature.subgraph)
     given = zip(signature.inputs, whole.call.samples[0], strict=True)

@@ -76,7 +76,8 @@ def test_a_phone_that_cools_hides_no_slower_model(nights):
         outcome = run(nights, COOL)
         (incident,) = outcome.incidents
         assert (outcome.exit_code, incident.state, incident.cause) == (1, "open", "model")
-        assert incident.changes[0].change_percent == pytest.approx(20)
+        (change,) = incident.changes
+        assert (change.before, change.after, change.ab_change) == pytest.approx((20, 12, 20))
         assert "+20" in wording.summary(outcome.results[0])
 
 
