@@ -17,6 +17,9 @@ PHONES, LAUNCHES, ITERATIONS = 3, 3, 10
 PLANTED = "0"  # the name of the model that becomes slower
 HANG_S = 240  # without progress or an end
 _MOST_NIGHTS = 3  # without a deadline, to report the slow model
+# How many faults may strike before the slow model is in place, and after. An A/B test begins again
+# when the controller does, so it could never end if the faults did not.
+_FAULTS_BEFORE, _FAULTS_AFTER = (0, 50), (30, 130)
 
 
 class Round:
@@ -24,6 +27,7 @@ class Round:
         self.lab, self.folder, self.chance, self.models = lab, folder, chance, models
         self.delegate = chance.choice(("cpu", "xnnpack"))
         self.planted = False
+        self.faults_left = 0
         self.next_deadline_s: float | None = None  # for the next start of the controller
         self.had_deadline = False
         self.went_down_at: dict[str, int] = {}  # by serial, the phone's count of launches then
@@ -45,8 +49,10 @@ class Round:
 
     def play(self, strike: Callable[["Round"], None]) -> None:
         """Raises AssertionError at the first violation. `strike` is called at each progress."""
+        self.faults_left = self.chance.randint(*_FAULTS_BEFORE)
         self._night(strike)
         self._save_model(PLANTED, width=48, depth=3)
+        self.faults_left = self.chance.randint(*_FAULTS_AFTER)
         self.planted, nights = True, 0
         while not all(result.fails for result in self._slow(self._night(strike))):
             nights += not self.had_deadline

@@ -35,13 +35,14 @@ class Schedule:
     def strike(self, one: Round) -> None:
         """Inject a few faults in a row. Only those that need no controller follow its end."""
         time.sleep(self.chance.uniform(0, 0.1))
-        for _ in range(self.chance.randint(1, _MOST_IN_A_ROW)):
+        for _ in range(min(self.chance.randint(1, _MOST_IN_A_ROW), one.faults_left)):
             for kind in dict.fromkeys(self.waiting[: len(KINDS)]):
                 if (kind in _BETWEEN_STARTS or one.controller.is_alive()) and self._inject(
                     one, kind
                 ):
                     self.waiting.remove(kind)
                     self.struck[kind] += 1
+                    one.faults_left -= 1
                     one.note(f"fault: {kind}")
                     break
 

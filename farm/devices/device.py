@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager
 
 from farm.devices.health import cooled, not_ideal, obstacle, on_cores, state_of
 from farm.records.devices import Command, Completed, DeviceInfo, Health, Steady
-from farm.records.errors import FarmError, Unsteady
+from farm.records.errors import Unsteady
 from farm.records.files import File
 
 OnWait = Callable[[str], None]  # is told the reason for a wait
@@ -18,8 +18,11 @@ FRESH_S = 2.0  # for so long, the reading after one launch serves as the one bef
 _FIRST_POLL_S, _LONGEST_POLL_S = 0.25, 5.0
 
 
-class Cancelled(FarmError):
-    """`Device.cancel` ended the operation."""
+class Cancelled(Exception):
+    """`Device.cancel` ended the operation.
+
+    It is no FarmError, so that nothing stores it as the outcome of work that can be resumed.
+    """
 
 
 def default_names() -> list[str]:

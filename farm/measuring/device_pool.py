@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from datetime import UTC, datetime, timedelta
 
-from farm.devices import Cancelled, Device
+from farm.devices import Device
 from farm.measuring.held_device import DeviceGone, HeldDevice, not_run_for
 from farm.measuring.progress import Progress
 from farm.records.devices import Service
@@ -70,7 +70,7 @@ def attempt(store: Store, held: HeldDevice, work: Work) -> NotRun | None:
             work(held)
         if held.gone:
             raise held.gone
-    except (StoreError, Cancelled):
+    except StoreError:
         raise
     except FarmError as error:
         held.progress.note(str(error))

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from farm.devices import Cancelled
 from farm.measuring import device_states, judging, memory, metrics, streams, sustained
 from farm.measuring.held_device import HeldDevice, not_run_for
 from farm.models import formats, workloads
@@ -104,7 +103,7 @@ class Trial:
                 raise FarmError(f"The data set cannot be scored. {self._accuracy.no_outputs}")
             self.scorer = CaseScorer(self.held, self.store, self.case, self._accuracy)
             found = self.scorer.on_device(alone)
-        except (StoreError, Cancelled):
+        except StoreError:
             raise
         except FarmError as error:
             self.fault = error
@@ -144,7 +143,7 @@ class Trial:
                 self._workload = streams.workload(self.case)
                 self._on_device = replace(self._workload, model=self.case.model.path)
             launch = self.held.launch(self.case, self._on_device, kind, self.launches, self._keep)
-        except (StoreError, Cancelled):
+        except StoreError:
             raise
         except FarmError as error:
             self.fault = error

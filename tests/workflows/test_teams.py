@@ -1,7 +1,10 @@
 """A team's nightly with planted timings: budgets, deadlines, and whose history it is."""
 
+import signal
+import threading
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import farm
@@ -42,7 +45,8 @@ def test_a_budget_by_tag_on_a_percentile_gets_the_launches_that_it_needs(planted
     options += ("--set", "measure.warmup_s=0.01", "--json")
 
     def night(limit):
-        return invoke("run", suite(f'models = "net.tflite"\n{budgets.format(limit)}'), *options)
+        path = suite(f'models = "net.tflite"\n{budgets.format(limit)}')
+        return invoke("run", path, *options, "--label", f"limit={limit}")
 
     untagged = night(1e-9)
     assert untagged.code == 0 and "matches no case" in untagged.json["notes"][0]
@@ -53,7 +57,9 @@ def test_a_budget_by_tag_on_a_percentile_gets_the_launches_that_it_needs(planted
     assert "Over budget: p90 is" in over.results["net"]["message"]
     assert night(30).code == 0
     assert farm.devices().tags.tolist() == ["low-end"] and callable(attached.find)
-    assert farm.results().query("tags == 'low-end'").p90_ms.count() == 2
+    low_end = farm.results().query("tags == 'low-end'")
+    by_label = low_end.pivot_table("p90_ms", ["suite", "phone", "chip"], "label_limit", "count")
+    assert by_label.to_dict("list") == {"1e-09": [1], "30": [1]}
 
 
 def test_a_budget_on_what_the_runner_does_not_measure_is_no_verdict(planted):
@@ -79,6 +85,8 @@ def test_only_the_same_paths_open_and_close_an_incident(planted):
     assert (experiment.code, experiment.json["incidents"]) == (0, [])
     assert "history of its own" in experiment.json["notes"][0]
     assert planted("run", model("prod/net.tflite"), "--no-history").json["incidents"] == []
+    np.save("own.npy", np.ones((1, 8, 8, 4), np.float32))
+    assert planted("run", "prod/net.tflite", "--inputs", "own.npy").json["incidents"] == []
     assert planted("run", model("exp/net.tflite", 20_000)).json["incidents"][0]["id"] == 2
     assert [one["state"] for one in invoke("changes", "--json").json["incidents"]] == ["open"] * 2
     assert planted("run", "prod/net.tflite").json["incidents"][0]["state"] == "closed"
@@ -114,6 +122,21 @@ def test_a_killed_night_is_confirmed_after_a_prune_and_not_resumed_while_it_live
         assert runs.get(store, 2).finished_at is None
     resumed = planted("run", "net.tflite", "--resume")
     assert resumed.code == 1 and "in an A/B test" in resumed.results["net"]["message"]
+
+
+def test_a_confirmation_that_was_interrupted_is_taken_up_by_resume(planted, monkeypatch):
+    def interrupt(test):
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
+        test.base.held.device.pause(60)
+
+    planted("run", model("net.tflite"))
+    usual = signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    with monkeypatch.context() as patch:
+        patch.setattr("farm.measuring.ab_test.ABTest.take_pair", interrupt)
+        assert planted("run", model("net.tflite", 90_000)).code == 130
+    signal.signal(signal.SIGUSR1, usual)
+    resumed = planted("run", "net.tflite", "--resume")
+    assert (resumed.code, resumed.json["run"]) == (1, 2)
 
 
 def test_models_and_variants_select_devices_and_have_their_own_settings(planted):

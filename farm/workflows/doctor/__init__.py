@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from farm import devices
-from farm.devices import Cancelled, Device
+from farm.devices import Device
 from farm.devices.adb import discovery
 from farm.devices.adb.phone import Phone
 from farm.devices.adb.server import Server, ServerDown
@@ -159,8 +159,6 @@ def _device(device: Device, suite: Suite, save: Path | None) -> Iterator[Check]:
             if isinstance(device, Phone):
                 yield from _health(device, suite, cores)
             yield from _runtimes(device, suite)
-    except Cancelled:
-        raise
     except DeviceBusy as error:
         yield Check(info.serial, "launches", "note", "They were not tried.", str(error))
     except FarmError as error:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
 
-from farm.devices import Cancelled
 from farm.measuring import planning, streams
 from farm.measuring.device_selection import choose_again, choose_devices
 from farm.measuring.held_device import HeldDevice
@@ -116,7 +115,7 @@ def explain_new_mismatches(
             try:
                 files.restore(store, case)
                 explanation = explain(held, case, out_dir)
-            except (StoreError, Cancelled):
+            except StoreError:
                 raise
             except FarmError as error:  # the run's verdict stands without its explanation
                 held.progress.note(f"{result.key.title} could not be explained: {error}")
