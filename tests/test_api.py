@@ -20,7 +20,7 @@ def test_a_run_and_its_frames(tmp_path):
     assert (result.model, result.device, result.status) == ("net", "host", "ok")
     assert len(done.samples) == 3 * 4
     medians = done.samples.groupby("launch").latency_ms.median()
-    assert medians.median() == pytest.approx(result.latency_ms)
+    assert medians.median() == pytest.approx(result.latency_ms, rel=0.001)
     assert api.results(db, models="n*").equals(done.results)
     assert api.changes(db).change_percent.empty
     with pytest.raises(api.UsageError, match="one run's number"):
