@@ -84,7 +84,7 @@ class Figures:
     open_case_ms: float
 
 
-def simulate(store, phone_count):
+def simulate(store, phone_count, nights):
     random = np.random.default_rng(0)
     phones = {
         f"phone{at:02}": DeviceInfo(
@@ -106,9 +106,9 @@ def simulate(store, phone_count):
     with store.writing() as connection:
         ids = cases.ids(store, connection, (one.key for one in usual))
     case_ids = [ids[one.key] for one in usual]
-    for night in range(NIGHTS - 2):
+    for night in range(nights - 2):
         _earlier_night(store, case_ids, _vary(usual, night, random), night)
-    for night in (NIGHTS - 2, NIGHTS - 1):
+    for night in (nights - 2, nights - 1):
         found = [
             _in_detail(changed(one, **metrics, **dict(zip(SETUP, setup, strict=True))), random)
             for one, (metrics, setup) in zip(usual, _vary(usual, night, random), strict=True)
@@ -206,12 +206,12 @@ def _launches(store, stored, random):
         connection.execute(insert, rows)
 
 
-def database(phone_count):
+def database(phone_count, nights=NIGHTS):
     def make(folder):
         with Store.open(str(folder / "farm.db")) as store:
-            simulate(store, phone_count)
+            simulate(store, phone_count, nights)
 
-    return provisioned(f"report-benchmark-4-{phone_count}", make) / "farm.db"
+    return provisioned(f"report-benchmark-4-{phone_count}-{nights}", make) / "farm.db"
 
 
 def measure(phone_count, browser):

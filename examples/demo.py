@@ -20,9 +20,25 @@ from farm.workflows.demo.networks import Net, classifier, segmenter
 
 SUITE = """\
 name = "demo"
-models = ["{folder}/*.tflite"]
 delegates = ["cpu", "xnnpack", "gpu", "vendor"]
 explain = true
+
+[[models]]
+path = "{folder}/classifier*.tflite"
+owner = "photos"
+
+[[models]]
+path = "{folder}/segmenter.tflite"
+owner = "camera"
+
+[[budgets]]
+model = "classifier*"
+delegate = "xnnpack"
+max = {{ latency_ms = 20 }}
+
+[[budgets]]
+model = "segmenter"
+max = {{ load_ms = 1000 }}
 
 # On the host, XNNPACK stands in for a vendor's half-precision accelerator.
 [variants.vendor]

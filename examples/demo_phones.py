@@ -165,7 +165,8 @@ def _review(store: Store, run: Run, suite: Suite, night: int) -> None:
                 continue  # a known slowdown, which stays as it is
             answer = Confirmation("latency", "cleared", "Simulated.")
             if percent:
-                tested = {"latency_ms": Comparison("worse", percent, percent - 2, percent + 2, 5)}
+                ends = percent - 2, percent + 2
+                tested = {"latency_ms": Comparison("worse", percent, *ends, 5, pairs=10)}
                 answer = Confirmation("latency", "confirmed", "Simulated.", *ANSWERS[night], tested)
             incidents.save_confirmations(store, suspicion.history.tonight.result_id, (answer,))
     review.conclude(store, run.id, suite)

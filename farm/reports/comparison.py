@@ -7,7 +7,7 @@ The policy therefore gets the cautious comparisons of `comparing.of_estimates`.
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, get_args
 
 from farm.policy import comparing
 from farm.policy.assessing import Baseline, assess
@@ -105,7 +105,7 @@ def verdict(compared: ComparedRuns) -> Verdict:
     tally = ", ".join(f"{amount:,} {word}" for word, amount in sorted(speeds.items(), reverse=True))
     reason = f"Speed: {tally}." if tally else "No case has a time that counts in both runs."
     trends = Counter(compared.trends.values())
-    if others := [f"{trends[word]:,} {word}" for word in ("old", "mended") if trends[word]]:
+    if others := [f"{trends[word]:,} {word}" for word in get_args(Trend) if trends[word]]:
         reason += f" Failures: {', '.join(others)}."
     if not any(result.side == "base" for result in compared.results):
         reason = "The runs share no case: a case is one model, delegate and runtime on one device."

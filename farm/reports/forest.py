@@ -52,7 +52,7 @@ class ChangeRow:
     def sentences(self) -> tuple[list[str], str]:
         """The sentences that are always shown in full, and the rest."""
         first = wording.decisive(self.head)
-        if self.fails and not first:
+        if self.fails and not (first or self.head.fails):
             first = ["The run is strict, so this fails it."]
         return first, wording.further(self.head, [*first, self.difference])
 

@@ -14,6 +14,7 @@ from farm.reports.ranking import Ranking, counts, rank
 class Cell:
     result: Result
     states: list[str]
+    excused: set[str]  # those of its states that fail nothing
     place: str  # fastest, tied, or empty
     speedup: float | None
     # Of the row's slowest time. None for a time that is not this delegate's or comes with a wrong
@@ -50,6 +51,7 @@ def _row(ranking: Ranking, devices: Mapping[str, DeviceLabel]) -> DelegateRow:
         result.key.delegate: Cell(
             result,
             labels.states(result),
+            labels.excused_states(result),
             places.get(result.id, ""),
             ranking.speedup(result),
             times_ms[result.id] / slowest_ms if result.id in times_ms else None,

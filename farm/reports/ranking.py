@@ -38,14 +38,13 @@ class Ranking:
     uncertain: bool = False  # a rival or the winner has too few launches for an interval
     in_burst: Result | None = None  # of sustained cases: the fastest at first, if it is another
     unmeasured: tuple[Result, ...] = ()  # skipped or not run; with any, there is no winner
-    wrong_elsewhere: tuple[str, ...] = ()  # the file's other signatures that the winner gets wrong
+    faults_elsewhere: tuple[str, ...] = ()  # the winner's on the file's other signatures, in words
 
     @property
     def warning(self) -> str:
-        if not (self.best and self.wrong_elsewhere):
+        if not (self.best and self.faults_elsewhere):
             return ""
-        names = " and ".join(self.wrong_elsewhere)
-        return f"{self.best.key.delegate} is wrong on {names}, in the same file"
+        return f"{self.best.key.delegate} {' and '.join(self.faults_elsewhere)}, in the same file"
 
     @property
     def key(self) -> CaseKey:
@@ -100,12 +99,14 @@ def rank(outcome: Outcome) -> tuple[Ranking, ...]:
     """One ranking for each model, signature, input set, runtime, runner and device."""
     groups: defaultdict[Hashable, list[Result]] = defaultdict(list)
     wrong_on: dict[Hashable, str] = {}
-    wrong_calls: defaultdict[Hashable, dict[str, None]] = defaultdict(dict)
+    faults: defaultdict[Hashable, dict[str, None]] = defaultdict(dict)
     for result in outcome.heads:
         groups[_but_delegate(result.key)].append(result)
         if _accuracy(result) == "mismatch":
             wrong_on[_but_inputs(result.key)] = result.key.inputs
-            wrong_calls[_but_call(result.key)][result.key.signature or MAIN_SIGNATURE] = None
+        if words := fault(result):
+            call = result.key.signature or MAIN_SIGNATURE
+            faults[_but_call(result.key)][f"{words} on {call}"] = None
     rankings = []
     for results in groups.values():
         if all(result.skipped for result in results):
@@ -114,10 +115,17 @@ def rank(outcome: Outcome) -> tuple[Ranking, ...]:
             rankings.append(Ranking(tuple(results), None, unmeasured=unmeasured))
             continue
         ranking = _rank(results, wrong_on)
-        if ranking.best and (wrong := wrong_calls.get(_but_call(ranking.best.key))):
-            ranking = replace(ranking, wrong_elsewhere=tuple(wrong))
+        if ranking.best and (found := faults.get(_but_call(ranking.best.key))):
+            ranking = replace(ranking, faults_elsewhere=tuple(found))
         rankings.append(ranking)
     return tuple(rankings)
+
+
+def fault(result: Result) -> str:
+    """What the delegate does that would break an app with this file; empty if nothing."""
+    if _accuracy(result) == "mismatch":
+        return "is wrong"
+    return {"crashed": "crashes", "timeout": "hangs"}.get(result.status, "")
 
 
 def _is_unmeasured(result: Result) -> bool:

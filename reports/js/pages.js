@@ -142,6 +142,13 @@ function copyCommand(button) {
   navigator.clipboard?.writeText(code.textContent).then(() => (button.textContent = "Copied"), () => {});
 }
 
+/** A front page whose nightly runs have stopped would go on saying that all is well. */
+function warnIfStale(warning) {
+  const age = Date.now() / 1000 - warning.dataset.written;
+  warning.querySelector("span").textContent = Math.floor(age / DAY_S);
+  warning.hidden = age < warning.dataset.overdue;
+}
+
 document.addEventListener("click", (event) => {
   const { target } = event;
   const link = target.closest("a");
@@ -173,4 +180,5 @@ addEventListener("scroll", () => {
   rememberLater = setTimeout(rememberPlace, REMEMBER_AFTER_MS);
 });
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", redrawCharts);
+document.querySelectorAll("#stale").forEach(warnIfStale);
 route();

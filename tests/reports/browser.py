@@ -1,4 +1,4 @@
-"""Debian's Chromium, and axe-core from its npm package."""
+"""Debian's Chromium, axe-core from its npm package, and ways to find a report's parts."""
 
 import shutil
 import subprocess
@@ -31,3 +31,17 @@ def axe_source():
             (folder / "axe.js").write_bytes(package.extractfile("package/axe.min.js").read())
 
     return (provisioned(AXE, make) / "axe.js").read_text(encoding="utf-8")
+
+
+def rows(page, section="delegates"):
+    """The first cell of each row of a section's table."""
+    return page.locator(f"#{section} tbody tr > th")
+
+
+def row(page, section, text):
+    return page.locator(f"#{section} tbody tr", has=page.locator("th", has_text=text))
+
+
+def open_case(page, model, delegate):
+    row(page, "delegates", model).locator(f'[data-delegate="{delegate}"] a').first.click()
+    return page.locator(".case.open")

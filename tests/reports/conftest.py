@@ -1,4 +1,6 @@
 from dataclasses import replace
+from functools import cache
+from itertools import count
 
 import numpy as np
 import pytest
@@ -14,7 +16,8 @@ from tests.reports.scenes import fallback, result
 from tests.results import speed
 
 NIGHTS = 20
-expect.set_options(timeout=30_000)
+VISITS = count()
+expect.set_options(timeout=20_000)
 
 
 @pytest.fixture
@@ -29,25 +32,40 @@ def browser():
         yield launch_chromium(playwright)
 
 
+@pytest.fixture(scope="package")
+def tab(browser):
+    """Gives the one tab that has these options. A new one for each test would cost more than it."""
+    return cache(lambda **options: browser.new_context(**options).new_page())
+
+
 @pytest.fixture
-def visit(browser):
-    """Opens a report. The test fails on any console message, script error or request."""
-    contexts, complaints = [], []
+def visit(tab):
+    """Opens a report, by its path or URL. Any console message, script error or request fails."""
+    pages, complaints = set(), []
+    listeners = {
+        "console": lambda message: complaints.append(message.text),
+        "pageerror": lambda error: complaints.append(error),
+        "request": lambda sent: sent.is_navigation_request() or complaints.append(sent.url),
+    }
 
     def open_page(path, fragment="", width=1280, **options):
-        context = browser.new_context(viewport={"width": width, "height": 800}, **options)
-        contexts.append(context)
-        context.set_default_timeout(60_000)
-        page = context.new_page()
-        page.on("console", lambda message: complaints.append(message.text))
-        page.on("pageerror", complaints.append)
-        page.on("request", lambda sent: sent.is_navigation_request() or complaints.append(sent.url))
-        page.goto(path.as_uri() + fragment)
+        page = tab(**options)
+        if page not in pages:
+            pages.add(page)
+            page.set_default_timeout(60_000)
+            for event, listener in listeners.items():
+                page.on(event, listener)
+        page.set_viewport_size({"width": width, "height": 800})
+        url = path if isinstance(path, str) else path.as_uri()
+        # With a query of its own, it is loaded anew also if the tab is showing that very file.
+        page.goto(f"{url}?{next(VISITS)}{fragment}")
         return page
 
     yield open_page
-    for context in contexts:
-        context.close()
+    for page in pages:
+        for event, listener in listeners.items():
+            page.remove_listener(event, listener)
+        page.evaluate("localStorage.clear()")
     assert complaints == []
 
 

@@ -5,6 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
+from farm.policy.assessing import Baseline, assess
+from farm.policy.rules import Rules
 from farm.records.accuracy import Accuracy, OutputVerdict
 from farm.records.cases import Case, CaseKey
 from farm.records.delegates import BUILT_IN, Delegation
@@ -12,7 +14,7 @@ from farm.records.devices import DeviceInfo, Health
 from farm.records.files import File
 from farm.records.incidents import Change, Incident, OperatorMove, Tracked
 from farm.records.launches import Launch, Measurement, OperatorTime
-from farm.records.metrics import Estimate
+from farm.records.metrics import LATENCY, Estimate
 from farm.records.models import InputSet, Model
 from farm.records.results import Result
 from farm.records.runs import Outcome, Run
@@ -30,7 +32,9 @@ PHONES = {
 
 def result(model="net", delegate="cpu", latency_ms=10.0, device="a", verdict="match", **fields):
     """A measured result whose interval is ±2%."""
-    key = CaseKey(model, device, delegate, inputs=fields.pop("inputs", "default"))
+    key = CaseKey(
+        model, device, delegate, fields.pop("signature", ""), fields.pop("inputs", "default")
+    )
     if latency_ms is None:
         return changed(Result(key), **fields)
     kind = "drift" if verdict == "mismatch" else None
@@ -59,22 +63,34 @@ def fallback(model="net", delegate="nnapi", latency_ms=1.0, **fields):
     return result(model, delegate, latency_ms, status="fallback", delegation=delegation, **fields)
 
 
+def assessed(head, base, rules=Rules(), latency=None, **more):
+    """The two sides of a check as the real policy leaves them. `latency` is their A/B test."""
+    baseline = Baseline("base", base, {LATENCY: latency} if latency else {}, **more)
+    return replace(head, assessment=assess(head, rules, baseline)), replace(base, side="base")
+
+
 def outcome(*found, run_id=1):
     numbered = (replace(one, id=at + 1, run=run_id) for at, one in enumerate(found))
     return Outcome(Run("nightly", "suite", FIRST_NIGHT, run_id), tuple(numbered), PHONES)
 
 
-def record(store, found, night=0, phones=PHONES, finished=True, **run_fields):
-    """Store a run of these results, and return them with their ids."""
+def record(
+    store, found, night=0, phones=PHONES, finished=True, settings=None, options={}, **run_fields
+):
+    """Store a run of these results, and return them with their ids.
+
+    `settings` is the run's suite, and `options` has the changed options of a model's delegate.
+    """
     devices.seen(store, phones.values())
     started = FIRST_NIGHT + timedelta(days=night)
     run = Run(**{"kind": "nightly", "suite": "suite", "started_at": started, **run_fields})
     model = Model("net", File.of("net.tflite", b"model"))
-    plan = [
-        (Case(one.key, model, InputSet(), BUILT_IN["cpu"], Runner(), None), one.side)
-        for one in found
-    ]
-    run, planned = runs.start(store, run, plan)
+
+    def case(key):
+        delegate = replace(BUILT_IN["cpu"], **options.get(key.model, {}))
+        return Case(key, model, InputSet(), delegate, Runner(), None)
+
+    run, planned = runs.start(store, run, [(case(one.key), one.side) for one in found], settings)
     measured_at = started + timedelta(minutes=5)
     stored = [
         replace(
@@ -117,21 +133,32 @@ def add_tensors(store, stored, reference, device, image=None, **quantisation):
     tensors.save(store, stored.id, samples)
 
 
-def add_incident(store, stored, title, night, state="open", opened_run=None):
-    """A confirmed slowdown of this result's case, which began on `night`."""
+def add_incident(store, stored, title, night, good=None):
+    """A confirmed slowdown of this result's case, or of these results', which began on `night`.
+
+    `good` is a result from before it.
+    """
+    found = stored if isinstance(stored, list) else [stored]
     date = FIRST_NIGHT + timedelta(days=night, minutes=5)
     moves = (OperatorMove("CONV_2D", 9, 12),)
-    change = Change(stored.key, "latency", date, 10, 13, 30, True, operators=moves)
-    incident = Incident(
-        0, state, "runtime", title, "Try `farm bisect`.", opened_run or stored.run, date, ()
-    )
-    point = points.by_id(store, [stored.id])[stored.id]
+    incident = Incident(0, "open", "runtime", title, "Try `farm bisect`.", found[0].run, date, ())
+    at = points.by_id(store, [one.id for one in (*found, good) if one])
+    tracked = [
+        Tracked(
+            Change(one.key, "latency", date, 10, 13, 30, True, operators=moves),
+            "runtime",
+            "litert:2",
+            good and at[good.id],
+            at[one.id],
+        )
+        for one in found
+    ]
     incidents.save_review(
         store,
-        stored.run,
+        found[0].run,
         result_ids=(),
         assessed=(),
-        opened=[(incident, [Tracked(change, "runtime", "litert:2", None, point)])],
+        opened=[(incident, tracked)],
         updated=(),
         seen=(),
         closed=(),

@@ -11,21 +11,10 @@ from farm.records.accuracy import Accuracy, OutputVerdict
 from farm.records.launches import OperatorTime
 from farm.reports import html
 from tests.reports import scenes
-from tests.reports.browser import axe_source
+from tests.reports.browser import axe_source, open_case, rows
 
 NIGHTLY, CHECK = "runs/20/index.html", "runs/21/index.html"
 HOSTILE = """</script><!--<img src=x onerror="console.error('ran')">&amp;{{7*7}}'\u2028名"""
-
-
-def rows(page, section="delegates"):
-    return page.locator(f"#{section} tbody tr > th")
-
-
-def open_case(page, model, delegate):
-    page.locator("#delegates tr", has_text=model).locator(
-        f'[data-delegate="{delegate}"] a'
-    ).first.click()
-    return page.locator(".case.open")
 
 
 def test_the_first_screen_tells_what_broke_why_and_what_did_not_run(site, visit):
@@ -195,7 +184,7 @@ def test_the_keyboard_is_enough(site, visit):
 def test_a_check_lists_the_worst_first(site, visit):
     page = visit(site / "index.html")
     page.get_by_role("link", name="Run 21").click()
-    order = ["much-slower", "bit-slower", "steady", "quicker", "untouched"]
+    order = ["much-slower", "bit-slower", "quicker", "steady", "untouched"]
     expect(rows(page, "changes").locator("a")).to_have_text(order)
     expect(page.locator("#changes")).to_contain_text("+6.0% to +10.0%")
     expect(page.locator("#summary .moves a")).to_contain_text(order[:2])
@@ -263,7 +252,7 @@ def test_users_text_stays_text(store, tmp_path, visit):
 
 
 @pytest.mark.parametrize(
-    ("width", "scheme"), [(1280, "light"), pytest.param(375, "dark", marks=pytest.mark.slow)]
+    ("width", "scheme"), [(1280, "light"), pytest.param(390, "dark", marks=pytest.mark.slow)]
 )
 def test_every_view_is_accessible_and_fits(site, visit, width, scheme):
     def check(page):

@@ -1,6 +1,8 @@
 from dataclasses import replace
 
+from farm.reports import labels
 from farm.reports.ranking import rank
+from farm.reports.site import shipping
 from tests.reports.scenes import fallback, outcome, result
 
 
@@ -83,3 +85,15 @@ def test_the_base_side_and_skipped_cases_take_no_part():
 
 def test_a_mean_is_labelled():
     assert "10.0 ms (mean)" in rank(outcome(result(mean_only=True)))[0].answer
+
+
+def test_a_delegate_that_crashes_on_one_signature_is_warned_of_and_not_shipped():
+    found = outcome(
+        *(result(signature=name) for name in ("encode", "decode")),
+        result(delegate="gpu", latency_ms=2, signature="encode"),
+        result(delegate="gpu", latency_ms=None, signature="decode", status="crashed"),
+    )
+    assert rank(found)[0].warning == "gpu crashes on decode, in the same file"
+    _, encode = shipping.choices(found, labels.devices(found.devices))
+    assert encode.delegate == "cpu"
+    assert encode.remarks == ["Not gpu: it crashes on another signature or input set."]

@@ -51,6 +51,7 @@ class FrontPage:
     runs: list[RunEntry]
     archives: list[tuple[int, int, str]]  # the first and last number of each, and its path
     comparisons: list[tuple[int, int]]
+    overdue: timedelta = _OVERDUE  # a reader is warned if the page is older
 
     @property
     def open_incidents(self) -> int:

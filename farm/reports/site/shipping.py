@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from farm.records.cases import CaseKey
@@ -10,7 +10,7 @@ from farm.records.results import Result
 from farm.records.runs import Outcome
 from farm.reports import labels
 from farm.reports.labels import DeviceLabel
-from farm.reports.ranking import Ranking, counts, rank
+from farm.reports.ranking import Ranking, counts, fault, rank
 
 
 @dataclass(frozen=True)
@@ -31,22 +31,22 @@ def choices(latest: Outcome, devices: Mapping[str, DeviceLabel]) -> list[Choice]
     for ranking in rank(latest):
         device = devices[ranking.key.device]
         groups[device.info.chip or device.name, labels.detail(ranking.key)].append(ranking)
-    # An app ships the whole file, so one wrong signature or input set rules a delegate out.
-    wrong = {result.key.family for result in latest.heads if result.has("mismatch")}
+    # An app ships the whole file, so a fault on one signature or input set rules a delegate out.
+    faults = {result.key.family: words for result in latest.heads if (words := fault(result))}
     return [
-        _choose(Choice(*place, [devices[one.key.device] for one in rankings]), rankings, wrong)
+        _choose(Choice(*place, [devices[one.key.device] for one in rankings]), rankings, faults)
         for place, rankings in sorted(groups.items())
     ]
 
 
-def _choose(choice: Choice, rankings: Sequence[Ranking], wrong: Collection[CaseKey]) -> Choice:
+def _choose(choice: Choice, rankings: Sequence[Ranking], faults: Mapping[CaseKey, str]) -> Choice:
     complete = {ranking.key.device for ranking in rankings if not ranking.unmeasured}
     if not complete:
         return replace(choice, obstacle="Not all delegates were measured.")
     objections: dict[str, str] = {}
     timed = defaultdict(list)
     for result in (result for ranking in rankings for result in ranking.results):
-        if result.status != "not-run" and (objection := _objection(result, wrong)):
+        if result.status != "not-run" and (objection := _objection(result, faults)):
             objections.setdefault(result.key.delegate, objection)
         if result.key.device in complete and result.ranked_ms:
             timed[result.key.delegate].append(result)
@@ -70,13 +70,13 @@ def _choose(choice: Choice, rankings: Sequence[Ranking], wrong: Collection[CaseK
     return replace(choice, delegate=best, times_ms=times_ms, warnings=warnings, remarks=remarks)
 
 
-def _objection(result: Result, wrong: Collection[CaseKey]) -> str:
+def _objection(result: Result, faults: Mapping[CaseKey, str]) -> str:
     if result.has("mismatch"):
         return "its output is wrong"
     if not counts(result):
         return "it fell back" if result.status == "fallback" else f"its status is {result.status}"
-    if result.key.family in wrong:
-        return "it is wrong on another signature or input set"
+    if result.key.family in faults:
+        return f"it {faults[result.key.family]} on another signature or input set"
     verified = result.accuracy is not None and result.accuracy.verdict == "match"
     return "" if verified else "its output could not be verified"
 

@@ -1,0 +1,42 @@
+"""How long a night takes to update a site, after 100 nights and after 1,000.
+
+python -m benchmarks.report_site
+
+The data is that of `benchmarks.report`, with two phones. Each round writes the last night's report,
+the pages of all 60 models and the front page, as the end of a nightly run does.
+"""
+
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+from benchmarks.report import database
+from farm.reports import html
+from farm.store import Store
+
+PHONES, FEW, MANY, ROUNDS = 2, 100, 1000, 3
+MOST_RATIO = 1.2
+
+
+def update_s(nights):
+    with Store.open(str(database(PHONES, nights))) as store, tempfile.TemporaryDirectory() as out:
+        html.write_site(store, Path(out), last=1)
+        times_s = []
+        for _ in range(ROUNDS):
+            started = time.perf_counter()
+            html.write_run(store, nights, Path(out))
+            times_s.append(time.perf_counter() - started)
+    print(f"After {nights:,} nights: {', '.join(f'{one:.2f} s' for one in times_s)}")
+    return median(times_s)
+
+
+def main():
+    few_s, many_s = update_s(FEW), update_s(MANY)
+    print(f"Ratio of the medians: {many_s / few_s:.2f}")
+    sys.exit("The update grows with the past runs." if many_s > MOST_RATIO * few_s else 0)
+
+
+if __name__ == "__main__":
+    main()
