@@ -81,7 +81,7 @@ def _show_choice(out: Console, choice: candidates.Choice) -> None:
         made.add_row(result.key.title, result.key.delegate, *figures, choice.standing(result))
     out.print(made)
     cautions = (note for result in choice.results for note in wording.cautions(result))
-    for remark in dict.fromkeys([*choice.rejections, *cautions]):
+    for remark in dict.fromkeys([*map(" ".join, choice.rejections), *cautions]):
         out.print(f"\n{remark}", soft_wrap=True)
     out.print(f"\n{choice.title}: {choice.answer}", style="bold", soft_wrap=True)
 

@@ -12,7 +12,6 @@ from farm.measuring.trial import Trial
 from farm.models.inputs import layouts
 from farm.policy import comparing
 from farm.policy.assessing import Baseline
-from farm.quality import scores
 from farm.records.datasets import InputsCompared, SampleChanges
 from farm.records.metrics import AGREEMENT, METRICS, Estimate, Threshold
 from farm.records.models import InputSet, Workload
@@ -72,12 +71,9 @@ def with_decisions(
 def _sample_changes(base: Trial, head: Trial) -> SampleChanges | None:
     if not (base.scores and head.scores and head.scorer):
         return None
-    samples = head.scorer.binding.samples
-    found = scores.changes(base.scores, head.scores, samples.name)
-    if found is None:
-        return None
-    flipped = (replace(one, thumbnail=samples.thumbnail(one.index)) for one in found.flipped)
-    return replace(found, flipped=tuple(flipped))
+    from farm.measuring import scoring
+
+    return scoring.changes(base.scores, head.scores, head.scorer.binding.samples)
 
 
 def _moved(base: Trial, head: Trial) -> _Movement:

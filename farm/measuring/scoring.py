@@ -15,11 +15,12 @@ from farm.models import reference
 from farm.models.cache import remembered
 from farm.models.datasets import diagnosis
 from farm.models.datasets.binding import Binding
+from farm.models.datasets.samples import Samples
 from farm.quality import scores as quality
 from farm.quality.scorer import Decision
 from farm.quality.scores import Scores
 from farm.records.cases import Case
-from farm.records.datasets import Dataset, Diagnosis, Scoring
+from farm.records.datasets import Dataset, Diagnosis, SampleChanges, Scoring
 from farm.records.delegates import BUILT_IN
 from farm.records.errors import DeviceFull, FarmError
 from farm.records.files import File, cache_dir
@@ -199,6 +200,15 @@ def stored(store: Store, result_id: int) -> Scores | None:
         return found.against(_on_desktop(store, case, lambda done: None), scoring.counterpart)
     except FarmError:
         return None
+
+
+def changes(base: Scores, head: Scores, samples: Samples) -> SampleChanges | None:
+    """Where the head lost, with a thumbnail of each sample that is shown."""
+    found = quality.changes(base, head, samples.name)
+    if found is None:
+        return None
+    flipped = (replace(one, thumbnail=samples.thumbnail(one.index)) for one in found.flipped)
+    return replace(found, flipped=tuple(flipped))
 
 
 def _on_desktop(store: Store, case: Case, report: Callable[[int], None]) -> Scores:

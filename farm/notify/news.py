@@ -28,7 +28,8 @@ class News:
 
 def of_night(outcome: Outcome, own: Sequence[Result], incidents: Sequence[Incident]) -> list[News]:
     """The news for someone who owns these results and incidents."""
-    return [*map(_incident, incidents), *_budgets(outcome, own), *_coverage(outcome, own)]
+    of_cases = (news for find in (_budgets, _delegates, _coverage) for news in find(outcome, own))
+    return [*map(_incident, incidents), *of_cases]
 
 
 def message(outcome: Outcome, news: Sequence[News], link: str, most: int = 20) -> tuple[str, str]:
@@ -85,6 +86,19 @@ def _budgets(outcome: Outcome, own: Sequence[Result]) -> Iterator[News]:
             if finding:
                 text = f"{case}: {wording.finding(finding, result)}"
             yield News(subject, finding is not None, text, (result.key.device,))
+
+
+def _delegates(outcome: Outcome, own: Sequence[Result]) -> Iterator[News]:
+    """Whether each delegate keeps the quality that another has on the same samples."""
+    for result in own:
+        if not (against := result.scoring and result.scoring.against):
+            continue
+        lost = [one for one in result.findings if one.kind == "lost quality" and not one.excuse]
+        case = _case(result.key, outcome.devices)
+        text = f"Recovered: {case} no longer fails against the score of {against.delegate}."
+        if lost:
+            text = f"{case}: {wording.finding(lost[0], result)}"
+        yield News(f"quality {astuple(result.key)}", bool(lost), text, (result.key.device,))
 
 
 def _coverage(outcome: Outcome, own: Sequence[Result]) -> Iterator[News]:

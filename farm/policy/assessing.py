@@ -18,7 +18,7 @@ _STATUS_RANKS = ("unsupported", "fallback", "undisclosed", "ok")
 _BROKEN = ("crashed", "timeout")
 _LOSSES: tuple[ChangeKind, ...] = ("non-finite", "constant", "delegation")
 # The findings that an expected failure covers. It excuses no regression and no broken budget.
-_EXPECTABLE = (*_BROKEN, "mismatch", "non-finite", "constant", "lost delegation")
+_EXPECTABLE = (*_BROKEN, "mismatch", "non-finite", "constant", "lost delegation", "lost quality")
 _CHANGE_KINDS: dict[FindingKind, ChangeKind] = {
     "crashed": "crash",
     "timeout": "crash",
@@ -68,6 +68,7 @@ def assess(head: Result, rules: Rules, baseline: Baseline = Baseline()) -> Asses
     findings = [
         *map(Finding, head.failures),
         *_losses(head, rules, baseline, comparisons),
+        *_lost_quality(head),
         *_over_budget(head, found),
         *_regressions(head, found, baseline),
         *_moved_outputs(found, rules),
@@ -145,6 +146,13 @@ def _losses(
             lost = Finding("non-finite") if newly else None
         if lost:
             yield replace(lost, baseline_run=None if baseline.source == "base" else before.run)
+
+
+def _lost_quality(head: Result) -> Iterator[Finding]:
+    if against := head.scoring and head.scoring.against:
+        for name, compared in against.comparisons.items():
+            if compared.verdict == "worse":
+                yield Finding("lost quality", name, head.value(name), detail=against.delegate)
 
 
 def _over_budget(head: Result, found: Assessment) -> Iterator[Finding]:

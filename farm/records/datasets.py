@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import Literal
 
+from farm.records.comparisons import Comparison
 from farm.records.files import File
 from farm.records.setting import Count, Setting
 
@@ -52,19 +53,6 @@ class Diagnosis:
 
 
 @dataclass(frozen=True)
-class Scoring:
-    """How a result was scored. The scores themselves are among its metrics."""
-
-    dataset: str
-    samples: int
-    key: str  # under which the decision on each sample is stored
-    reused: int = 0  # the samples whose decisions an earlier run had stored
-    counterpart: Counterpart | None = None
-    near_chance: Diagnosis | None = None
-    notes: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
 class ClassLoss:
     name: str
     before: float  # in percent
@@ -92,6 +80,35 @@ class SampleChanges:
     better: int
     classes: tuple[ClassLoss, ...] = ()  # those that lost most
     flipped: tuple[FlippedSample, ...] = ()
+
+
+@dataclass(frozen=True)
+class AgainstDelegate:
+    """A case's scores against those of the same file on another delegate, in the same run."""
+
+    delegate: str
+    comparisons: dict[str, Comparison]  # by metric
+    changes: SampleChanges | None = None
+
+    @property
+    def losses(self) -> dict[str, Comparison]:
+        """The comparisons whose loss reaches its threshold, proven or not."""
+        found = self.comparisons.items()
+        return {name: one for name, one in found if one.verdict in ("worse", "inconclusive")}
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """How a result was scored. The scores themselves are among its metrics."""
+
+    dataset: str
+    samples: int
+    key: str  # under which the decision on each sample is stored
+    reused: int = 0  # the samples whose decisions an earlier run had stored
+    counterpart: Counterpart | None = None
+    near_chance: Diagnosis | None = None
+    notes: tuple[str, ...] = ()
+    against: AgainstDelegate | None = None
 
 
 @dataclass(frozen=True)

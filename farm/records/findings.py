@@ -15,6 +15,7 @@ FindingKind = Literal[
     "non-finite",  # NaN or Inf on the desktop too, where the baseline had none
     "constant",  # the outputs no longer respond to the inputs, on the desktop too
     "lost delegation",  # a worse status, or a smaller share of the operators
+    "lost quality",  # it scores less on labelled samples than another delegate in the same run
     "over budget",
     "regressed",  # any metric but latency got worse by its threshold
     "slower",

@@ -57,13 +57,13 @@ class Choice:
         return f"Ship {name(best)}: {', '.join(figures)}.{tied}"
 
     @property
-    def rejections(self) -> list[str]:
-        """Each reason once, after the candidates that it rules out."""
+    def rejections(self) -> list[tuple[str, ...]]:
+        """Each set of reasons once, after a sentence with the candidates that it rules out."""
         subjects = defaultdict(list)
         for result in self.results:
-            if said := " ".join(reasons(result)):
+            if said := tuple(reasons(result)):
                 subjects[said].append(name(result))
-        return [f"Not {' or '.join(names)}. {said}" for said, names in subjects.items()]
+        return [(f"Not {' or '.join(names)}.", *said) for said, names in subjects.items()]
 
     def standing(self, result: Result) -> str:
         """The candidate's place in a few words."""

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from farm.records.comparisons import Speed
-from farm.records.datasets import SampleChanges
+from farm.records.datasets import SampleChanges, Scoring
 from farm.records.devices import DeviceInfo
 from farm.records.findings import Finding
 from farm.records.metrics import METRICS, in_released_unit
@@ -98,7 +98,7 @@ def _result(result: Result, device: DeviceInfo, base: Result | None) -> dict[str
         "detectable_percent": found.detectable_percent,
         "output_change_percent": found.output_change_percent,
         "inputs_compared": found.inputs_compared and asdict(found.inputs_compared),
-        "scoring": result.scoring and asdict(result.scoring),
+        "scoring": result.scoring and _scoring(result.scoring),
         "sample_changes": found.sample_changes and _sample_changes(found.sample_changes),
         "base_latency_ms": base and base.latency_ms,
         "delegation": result.delegation and asdict(result.delegation),
@@ -156,6 +156,13 @@ def metrics(result: Result, base: Result | None = None) -> dict[str, dict[str, A
             found[name] |= {"change_percent": relative, "change_points": change}
         if compared and compared.samples:
             found[name] |= {"low_points": compared.low, "high_points": compared.high}
+    return found
+
+
+def _scoring(scoring: Scoring) -> dict[str, Any]:
+    found = asdict(scoring)
+    if scoring.against and scoring.against.changes:
+        found["against"]["changes"] = _sample_changes(scoring.against.changes)
     return found
 
 

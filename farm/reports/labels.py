@@ -75,7 +75,9 @@ def states(result: Result) -> list[str]:
     elif result.status == "ok":
         found.append("unverified")
     found += (verdicts.of_finding(finding).replace(" ", "-") for finding in result.findings)
-    if result.undecided or (result.speed and result.speed.verdict == "inconclusive"):
+    # A comparison goes by the candidates' times, so it needs no verdict on their differences.
+    speed = None if result.assessment.candidacy else result.speed
+    if result.undecided or (speed and speed.verdict == "inconclusive"):
         found.append("speed-unclear")
     return sorted(set(found), key=SEVERITY.__getitem__)
 

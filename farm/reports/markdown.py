@@ -159,7 +159,8 @@ def _add_choice(page: _Page, choice: candidates.Choice) -> None:
             cells.append(f"{value} ({change})" if change else value)
         rows.append(f"| {' | '.join(cells)} | {_text(choice.standing(result))} |")
     page.add_some(header, rows, "candidates")
-    page.add_some([], [f"- {_text(said)}" for said in choice.rejections], "reasons")
+    reasons = [f"- {' '.join(map(_text, said))}" for said in choice.rejections]
+    page.add_some([], reasons, "reasons")
 
 
 def _names(outcome: Outcome, key: CaseKey) -> list[str]:

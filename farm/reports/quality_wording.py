@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from farm.records.comparisons import Comparison
-from farm.records.datasets import Diagnosis, InputsCompared, SampleChanges
+from farm.records.datasets import AgainstDelegate, Diagnosis, InputsCompared, SampleChanges
 from farm.records.metrics import AGREEMENT, METRICS, Metric
 from farm.records.results import Result
 from farm.reports import units
@@ -28,13 +28,16 @@ def remarks(result: Result) -> Iterator[str]:
         if METRICS[name].scored and name != AGREEMENT
     ]
     subject = f"{units.count(scoring.samples, 'sample')} of {scoring.dataset}"
+    if scoring.near_chance:
+        yield near_chance(scoring.near_chance)
+    if against := scoring.against:
+        moved = (name for name, one in against.comparisons.items() if one.change)
+        yield from (against_delegate(against, name) for name in moved)
     if figures:
         yield f"Against the labels, on {subject}: {', '.join(figures)}."
     if scoring.counterpart and (found.baseline or scoring.counterpart != "base"):
         share = f"{score(result, AGREEMENT)} of the decisions on {subject} are the same"
         yield f"{_COUNTERPARTS[scoring.counterpart]}: {share}."
-    if scoring.near_chance:
-        yield near_chance(scoring.near_chance)
     yield from scoring.notes
 
 
@@ -62,11 +65,27 @@ def near_chance(found: Diagnosis) -> str:
     )
 
 
-def losses(changes: SampleChanges | None) -> str:
-    """Where the head lost against the base."""
+def against_delegate(against: AgainstDelegate, name: str) -> str:
+    metric, found = METRICS[name], against.comparisons[name]
+    change = units.change_with_interval(metric, found.change, found.low, found.high)
+    if found.verdict == "inconclusive":
+        return f"Against {against.delegate}: {too_few_samples(metric, found, change)}"
+    return f"Against {against.delegate}, on the same samples: {metric.label} {change}."
+
+
+def delegate_losses(result: Result) -> str:
+    """Where a delegate lost against another in the same run, if it lost enough to matter."""
+    against = result.scoring and result.scoring.against
+    if not (against and against.losses):
+        return ""
+    return losses(against.changes, f"Against {against.delegate}")
+
+
+def losses(changes: SampleChanges | None, sides: str = "Head against base") -> str:
+    """The samples and the classes on which one side lost."""
     if changes is None:
         return ""
-    text = f"Head against base: worse on {units.count(changes.worse, 'sample')}"
+    text = f"{sides}: worse on {units.count(changes.worse, 'sample')}"
     text += f", better on {changes.better:,}." if changes.better else "."
     if not changes.classes:
         return text
@@ -90,7 +109,7 @@ def inputs_compared(found: InputsCompared | None, has_dataset: bool) -> str:
         return ""
     inputs = units.count(found.samples, "real input" if found.real else "generated input")
     text = f"That is head against base on {inputs}"
-    if found.agreement_percent is not None:
+    if found.real and found.agreement_percent is not None:
         text += f", where {found.agreement_percent:.0f}% of the decisions are the same"
     if found.real:
         return f"{text}."

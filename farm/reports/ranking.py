@@ -189,6 +189,10 @@ def _objection(result: Result, wrong_on: dict[Hashable, str]) -> str:
         return f"its output is wrong on the input set {inputs}"
     if _accuracy(result) != "match":
         return "its output could not be verified"
+    if (scoring := result.scoring) and scoring.near_chance:
+        return f"its score on {scoring.dataset} is near chance"
+    if scoring and scoring.against and scoring.against.losses:
+        return f"it scores less than {scoring.against.delegate} on {scoring.dataset}"
     return ""
 
 

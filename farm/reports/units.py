@@ -60,6 +60,16 @@ def metric_change(metric: Metric, size: float | None) -> str:
     return change(size).replace("%", " points") if metric.in_points else change(size)
 
 
+def change_with_interval(
+    metric: Metric, size: float | None, low: float | None, high: float | None
+) -> str:
+    """The word `points` is said only once."""
+    if low is None or low == high:
+        return metric_change(metric, size)
+    ends = " to ".join(metric_change(metric, end).removesuffix(" points") for end in (low, high))
+    return f"{metric_change(metric, size)} ({ends})"
+
+
 def count(amount: int, noun: str, plural: str = "") -> str:
     return f"{amount:,} {noun if amount == 1 else plural or noun + 's'}"
 

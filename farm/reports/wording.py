@@ -75,6 +75,7 @@ def _sentences(result: Result) -> list[str]:
     parts = (
         *(finding(one, result) for one in findings if not one.excuse),
         quality_wording.losses(found.sample_changes) if _lost_quality(result) else "",
+        quality_wording.delegate_losses(result),
         message(result),
         result.accuracy.message if result.accuracy else "",
         *(finding(one, result) for one in findings),
@@ -140,6 +141,9 @@ def finding(one: Finding, result: Result) -> str:
             return (
                 f"Lost delegation: {taker} takes {now} of the operators, and {then} in {baseline}."
             )
+        case "lost quality":
+            assert one.metric and result.scoring and result.scoring.against
+            return quality_wording.against_delegate(result.scoring.against, one.metric)
         case "over budget":
             return _over_budget(one, result)
         case "slower" | "regressed":
@@ -171,14 +175,7 @@ def change(metric: Metric, found: Comparison) -> str:
     """The size of a change, with its interval if it has one."""
     if found.change is None:
         return ""
-    estimate, low, high = (
-        units.metric_change(metric, v) for v in (found.change, found.low, found.high)
-    )
-    return (
-        estimate
-        if found.low is None or found.low == found.high
-        else f"{estimate} ({low} to {high})"
-    )
+    return units.change_with_interval(metric, found.change, found.low, found.high)
 
 
 def _over_budget(one: Finding, result: Result) -> str:
@@ -264,6 +261,8 @@ def _changes(result: Result) -> Iterator[str]:
         yield f"{_moved(found.output_change_percent) if found.output_change_percent else same}."
     if found.output_change_percent:
         yield quality_wording.inputs_compared(found.inputs_compared, bool(result.scoring))
+    if found.inputs_compared and result.accuracy and result.accuracy.verdict == "match":
+        yield "Its `match` is device against desktop on the same file, and no measure of quality."
 
 
 def _moved(percent: float | None) -> str:

@@ -43,7 +43,10 @@ def scores(done, metric):
 
 
 def test_the_digit_models_get_their_known_scores_on_the_host(digits):
-    assert scores(invoke("run", *digits(*TOP1), *HOST), "top1_percent") == pytest.approx(TOP1)
+    done = invoke("run", *digits(*TOP1), *HOST)
+    assert scores(done, "top1_percent") == pytest.approx(TOP1)
+    sound = {name for name, percent in TOP1.items() if percent > 11}
+    assert {one["model"] for one in done.json["fastest"]} == sound
 
 
 def test_the_digit_models_get_their_known_scores_on_a_phone_with_little_room(farm, digits, lab):

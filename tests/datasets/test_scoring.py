@@ -1,6 +1,7 @@
 """Scoring on a device: in a run, a check, a night's confirmation and a comparison."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -98,12 +99,14 @@ def test_a_check_fails_a_proven_loss_and_names_the_classes_and_samples():
     assert done.code == 1
     assert [one["metric"] for one in result["finding_details"]] == ["top1_percent"]
     assert "lost most: green (100% to 0%), blue (100% to 0%)" in result["message"]
+    assert "`match` is device against desktop" in result["message"]
     assert "means little without real inputs" in result["message"]
     assert values(result)["agreement_percent"] == pytest.approx(100 / 3)
     flipped = result["sample_changes"]["flipped"][0]
     assert list(flipped.values())[1:] == ["val.npz[1]", "green", "green", "blue"]
 
 
+@pytest.mark.slow
 def test_a_loss_on_too_few_samples_is_no_pass():
     done = farm(
         "check", "good.tflite", "swapped.tflite", "--dataset", "val.npz", "--subset", 6, *UNTIMED
@@ -112,6 +115,30 @@ def test_a_loss_on_too_few_samples_is_no_pass():
     assert "6 samples are too few" in done.json["results"][0]["message"]
 
 
+@pytest.mark.parametrize(("spoiled", "code"), [(30, 1), (3, 0)])
+def test_a_run_fails_a_delegate_that_matches_and_loses_on_the_data(monkeypatch, spoiled, code):
+    launch = HeldDevice.launch
+
+    def spoil(held, case, workload, *rest):
+        done = launch(held, case, workload, *rest)
+        if not (workload.call.packed and case.key.delegate == "xnnpack"):
+            return done
+        outputs = done.measurement.outputs
+        outputs = (*outputs[1 : spoiled + 1], *outputs[spoiled:])
+        return replace(done, measurement=replace(done.measurement, outputs=outputs))
+
+    monkeypatch.setattr(HeldDevice, "launch", spoil)
+    done = farm("run", "good.tflite", "--dataset=val.npz", "--delegate=xnnpack", *QUICK)
+    lossy, sound = done.json["results"]
+    assert (done.code, lossy["fails"], sound["fails"]) == (code, bool(code), False)
+    assert lossy["accuracy"] == "match"
+    assert f"Against cpu: worse on {spoiled} samples" in lossy["message"]
+    assert [one["delegate"] for one in done.json["fastest"]] == ["cpu"]
+    change = lossy["scoring"]["against"]["comparisons"]["top1_percent"]["change"]
+    assert change == pytest.approx(-100 * spoiled / 90)
+
+
+@pytest.mark.slow
 def test_a_quantised_head_is_compared_on_the_bases_samples(tmp_path):
     builders.save(tmp_path / "float.tflite", builders.conv_net())
     builders.save(tmp_path / "int8.tflite", builders.conv_net(int8=True))
@@ -122,6 +149,7 @@ def test_a_quantised_head_is_compared_on_the_bases_samples(tmp_path):
     assert "head against base on 3 real inputs" in result["message"]
 
 
+@pytest.mark.slow
 def test_without_labels_a_run_counts_agreement_with_the_desktop_or_a_named_model():
     def agreement(*options):
         done = farm("run", "swapped.tflite", "--dataset", "unlabelled.npz", *QUICK, *options)
@@ -132,7 +160,7 @@ def test_without_labels_a_run_counts_agreement_with_the_desktop_or_a_named_model
     assert agreement("--set", "dataset.agree_with=good.tflite") == ("named model", 33)
 
 
-def test_a_teams_own_function_scores_in_an_included_suite(tmp_path):
+def test_data_sets_and_scorers_are_found_from_an_included_suite(tmp_path):
     (tmp_path / "team").mkdir()
     (tmp_path / "team/score.py").write_text(
         "def halved(outputs, label):\n    return (outputs['scores'].argmax() == label) / 2\n"
@@ -140,9 +168,12 @@ def test_a_teams_own_function_scores_in_an_included_suite(tmp_path):
     (tmp_path / "team/models.toml").write_text(
         '[[models]]\npath = "../good.tflite"\n'
         'dataset = { path = "../val.npz", scorer = "score.py:halved" }\n'
+        '[[models]]\npath = "../swapped.tflite"\ndataset = "val"\n'
     )
     (tmp_path / "farm.toml").write_text('include = ["team/models.toml"]\n')
-    assert values(farm("run", "farm.toml", *QUICK).json["results"][0])["score_percent"] == 50
+    made.class_folders(tmp_path / "team/val")
+    own, usual = map(values, farm("run", "farm.toml", *QUICK).json["results"])
+    assert (own["score_percent"], round(usual["top1_percent"])) == (50, 33)
 
 
 @pytest.mark.slow
@@ -184,6 +215,7 @@ def compare(*paths, **options):
     return api.compare(*paths, **quick, settings=settings, **options)
 
 
+@pytest.mark.slow
 def test_a_comparison_never_recommends_the_model_that_lost_and_joins_no_series(tmp_path):
     made.colour_net(tmp_path / "slow.tflite", size=256, names=made.COLOURS)
     done = compare("slow.tflite", "swapped.tflite", dataset="unlabelled.npz")

@@ -8,6 +8,7 @@ from farm.notify import owners, webhook
 from farm.records.suites import Suite
 from farm.store import Store, runs
 from farm.workflows.history import review
+from farm.workflows.run import delegate_scores
 
 
 def on_device(store: Store, run_id: int, held: HeldDevice, spent_s: float = 0) -> None:
@@ -45,7 +46,7 @@ def conclude(store: Store, run_id: int, suite: Suite, reports: Path | None = Non
 
     `reports` is the folder into which the run's report will be written, for links in messages.
     """
-    notes = []
+    notes = delegate_scores.compare(store, run_id, suite)
     if (run := runs.get(store, run_id)).kind == "nightly":
         notes += review.conclude(store, run_id, suite)
         notes += webhook.announce(store, run, suite.history)
