@@ -1,7 +1,8 @@
 """How far a changed model's outputs moved from those of the model before it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -50,6 +51,13 @@ def decisions_alike(
     return np.array(shares)
 
 
+def with_channels_like(tensor: Tensor, shapes: Collection[tuple[int, ...]]) -> Tensor:
+    """The tensor with its channels moved first or last, if only that gives it one of the shapes."""
+    data = tensor.data
+    layouts = [data, np.moveaxis(data, 1, -1), np.moveaxis(data, -1, 1)] if data.ndim > 2 else []
+    return replace(tensor, data=next((one for one in layouts if one.shape in shapes), data))
+
+
 def _alike(before: Decoded, after: Decoded) -> float | None:
     match before, after:
         case ClassScores(), ClassScores() if before.scores.shape == after.scores.shape:
@@ -62,11 +70,12 @@ def _alike(before: Decoded, after: Decoded) -> float | None:
 
 
 def _pairs(base: Sample, head: Sample) -> list[tuple[Tensor, Tensor]]:
-    """Pairs outputs by name, or by position if converting the model again has renamed them."""
+    """Pairs outputs by name, or by shape and position if a conversion has renamed them."""
     named = by_name(head)
     pairs = [(tensor, named[tensor.name]) for tensor in base if tensor.name in named]
     if len(pairs) < len(base) == len(head):
-        pairs = list(zip(base, head, strict=True))
+        by_shape = (sorted(side, key=lambda tensor: tensor.data.shape) for side in (base, head))
+        pairs = list(zip(*by_shape, strict=True))
     return [
         (before, after)
         for before, after in pairs

@@ -83,7 +83,9 @@ def _moved(base: Trial, head: Trial) -> _Movement:
     found = _on_same_inputs(base, head)
     if found is None:
         return _Movement("the two models got different inputs")
-    before, after = found
+    before = found[0]
+    shapes = {tensor.data.shape for sample in before for tensor in sample}
+    after = [tuple(movement.with_channels_like(t, shapes) for t in sample) for sample in found[1]]
     inputs, is_real = streams.workload(base.case).call.samples[0], _is_real(head.case.inputs)
     same_shapes = _shapes(before) == _shapes(after)
     with memory.room_for(*before, *after):
@@ -143,17 +145,14 @@ def _outputs_for(trial: Trial, own: Workload, samples: Sequence[Sample]) -> tupl
 
 
 def _converted(tensor: Tensor, like: Tensor) -> Tensor | None:
-    shape = like.data.shape
+    tensor = movement.with_channels_like(tensor, {like.data.shape})
+    if tensor.data.shape != like.data.shape:
+        return None
     if is_discrete(tensor) or is_discrete(like) or tensor.data.dtype.kind == "c":
-        is_alike = (tensor.dtype, tensor.data.shape) == (like.dtype, shape)
-        return replace(like, data=tensor.data) if is_alike else None
-    values = real(tensor).reshape(tensor.data.shape)
-    if values.shape != shape:
-        source, target = layouts.of(values.shape), layouts.of(shape)
-        if not (source and target and source.channels and target.channels):
-            return None
-        values = np.moveaxis(values, source.channels, target.channels)
-    return replace(like, data=layouts.encode(values, like.spec)) if values.shape == shape else None
+        # One engine's token ids have 32 bits, and another's 64.
+        is_alike = tensor.dtype == like.dtype or {tensor.dtype, like.dtype} == {"int32", "int64"}
+        return replace(like, data=tensor.data.astype(like.data.dtype)) if is_alike else None
+    return replace(like, data=layouts.encode(real(tensor).reshape(like.data.shape), like.spec))
 
 
 def _shapes(samples: Sequence[Sample]) -> list[list[tuple[int, ...]]]:
