@@ -105,6 +105,25 @@ def judge(
     return replace(concluded(None, message if parted else ""), ruled_out=ruled_out)
 
 
+def choices_alike(
+    ours: Sequence[Sequence[int]], theirs: Sequence[Sequence[int]]
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """For each pair of texts: how many choices of a token were the same, and how many count.
+
+    Choices count up to the first that differs, since after it the two no longer see the same text.
+    """
+    pairs = list(zip(ours, theirs, strict=True))
+    same = np.array([_shared_start(a, b) for a, b in pairs])
+    # Two texts that are both empty agree in one choice, which is to stop.
+    same += [not (a or b) for a, b in pairs]
+    return same, same + [a != b for a, b in pairs]
+
+
+def _shared_start(ours: Sequence[int], theirs: Sequence[int]) -> int:
+    pairs = list(zip(ours, theirs, strict=False))
+    return next((at for at, (a, b) in enumerate(pairs) if a != b), len(pairs))
+
+
 def _scores(verdict: AccuracyVerdict, kind: MismatchKind | None, message: str) -> OutputVerdict:
     return OutputVerdict(texts.SCORES, verdict, kind, message)
 
@@ -138,8 +157,7 @@ def _compare(
     found = TextComparison(prompt, desktop.text, device.text, tokens, None, False, worst, tolerance)
     if device.text == desktop.text:
         return found
-    pairs = list(zip(desktop.tokens, device.tokens, strict=False))
-    at = next((at for at, (ours, theirs) in enumerate(pairs) if ours != theirs), len(pairs))
+    at = _shared_start(desktop.tokens, device.tokens)
     # All other tokens together have the rest of the probability, so the lead is at least this.
     lead = log_odds(desktop.scores[at : at + 1])
     return replace(found, parts_at=at, firm=bool((lead > tolerance).any()))

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     "--max-loss",
     type=click.FloatRange(0, 100),
     metavar="POINTS",
-    help="The loss of quality that rules a candidate out. Default: 1.",
+    help="The loss of quality that rules a candidate out. Default: 1, or 5% of a perplexity.",
 )
 @options.commit
 @options.labels

@@ -94,6 +94,8 @@ def _document(file: "File", found: "list[Inspection]") -> dict[str, Any]:
         for one in found
     ]
     about = {"format": describe(file).format, "bytes": file.size, "sha256": file.sha256}
+    if context := describe(file).context_tokens:
+        about["context_tokens"] = context
     return {"model": file.name, **about, "signatures": signatures}
 
 
@@ -137,6 +139,8 @@ def _show(document: dict[str, Any]) -> None:
 
     console = summary.console()
     console.print(f"{document['model']}: {document['format']}, {document['bytes']:,} bytes")
+    if context := document.get("context_tokens"):
+        console.print(f"A language model with a context of {context:,} tokens.")
     for signature in document["signatures"]:
         title = f"Signature {signature['name']}" if signature["name"] else "No signature"
         console.print(f"\n{title}", style="bold")

@@ -7,8 +7,9 @@ import numpy as np
 
 from farm.accuracy import movement
 from farm.accuracy.values import is_discrete, real
-from farm.measuring import memory, streams
+from farm.measuring import language, memory, streams
 from farm.measuring.trial import Trial
+from farm.models import prompts
 from farm.models.inputs import layouts
 from farm.policy import comparing
 from farm.policy.assessing import Baseline
@@ -80,6 +81,8 @@ def _moved(base: Trial, head: Trial) -> _Movement:
     """It may launch one side again, to give it the very inputs that the other got."""
     if not (base.outputs and head.outputs):
         return _Movement("the runner gives none")
+    if base.case.key.turn or head.case.key.turn:
+        return _moved_text(base, head)
     found = _on_same_inputs(base, head)
     if found is None:
         return _Movement("the two models got different inputs")
@@ -95,6 +98,19 @@ def _moved(base: Trial, head: Trial) -> _Movement:
     told = InputsCompared(len(before), is_real, agreement.percent if agreement else None)
     change = "their number, shapes or types differ" if percent is None else float(percent)
     return _Movement(change, told, agreement if is_real else None)
+
+
+def _moved_text(base: Trial, head: Trial) -> _Movement:
+    """A language model's output has moved by the share of its tokens that it chooses otherwise."""
+    ours, theirs = (streams.workload(trial.case) for trial in (base, head))
+    if not (ours.turn and theirs.turn) or prompts.of(ours) != prompts.of(theirs):
+        return _Movement("the two models got different inputs")
+    agreement = language.agreement(base.outputs, head.outputs)
+    if agreement is None:
+        return _Movement("the two models split the same text into different tokens")
+    is_real = bool(head.case.model.prompts) or _is_real(head.case.inputs)
+    told = InputsCompared(len(head.outputs), is_real, agreement.percent)
+    return _Movement(100 - agreement.percent, told, agreement if is_real else None)
 
 
 def _is_real(inputs: InputSet) -> bool:

@@ -17,6 +17,7 @@ from farm.records.metrics import DECODE_RATE, FIRST_TOKEN, PREFILL_RATE
 from farm.records.models import Workload
 from farm.records.tensors import Sample
 from farm.records.texts import SCORES
+from farm.statistics.samples import SampleScore
 
 _MOVED_TOKENS = 4
 
@@ -55,6 +56,16 @@ def judge(
     tolerance = rules[SCORES].atol if SCORES in rules else None
     accuracy = texts.judge(prompts.of(workload), desktop, device, noise, tolerance)
     return replace(accuracy, reference=found.interpreter), found.outputs
+
+
+def agreement(before: Sequence[Sample], after: Sequence[Sample]) -> SampleScore | None:
+    """How often two models chose the same next token. None if their tokenisers differ."""
+    ours, theirs = ([Continuation.of(sample) for sample in side] for side in (before, after))
+    for a, b in zip(ours, theirs, strict=True):
+        if a.text == b.text and a.tokens != b.tokens:
+            return None
+    same, compared = texts.choices_alike([a.tokens for a in ours], [b.tokens for b in theirs])
+    return SampleScore.of_ratio(same, compared)
 
 
 def _desktop_noise(workload: Workload, desktop: Sequence[Continuation]) -> float:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from farm.models import formats
+from farm.models import foreign, formats
 from farm.records.errors import ModelError, nearest
 from farm.records.files import File
 
@@ -24,7 +24,7 @@ def models(path: Path) -> dict[str, File]:
     the path does not lead to a whole bundle, so that it is treated as any other model file.
     """
     bundle = next((one for one in (path, *path.parents) if _is_bundle(one)), None)
-    if bundle is None:
+    if bundle is None or foreign.is_mediapipe_language_model(bundle, bundle.name):
         return {}
     try:
         with bundle.open("rb") as stream:

@@ -2,7 +2,8 @@
 
 import zipfile
 from collections.abc import Sequence
-from pathlib import PurePath
+from contextlib import suppress
+from pathlib import Path, PurePath
 
 from farm.records.errors import ModelError
 from farm.records.files import File
@@ -31,6 +32,14 @@ _FOREIGN = {
         "tf.lite.TFLiteConverter.from_saved_model(folder).convert()."
     ),
     "bundle": "an archive that holds .tflite models. Unzip it, and give one of those.",
+    "gguf": (
+        "a GGUF language model, which is for llama.cpp. farm runs language models with LiteRT-LM: "
+        "export the original weights as a .litertlm file with `litert-torch export_hf`."
+    ),
+    "llm-task": (
+        "a language model for MediaPipe's LLM Inference API. farm runs language models with "
+        "LiteRT-LM: get the same model as a .litertlm file, or export one with `litert-torch`."
+    ),
     "lfs": "a Git LFS pointer, not the model. Fetch the model with `git lfs pull`.",
     "page": "a web page, not the model. Download the raw file instead.",
 }
@@ -48,6 +57,7 @@ _BY_SUFFIX = {
 }
 _BY_START = {
     b"version https://git-lfs": "lfs",
+    b"gguf": "gguf",
     b"\x89hdf": "hdf5",
     b"<!doctype html": "page",
     b"<html": "page",
@@ -64,6 +74,8 @@ def refusal(file: File, head: bytes, suffixes: Sequence[str]) -> ModelError:
     """The error for a file that starts with `head`. `suffixes` are those of our formats."""
     if not head:
         return ModelError(f"{file.name} is empty. Copy or convert the model again.")
+    if is_mediapipe_language_model(file.path, file.name):
+        return ModelError(f"{file.name} is {_FOREIGN['llm-task']}")
     members, start = archive_members(file, head), head.lstrip().lower()
     kinds = [kind for end, kind in _BY_MEMBER.items() if any(m.endswith(end) for m in members)]
     kinds += [kind for magic, kind in _BY_START.items() if start.startswith(magic)]
@@ -74,6 +86,20 @@ def refusal(file: File, head: bytes, suffixes: Sequence[str]) -> ModelError:
         f"format that farm runs ({', '.join(suffixes)}). Check that it is the converter's output, "
         "and is not compressed, encrypted or cut off."
     )
+
+
+def is_mediapipe_language_model(path: Path, name: str) -> bool:
+    """Such a file is a zip archive or, for the web, weights in TFLite's format with no graph."""
+    if not name.lower().endswith((".task", ".bin")):
+        return False
+    with suppress(zipfile.BadZipFile, NotImplementedError, ValueError, OSError):
+        with path.open("rb") as stream:
+            start = stream.read(1 << 20)
+        if start[4:8] == b"TFL3":
+            return b"odml.infra.proto.LlmParameters" in start
+        with zipfile.ZipFile(path) as archive:
+            return "TF_LITE_PREFILL_DECODE" in archive.namelist()
+    return False
 
 
 def archive_members(file: File, head: bytes) -> list[str]:

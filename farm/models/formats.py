@@ -180,7 +180,8 @@ def of(file: File) -> ModelFormat:
     """The file's format, by its content. Raises ModelError, saying what the file is instead."""
     with file.path.open("rb") as stream:
         head = stream.read(_HEAD_BYTES)
+    is_foreign = foreign.is_mediapipe_language_model(file.path, file.name)
     for model_format in map(named, _PACKAGES):
-        if model_format.recognises(file, head):
+        if not is_foreign and model_format.recognises(file, head):
             return model_format
     raise foreign.refusal(file, head, [named(name).suffixes[0] for name in _PACKAGES])

@@ -83,8 +83,15 @@ class Inspection:
 
 
 def inspect(model: Model, key: str | None, inputs: InputSet) -> list[Inspection]:
-    """Calls the signature `key`, or each one, on the desktop."""
+    """Calls the signature `key`, or each one, on the desktop. A language model has none."""
     description = describe(model.path)
+    if formats.of_language_model(model.path):
+        if key or inputs != InputSet():
+            raise UsageError(
+                f"{model.name} is a language model, which is not called with tensors. Leave out "
+                "--signature, --shape and --inputs."
+            )
+        return []
     signatures = [description.signature(key)] if key else description.signatures
     return [_inspect(model, signature, inputs) for signature in signatures]
 

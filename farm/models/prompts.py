@@ -10,7 +10,7 @@ from farm.records import texts
 from farm.records.descriptions import Port, Signature
 from farm.records.errors import UsageError
 from farm.records.models import Call, InputSet, Model, Workload
-from farm.records.tensors import Tensor, TensorSpec
+from farm.records.tensors import Sample, Tensor, TensorSpec
 from farm.records.texts import TurnSize
 
 # Each begins a text, so that a model goes on with it whether or not it was tuned for chat. Lists
@@ -29,14 +29,14 @@ MAX_PROMPTS = 200
 _DTYPES = ("uint8", "int32", "float32", "float32")
 SIGNATURE = Signature(
     None,
-    (Port(TensorSpec(texts.PROMPT, "string", ())),),
+    (Port(TensorSpec(texts.PROMPT, "uint8", (1,)), dynamic_axes=(0,)),),
     tuple(
         Port(TensorSpec(name, dtype, (1,)), position=at, dynamic_axes=(0,))
         for at, (name, dtype) in enumerate(zip(texts.OUTPUTS, _DTYPES, strict=True))
     ),
 )
 # A turn may begin with a start token, scoring repeats one, and the runtime keeps one place free.
-_SPARE_TOKENS = 3
+SPARE_TOKENS = 3
 _MAX_BYTES_PER_TOKEN = 100
 
 
@@ -90,17 +90,28 @@ def call(model: Model, input_set: InputSet, size: TurnSize, context: int | None)
                 "`decode_tokens` in a suite, or export the model with a longer cache."
             )
         _check_lengths(model, given or DEFAULT, context)
-    samples = ((Tensor(texts.PROMPT, np.array(p.encode(), object)),) for p in given or DEFAULT)
-    return Call(None, tuple(samples), texts.OUTPUTS)
+    return Call(None, tuple(map(sample_of, given or DEFAULT)), texts.OUTPUTS)
+
+
+def sample_of(prompt: str, text: str | None = None) -> Sample:
+    """A prompt as UTF-8, with the text that is to be scored after it, if there is one."""
+    parts = {texts.PROMPT: prompt} | ({} if text is None else {texts.TEXT: text})
+    return tuple(Tensor(name, np.frombuffer(one.encode(), np.uint8)) for name, one in parts.items())
+
+
+def with_texts(workload: Workload) -> list[tuple[str, str | None]]:
+    """What `sample_of` was given for each of the workload's samples."""
+    parts = ([tensor.to_bytes().decode() for tensor in one] for one in workload.call.samples)
+    return [(prompt, next(iter(text), None)) for prompt, *text in parts]
 
 
 def of(workload: Workload) -> list[str]:
-    return [sample[0].data.item().decode() for sample in workload.call.samples]
+    return [prompt for prompt, _ in with_texts(workload)]
 
 
 def _check_lengths(model: Model, prompts: Sequence[str], context: int) -> None:
     """Counting needs the loaded model, so it is left out where the length in bytes decides."""
-    room = context - texts.JUDGED_TOKENS - _SPARE_TOKENS
+    room = context - texts.JUDGED_TOKENS - SPARE_TOKENS
 
     def refuse(prompt: str, length: str) -> UsageError:
         return UsageError(

@@ -69,6 +69,19 @@ class Scorer(ABC):
     ) -> NDArray[Any] | None:
         """How far two models agree on each sample, from 0 to 1. None if that cannot be told."""
 
+    def agreement(
+        self, ours: Sequence[Decision], other: Self, theirs: Sequence[Decision]
+    ) -> SampleScore | None:
+        """How far two models agree on all the samples. None if that cannot be told."""
+        alike = self.alike(ours, other, theirs)
+        return None if alike is None else SampleScore.of_mean(alike)
+
+    def beside(
+        self, totals: Totals, ours: Sequence[Decision], theirs: Sequence[Decision]
+    ) -> Totals:
+        """Our totals as they are to be compared with another model's."""
+        return totals
+
     @abstractmethod
     def describe(self, decision: Decision) -> str:
         """The decision in a few words."""

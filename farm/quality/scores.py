@@ -41,15 +41,21 @@ class Scores:
 
     def against(self, other: "Scores", counterpart: Counterpart) -> "Scores":
         """These scores with their agreement with the other's, if that can be told."""
-        alike = self.alike(other)
-        if alike is None:
+        if not self._is_comparable(other):
             return self
-        return replace(self, agreement=SampleScore.of_mean(alike), counterpart=counterpart)
+        found = replace(
+            self, totals=self.scorer.beside(self.totals, self.decisions, other.decisions)
+        )
+        agreement = self.scorer.agreement(self.decisions, other.scorer, other.decisions)
+        return replace(found, agreement=agreement, counterpart=counterpart) if agreement else found
 
     def alike(self, other: "Scores") -> NDArray[Any] | None:
-        if self.data != other.data or type(self.scorer) is not type(other.scorer):
+        if not self._is_comparable(other):
             return None
         return self.scorer.alike(self.decisions, other.scorer, other.decisions)
+
+    def _is_comparable(self, other: "Scores") -> bool:
+        return self.data == other.data and type(self.scorer) is type(other.scorer)
 
 
 def main_percent(totals: Totals) -> float | None:

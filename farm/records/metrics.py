@@ -106,7 +106,7 @@ LATENCY = "latency_ms"
 DELEGATED = "delegated_percent"
 SUSTAINED, THROTTLE, LATE = "sustained_ms", "throttle_s", "late_percent"
 ENERGY = "energy_mj"
-AGREEMENT = "agreement_percent"
+AGREEMENT, PERPLEXITY = "agreement_percent", "perplexity"
 FIRST_TOKEN = "first_token_ms"
 PREFILL_RATE, DECODE_RATE = "prefill_tokens_per_s", "decode_tokens_per_s"
 
@@ -152,6 +152,14 @@ METRICS = {
         _score("map_percent", "mAP"),
         _score("miou_percent", "mean IoU"),
         _score("score_percent", "score"),
+        Metric(
+            PERPLEXITY,
+            "perplexity",
+            "per token",
+            threshold=Threshold(5),
+            scored=True,
+            of_language=True,
+        ),
         _score(AGREEMENT, "agreement"),
     )
 }

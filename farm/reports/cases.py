@@ -199,7 +199,7 @@ def _varied(heads: Sequence[Result], most: int) -> set[int]:
     seen: Counter[tuple[str, str]] = Counter()
     turns = {}
     for head in heads:
-        if head.has("mismatch"):
+        if head.has("mismatch") and not head.key.turn:
             seen[head.key.title, head.key.delegate] += 1
             turns[head.id] = seen[head.key.title, head.key.delegate]
     return set(sorted(turns, key=turns.__getitem__)[:most])

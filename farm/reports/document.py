@@ -103,6 +103,7 @@ def _result(result: Result, device: DeviceInfo, base: Result | None) -> dict[str
         "base_latency_ms": base and base.latency_ms,
         "delegation": result.delegation and asdict(result.delegation),
         "task": accuracy and accuracy.task and asdict(accuracy.task),
+        "texts": [asdict(one) for one in accuracy.texts] if accuracy else [],
         "explanation": result.explanation and asdict(result.explanation),
         "outputs": [
             {
@@ -154,7 +155,7 @@ def metrics(result: Result, base: Result | None = None) -> dict[str, dict[str, A
         if metric.in_points:
             relative = 100 * change / before if before and change is not None else None
             found[name] |= {"change_percent": relative, "change_points": change}
-        if compared and compared.samples:
+        if compared and compared.samples and metric.in_points:
             found[name] |= {"low_points": compared.low, "high_points": compared.high}
     return found
 

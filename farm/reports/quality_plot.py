@@ -27,7 +27,7 @@ class QualityPlot:
     points: list[PlotPoint]
     x_ticks: list[tuple[float, str]]
     y_ticks: list[tuple[float, str]]
-    limit_y: float | None  # below it, a candidate loses more than is allowed
+    limit_y: float | None  # beyond it, a candidate loses more than is allowed
 
 
 def of(choice: Choice) -> QualityPlot | None:
@@ -38,13 +38,14 @@ def of(choice: Choice) -> QualityPlot | None:
         return None
     times, scores = ([_ends(result, m) for result in shown] for m in (time, quality))
     limits = [
-        result.assessment.baseline[quality.name] - found.threshold
+        _limit(quality, result.assessment.baseline[quality.name], found.threshold)
         for result in shown
         if (found := result.assessment.comparisons.get(quality.name)) and found.threshold
     ][:1]
     x_marks = _marks(0, 1.05 * max(ends[0] for ends in times))
-    lowest, highest = min(*limits, *map(min, scores), 99), max(map(max, scores))
-    y_marks = _marks(max(lowest - 0.5, 0), min(highest + 0.5, 100))
+    lowest, highest = min(*limits, *map(min, scores), 99), max([*limits, *map(max, scores)])
+    ceiling = 100 if quality.in_points else math.inf
+    y_marks = _marks(max(lowest - 0.5, 0), min(highest + 0.5, ceiling))
 
     def x(value: float) -> float:
         return round(min(100 * value / x_marks[-1], 100), 2)
@@ -65,6 +66,11 @@ def of(choice: Choice) -> QualityPlot | None:
         [(y(mark), f"{mark:g}") for mark in y_marks],
         y(max(limits[0], 0)) if limits else None,
     )
+
+
+def _limit(metric: Metric, baseline: float, threshold: float) -> float:
+    change = -threshold if metric.higher_is_better else threshold
+    return baseline + change if metric.in_points else baseline * (1 + change / 100)
 
 
 def _ends(result: Result, metric: Metric) -> tuple[float, float, float]:

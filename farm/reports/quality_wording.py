@@ -34,7 +34,8 @@ def remarks(result: Result) -> Iterator[str]:
         moved = (name for name, one in against.comparisons.items() if one.change)
         yield from (against_delegate(against, name) for name in moved)
     if figures:
-        yield f"Against the labels, on {subject}: {', '.join(figures)}."
+        start = "On" if result.key.turn else "Against the labels, on"
+        yield f"{start} {subject}: {', '.join(figures)}."
     if scoring.counterpart and (found.baseline or scoring.counterpart != "base"):
         share = f"{score(result, AGREEMENT)} of the decisions on {subject} are the same"
         yield f"{_COUNTERPARTS[scoring.counterpart]}: {share}."
@@ -45,7 +46,7 @@ def score(result: Result, metric: str) -> str:
     """A score with its interval."""
     found = result.metrics[metric]
     ends = "" if found.low is None else f" ({found.low:.1f} to {found.high:.1f})"
-    return f"{found.value:.1f}%{ends}"
+    return f"{found.value:.1f}{'%' if METRICS[metric].in_points else ''}{ends}"
 
 
 def near_chance(found: Diagnosis) -> str:

@@ -14,7 +14,7 @@ from markupsafe import Markup, escape
 from farm.records.files import cache_dir, data_dir
 from farm.records.incidents import NOTE_PLACEHOLDER
 from farm.records.metrics import METRICS
-from farm.reports import candidates, charts, labels, units, wording
+from farm.reports import candidates, charts, labels, texts, units, wording
 from farm.reports.budgets import Room
 from farm.reports.ranking import counts
 from farm.runners import abilities
@@ -124,6 +124,8 @@ def _environment() -> Environment:
         versus=units.versus,
         states=labels.states,
         room=Room,
+        shown_texts=texts.shown,
+        probabilities=texts.probabilities,
         counts=counts,
         detail=labels.detail,
         prose=_prose,

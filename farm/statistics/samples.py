@@ -27,6 +27,8 @@ class SampleScore:
     # The score again with each sample, or each group of samples, left out in turn.
     left_out: NDArray[np.float64]
     hits: NDArray[np.bool_] | None = None  # for each sample, if each is simply right or wrong
+    # A perplexity is no share. Its `percent` is the value itself, and its changes are in percent.
+    is_share: bool = True
 
     @classmethod
     def of_mean(cls, shares: NDArray[Any]) -> "SampleScore":
@@ -36,6 +38,13 @@ class SampleScore:
         hits = values == 1 if np.isin(values, (0, 1)).all() else None
         return cls(100 * total / count, count, 100 * (total - values) / max(count - 1, 1), hits)
 
+    @classmethod
+    def of_ratio(cls, parts: NDArray[Any], wholes: NDArray[Any]) -> "SampleScore":
+        """The sum of the samples' parts over the sum of their wholes, none of which is 0."""
+        part, whole = float(parts.sum()), float(wholes.sum())
+        left_out = 100 * (part - parts) / np.maximum(whole - wholes, 1)
+        return cls(100 * part / whole, len(parts), left_out)
+
     @property
     def estimate(self) -> Estimate:
         """With Wilson's interval for hits, and otherwise the jackknife's."""
@@ -43,6 +52,9 @@ class SampleScore:
             return share(int(self.hits.sum()), len(self.hits))
         if len(self.left_out) < 2:
             return Estimate(self.percent)
+        if not self.is_share:
+            factor = math.exp(_margin(np.log(self.left_out)))
+            return Estimate(self.percent, self.percent / factor, self.percent * factor)
         margin = _margin(self.left_out)
         return Estimate(
             self.percent, max(self.percent - margin, 0), min(self.percent + margin, 100)
@@ -73,6 +85,8 @@ def difference(base: SampleScore, head: SampleScore) -> Difference:
     """Only the samples on which the two differ add to its uncertainty."""
     from scipy.special import bdtr, stdtr  # Slow to import, and most runs compare nothing.
 
+    if not head.is_share:
+        return _relative_difference(base, head)
     points = head.percent - base.percent
     if base.hits is not None and head.hits is not None:
         lost, won = int((base.hits & ~head.hits).sum()), int((head.hits & ~base.hits).sum())
@@ -91,6 +105,14 @@ def difference(base: SampleScore, head: SampleScore) -> Difference:
     chance = max(float(stdtr(len(left_out) - 1, -abs(points) / error)), 0.5 ** len(left_out))
     margin = _margin(left_out)
     return Difference(points, max(points - margin, -100), min(points + margin, 100), chance)
+
+
+def _relative_difference(base: SampleScore, head: SampleScore) -> Difference:
+    """The difference of the logarithms, as a change in percent."""
+    sides = (SampleScore(math.log(s.percent), s.samples, np.log(s.left_out)) for s in (base, head))
+    found = difference(*sides)
+    low, high = (end if end is None else 100 * math.expm1(end) for end in (found.low, found.high))
+    return Difference(100 * math.expm1(found.points), low, high, found.chance)
 
 
 def _standard_error(left_out: NDArray[np.float64]) -> float:

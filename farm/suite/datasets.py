@@ -47,14 +47,18 @@ def indexed(suite: Suite) -> Suite:
     """The suite with the index of each data set. Raises UsageError for any bad file in one."""
     indexes: dict[tuple[object, ...], File] = {}
 
-    def whole(dataset: Dataset) -> Dataset:
+    def whole(dataset: Dataset, model: File) -> Dataset:
         from farm.models.datasets import indexing
 
+        other = dataset.agree_with and formats.whole(dataset.agree_with)
+        if formats.of_language_model(model):
+            return replace(dataset, path=indexing.index_of_text(dataset), agree_with=other)
         key = dataset.path.name, dataset.images, dataset.subset, dataset.seed, dataset.scorer
         if key not in indexes:
             indexes[key] = indexing.index_of(dataset)
-        other = dataset.agree_with and formats.whole(dataset.agree_with)
         return replace(dataset, path=indexes[key], agree_with=other)
 
-    models = (replace(m, dataset=whole(m.dataset)) if m.dataset else m for m in suite.models)
+    models = (
+        replace(m, dataset=whole(m.dataset, m.path)) if m.dataset else m for m in suite.models
+    )
     return replace(suite, models=tuple(models))

@@ -11,14 +11,16 @@ from numpy.typing import NDArray
 from farm.accuracy import tasks
 from farm.accuracy.tasks import planes
 from farm.accuracy.values import by_name, is_discrete, real
-from farm.models import reference, workloads
-from farm.models.datasets import class_names, own_scorer
+from farm.models import prompts, reference, workloads
+from farm.models.datasets import class_names, own_scorer, passages
 from farm.models.datasets.class_names import Reading
+from farm.models.datasets.passages import PassageFeeder
 from farm.models.datasets.samples import Feeder, Fetch, Samples
 from farm.models.description import describe
 from farm.quality import classification, scores, segmentation
 from farm.quality.classification import ClassScorer
 from farm.quality.detection import DetectionScorer
+from farm.quality.language import TextScorer
 from farm.quality.own_function import FunctionScorer
 from farm.quality.scorer import ClassMap, Decision, Scorer
 from farm.quality.segmentation import MaskScorer
@@ -41,7 +43,7 @@ class Binding:
     workload: Workload  # whose samples are replaced with the data set's
     given: Mapping[str, Input]
     samples: Samples
-    feeder: Feeder
+    feeder: Feeder | PassageFeeder
     scorer: Scorer
     reading: Reading
 
@@ -73,6 +75,11 @@ def bind(
     """Raises UsageError if the data set does not fit the model, which `subject` names."""
     samples, workload = Samples(dataset, fetch), workloads.first_frames(workload)
     try:
+        if samples.index.kind == "text" or workload.turn:
+            _check_text(samples, workload)
+            text, plain = samples.index.passages, Reading(ClassMap())
+            parts = PassageFeeder(text), TextScorer(text), plain
+            return Binding(dataset, workload, given, samples, *parts)
         feeder = _feeder(samples, dataset, workload, given)
         for example in samples.index.examples:
             feeder.inputs(example)
@@ -92,6 +99,17 @@ def bind(
         return options[0]
     deciding = samples.spread(_DECIDING_SAMPLES)
     return max(options, key=lambda option: option.desktop_percent(deciding) or 0)
+
+
+def _check_text(samples: Samples, workload: Workload) -> None:
+    if not (samples.index.passages and workload.turn):
+        raise UsageError("text is for language models, and they take nothing else.")
+    context = describe(workload.model).context_tokens
+    if context and context < (needed := passages.MAX_BYTES + prompts.SPARE_TOKENS):
+        raise UsageError(
+            f"its passages need a context of {needed} tokens, and the model has {context}. Export "
+            "the model with a longer cache."
+        )
 
 
 def _feeder(

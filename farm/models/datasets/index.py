@@ -11,7 +11,7 @@ import orjson
 from farm.records.files import File
 
 # `values` are labels that only a team's own scorer can use.
-LabelKind = Literal["classes", "boxes", "masks", "values", "none"]
+LabelKind = Literal["classes", "boxes", "masks", "values", "text", "none"]
 ARCHIVE = ""  # the name under which `hashes` has an .npz, which is the data set's own path
 
 
@@ -23,6 +23,7 @@ class Index:
     folder: str = "."  # from the data set's path to where the names of files count from
     files: list[str] = field(default_factory=list)  # by sample
     rows: list[int] = field(default_factory=list)  # by sample: its place in an .npz
+    passages: list[str] = field(default_factory=list)  # by sample: a language model's text
     masks: list[str] = field(default_factory=list)  # by sample
     hashes: dict[str, str] = field(default_factory=dict)  # of every file, by its name
     classes: list[str] = field(default_factory=list)  # as the data set writes them
@@ -35,7 +36,7 @@ class Index:
     scorer_source: str = ""
 
     def __len__(self) -> int:
-        return len(self.files or self.rows)
+        return len(self.files or self.rows or self.passages)
 
     def stored(self, place: Path) -> File:
         """The index as the `path` of a `Dataset` that lies at `place`."""
@@ -53,6 +54,8 @@ def located(place: Path, index: Index, name: str) -> Path:
 
 
 def sample_name(place: Path, index: Index, sample: int) -> str:
+    if index.passages:
+        return f"{place.name}, passage {sample + 1}"
     return index.files[sample] if index.files else f"{place.name}[{index.rows[sample]}]"
 
 

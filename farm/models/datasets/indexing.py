@@ -11,14 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from farm.models.cache import remembered
-from farm.models.datasets import archives, checking, coco, folders, own_scorer, tables
+from farm.models.datasets import archives, checking, coco, folders, own_scorer, passages, tables
 from farm.models.datasets.index import ARCHIVE, Index, located
 from farm.records.datasets import Dataset
 from farm.records.errors import UsageError
 from farm.records.files import File, readable
 
 _VERSION = 1  # Raise it when a change makes remembered indexes wrong.
-_BY_SAMPLE = ("files", "rows", "masks", "labels", "sizes", "objects")
+_BY_SAMPLE = ("files", "rows", "passages", "masks", "labels", "sizes", "objects")
 _NAMED = 3
 
 
@@ -46,6 +46,12 @@ def index_of(dataset: Dataset) -> File:
             "class for each sample, or name a `scorer` that knows them."
         )
     return index.stored(place)
+
+
+def index_of_text(dataset: Dataset) -> File:
+    """The same for a language model's data set. The index holds the text itself."""
+    index = passages.read(dataset)
+    return _subset(index, _strata(index), dataset).stored(Path(dataset.path.name))
 
 
 def _listed(place: Path, images: Path | None) -> Index:

@@ -97,6 +97,8 @@ class Samples:
         """A small JPEG in base64, or nothing if the sample is no picture or is gone."""
         from PIL import Image
 
+        if self.index.passages:
+            return ""
         try:
             if self.index.files:
                 name = self.index.files[sample]

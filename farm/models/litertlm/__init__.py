@@ -47,8 +47,9 @@ class LitertLmFormat(LanguageFormat):
         return extra.installed()
 
     def reference(self, workload: Workload, kernels: Kernels, timeout_s: float) -> Reference:
-        label, given = f"{extra.installed()}, cpu", prompts.of(workload)
-        limit_s = timeout_s + _time_limit_s(workload.model, 100 * len(given))
+        label, given = f"{extra.installed()}, cpu", prompts.with_texts(workload)
+        tokens = sum(100 + len(text or "") for _, text in given)
+        limit_s = timeout_s + _time_limit_s(workload.model, tokens)
         try:
             job = (workload.model.path, given)
             outputs = children.call(extra.CHILD, "continue_prompts", job, limit_s)

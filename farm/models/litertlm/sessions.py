@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -26,22 +27,22 @@ def context_tokens(path: Path) -> int | None:
 
 def count_tokens(job: tuple[Path, Sequence[str]]) -> list[int]:
     path, prompts = job
-    with _engine(path) as engine:
-        return [len(engine.tokenize(prompt)) for prompt in prompts]
+    model = _LoadedModel(path)
+    return [len(model.tokens(prompt)) for prompt in prompts]
 
 
-def continue_prompts(job: tuple[Path, Sequence[str]]) -> list[Sample]:
-    """The greedy continuation of each prompt, with the score of each of its tokens."""
-    path, prompts = job
-    with _engine(path) as engine:
-        return [_continued(engine, prompt) for prompt in prompts]
+def continue_prompts(job: tuple[Path, Sequence[tuple[str, str | None]]]) -> list[Sample]:
+    """The greedy continuation of each prompt, and the scores of that and of any given text."""
+    path, pairs = job
+    model = _LoadedModel(path)
+    return [model.continued(prompt, given) for prompt, given in pairs]
 
 
 def score_texts(job: tuple[Path, Sequence[tuple[str, str]]]) -> list[list[float]]:
     """For each prompt and the text that follows it, the score of each token of the text."""
     path, pairs = job
-    with _engine(path) as engine:
-        return [_scores(engine, prompt, text) for prompt, text in pairs]
+    model = _LoadedModel(path)
+    return [model.scores(prompt, text) for prompt, text in pairs]
 
 
 def _linked(path: Path) -> str:
@@ -51,76 +52,73 @@ def _linked(path: Path) -> str:
     return str(link)
 
 
-@contextmanager
-def _engine(path: Path) -> Iterator[Any]:
-    litert_lm.set_min_log_severity(litert_lm.LogSeverity.ERROR)
-    backend = litert_lm.Backend.CPU(thread_count=min(os.cpu_count() or 1, _MAX_THREADS))
-    with litert_lm.Engine(_linked(path), backend, cache_dir=":nocache") as engine:
-        yield engine
+class _LoadedModel:
+    def __init__(self, path: Path) -> None:
+        litert_lm.set_min_log_severity(litert_lm.LogSeverity.ERROR)
+        backend = litert_lm.Backend.CPU(thread_count=min(os.cpu_count() or 1, _MAX_THREADS))
+        self._engine = litert_lm.Engine(_linked(path), backend, cache_dir=":nocache")
 
+    def tokens(self, text: str) -> list[int]:
+        return list(self._engine.tokenize(text)) if text else []
 
-@contextmanager
-def _prefilled(engine: Any, *parts: str) -> Iterator[Any]:
-    with engine.create_session(
-        apply_prompt_template=False,
-        sampler_config=litert_lm.SamplerConfig(top_k=1, top_p=1.0, temperature=1.0),
-        max_output_tokens=texts.JUDGED_TOKENS,
-    ) as session:
-        session.run_prefill(list(parts))
-        yield session
+    def continued(self, prompt: str, given: str | None) -> Sample:
+        with self._prefilled(prompt) as session:
+            text = "".join(session.run_decode().texts[:1])
+        tokens, own = self.tokens(text), self.scores(prompt, text)
+        scores = own if given is None else self.scores(prompt, given)
+        pieces = [piece.encode() for piece in self._pieces(tokens, text)]
+        return (
+            Tensor(texts.TEXT, np.frombuffer(text.encode(), np.uint8)),
+            Tensor(texts.TOKENS, np.array(tokens, np.int32)),
+            Tensor(texts.OWN_SCORES, np.array(own, np.float32)),
+            Tensor(texts.SCORES, np.array(scores, np.float32)),
+            Tensor(texts.PIECES, np.array(pieces, object)),
+        )
 
+    def scores(self, prompt: str, text: str) -> list[float]:
+        if not text:
+            return []
+        repeated = self._last_token(prompt) if self._scoring_drops_a_token else []
+        return self._raw_scores([prompt, *repeated], text)
 
-def _scores(engine: Any, prompt: str, text: str) -> list[float]:
-    if not text:
-        return []
-    repeated = _last_token(engine, prompt) if _scoring_drops_a_token(engine) else []
-    return _raw_scores(engine, [prompt, *repeated], text)
+    @contextmanager
+    def _prefilled(self, *parts: str) -> Iterator[Any]:
+        with self._engine.create_session(
+            apply_prompt_template=False,
+            sampler_config=litert_lm.SamplerConfig(top_k=1, top_p=1.0, temperature=1.0),
+            max_output_tokens=texts.JUDGED_TOKENS,
+        ) as session:
+            session.run_prefill(list(parts))
+            yield session
 
+    def _raw_scores(self, parts: Sequence[str], text: str) -> list[float]:
+        with self._prefilled(*parts) as session:
+            return list(session.run_text_scoring([text], True).token_scores[0])
 
-def _raw_scores(engine: Any, parts: Sequence[str], text: str) -> list[float]:
-    with _prefilled(engine, *parts) as session:
-        return list(session.run_text_scoring([text], True).token_scores[0])
+    @cached_property
+    def _scoring_drops_a_token(self) -> bool:
+        """Whether scoring overwrites the prompt's last token but one, as it does in release 0.18.
 
+        If so, two prompts that differ only in that token give the same scores. Repeating the
+        prompt's last token then makes up for it. runners/litert_lm.c does the same on the device.
+        """
+        first, second = (self._raw_scores([prompt], " one two") for prompt in ("a b.", "a c."))
+        return bool(np.allclose(first, second, rtol=0, atol=1e-3))
 
-def _scoring_drops_a_token(engine: Any) -> bool:
-    """Whether scoring overwrites the prompt's last token but one, as it does in release 0.18.
+    def _last_token(self, prompt: str) -> list[str]:
+        """The end of the prompt that is its last token, if that token is text by itself."""
+        last = self.tokens(prompt)[-1:]
+        ends = (prompt[-count:] for count in range(1, min(len(prompt), _LONGEST_TOKEN) + 1))
+        return next(([end] for end in ends if self.tokens(end) == last), [])
 
-    If so, two prompts that differ only in that token give the same scores. Repeating the prompt's
-    last token then makes up for it. runners/litert_lm.c does the same on the device.
-    """
-    first, second = (_raw_scores(engine, [prompt], " one two") for prompt in ("a b.", "a c."))
-    return bool(np.allclose(first, second, rtol=0, atol=1e-3))
-
-
-def _last_token(engine: Any, prompt: str) -> list[str]:
-    """The end of the prompt that is its last token, if that token is text by itself."""
-    last = engine.tokenize(prompt)[-1:]
-    ends = (prompt[-count:] for count in range(1, min(len(prompt), _LONGEST_TOKEN) + 1))
-    return next(([end] for end in ends if engine.tokenize(end) == last), [])
-
-
-def _continued(engine: Any, prompt: str) -> Sample:
-    with _prefilled(engine, prompt) as session:
-        text = "".join(session.run_decode().texts[:1])
-    tokens = engine.tokenize(text) if text else []
-    scores = np.array(_scores(engine, prompt, text), np.float32)
-    return (
-        Tensor(texts.TEXT, np.frombuffer(text.encode(), np.uint8)),
-        Tensor(texts.TOKENS, np.array(tokens, np.int32)),
-        Tensor(texts.OWN_SCORES, scores),
-        Tensor(texts.SCORES, scores),
-        Tensor(texts.PIECES, np.array([p.encode() for p in _pieces(engine, tokens, text)], object)),
-    )
-
-
-def _pieces(engine: Any, tokens: list[int], text: str) -> Iterator[str]:
-    """The text of each token. A character that takes several tokens belongs to the last."""
-    start = 0
-    for count in range(1, len(tokens) + 1):
-        try:
-            end = len(engine.detokenize(tokens[:count]).rstrip("\ufffd"))
-        except (RuntimeError, UnicodeDecodeError):
-            end = start
-        end = len(text) if count == len(tokens) else max(start, end)
-        yield text[start:end]
-        start = end
+    def _pieces(self, tokens: list[int], text: str) -> Iterator[str]:
+        """The text of each token. A character that takes several tokens belongs to the last."""
+        start = 0
+        for count in range(1, len(tokens) + 1):
+            try:
+                end = len(self._engine.detokenize(tokens[:count]).rstrip("\ufffd"))
+            except (RuntimeError, UnicodeDecodeError):
+                end = start
+            end = len(text) if count == len(tokens) else max(start, end)
+            yield text[start:end]
+            start = end

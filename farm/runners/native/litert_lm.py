@@ -3,8 +3,7 @@
 import hashlib
 import re
 from dataclasses import replace
-
-import numpy as np
+from itertools import zip_longest
 
 from farm.models import prompts, reference
 from farm.models.litertlm import extra
@@ -14,7 +13,7 @@ from farm.records.delegates import Delegate, Delegation
 from farm.records.errors import nearest
 from farm.records.launches import LaunchKind, Measurement, OperatorTime
 from farm.records.models import Workload
-from farm.records.tensors import Sample, Tensor
+from farm.records.tensors import Sample
 from farm.runners import endings, npu
 from farm.runners.native.engines import EngineSetup, FinishedLaunch, Line
 from farm.runners.runtimes import litert_lm
@@ -29,7 +28,7 @@ _SWITCHES = ("enable_speculative_decoding", "enable_ynnpack", "use_ringbuffers_l
 _NUMBERS = ("max_num_tokens", "prefill_chunk_size", "gpu_decode_steps_per_sync")
 _TRUTH = {"true": 1, "1": 1, "false": 0, "0": 0}
 _CACHE_NOTES = {
-    "off": "Load time is with cold caches: the runtime's are off unless `kernel_cache` is set.",
+    "off": "Load time is with cold caches, since `kernel_cache` is off.",
     "cold": "Load time is with cold caches: the runtime found none for this model.",
     "warm": "Load time is with warm caches.",
 }
@@ -79,15 +78,14 @@ def set_up(case: Case, workload: Workload, kind: LaunchKind) -> EngineSetup | Me
     lines: list[Line] = [(key, str(value)) for key, value in settings.items() if value]
     if kind == "accuracy":
         options.append(("option", "decode-tokens", texts.JUDGED_TOKENS))
-        played = _with_texts(workload, _desktop_texts(case, workload))
+        workload = _with_desktop_texts(case, workload)
     else:
         options.append(("option", "prompt-tokens", size.prompt_tokens))
         options.append(("option", "decode-tokens", size.decode_tokens))
-        played = _with_texts(workload, None)
     files = {file.name: file for file in (*libraries.extras, libraries.library)}
     files |= {file.name: file for file in delegate.libraries}
     files[f"{token}.litertlm"] = workload.model
-    return EngineSetup([*lines, *options], files, npu.environment(delegate), workload=played)
+    return EngineSetup([*lines, *options], files, npu.environment(delegate), workload=workload)
 
 
 def _option(key: str, value: str) -> Line:
@@ -101,23 +99,16 @@ def _option(key: str, value: str) -> Line:
     raise ValueError(f"LiteRT-LM has no option {key!r}. {nearest(key, (*_SWITCHES, *_NUMBERS))}")
 
 
-def _desktop_texts(case: Case, workload: Workload) -> list[bytes]:
-    """What the device is to score. If the desktop fails, the verdict says why."""
+def _with_desktop_texts(case: Case, workload: Workload) -> Workload:
+    """The prompts with what the device is to score, unless a data set has given that."""
+    if all(text is not None for _, text in prompts.with_texts(workload)):
+        return workload
     found = reference.run(replace(workload, model=case.source or workload.model))
-    return [sample[0].to_bytes() for sample in found.outputs] or [b""] * len(workload.call.samples)
-
-
-def _with_texts(workload: Workload, desktop_texts: list[bytes] | None) -> Workload:
-    """The workload as the runner reads it: plain UTF-8, each prompt with the desktop's text."""
-
-    def tensor(name: str, text: bytes) -> Tensor:
-        return Tensor(name, np.frombuffer(text, np.uint8))
-
-    samples: list[Sample] = [(tensor(texts.PROMPT, one.encode()),) for one in prompts.of(workload)]
-    if desktop_texts is not None:
-        pairs = zip(samples, desktop_texts, strict=True)
-        samples = [(*sample, tensor(texts.TEXT, text)) for sample, text in pairs]
-    return replace(workload, call=replace(workload.call, samples=tuple(samples)))
+    # If the desktop has failed, there is no text, and the verdict says why.
+    written = (sample[0].to_bytes().decode() for sample in found.outputs)
+    pairs = zip_longest(prompts.of(workload), written, fillvalue="")
+    samples = tuple(prompts.sample_of(*pair) for pair in pairs)
+    return replace(workload, call=replace(workload.call, samples=samples))
 
 
 def heeded(delegate: Delegate, api: str) -> set[str]:
@@ -129,7 +120,7 @@ def explained(failure: Measurement, launch: FinishedLaunch) -> Measurement:
     if failure.status != "unsupported":
         return failure
     said = extra.plain_words(failure.message)
-    logged = extra.plain_words(endings.logged_reason(launch.completed.log))
+    logged = _logged_reason(launch)
     return replace(failure, message=f"{said}. {logged}." if logged not in said else f"{said}.")
 
 
@@ -146,7 +137,7 @@ def ran(launch: FinishedLaunch) -> Delegation:
     # A later delegate sees the graph as the first one left it, so the first tells its size.
     total = sum({graph: int(nodes) for _, nodes, _, _, graph in reversed(rows)}.values())
     if not taken:
-        reason = extra.plain_words(endings.logged_reason(log))
+        reason = _logged_reason(launch)
         return Delegation(_kind_of(rows[0][2]), False, 0, total, 0, reason=reason and f"{reason}.")
     delegated, adapter = sum(int(row[0]) for row in taken), _ADAPTER.search(log)
     return Delegation(
@@ -157,6 +148,14 @@ def ran(launch: FinishedLaunch) -> Delegation:
         backend=_GPU_APIS.get(taken[0][2], ""),
         driver=adapter[1].strip() if adapter else "",
     )
+
+
+def _logged_reason(launch: FinishedLaunch) -> str:
+    """The runtime always complains that it has no NPU, which matters only if one was asked for."""
+    log = f"{launch.completed.log}\n{launch.completed.logcat}"
+    if launch.case.delegate.kind != "npu":
+        log = re.sub(r".*NPU accelerator.*", "", log)
+    return extra.plain_words(endings.logged_reason(log))
 
 
 def _kind_of(delegate_name: str) -> str:

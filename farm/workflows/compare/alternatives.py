@@ -93,7 +93,8 @@ class Alternatives:
         kept = {LATENCY, *_SCORES, *rules.asked}
         thresholds = {name: one for name, one in rules.thresholds.items() if name in kept}
         if self._max_loss is not None:
-            thresholds |= dict.fromkeys(_SCORES, Threshold(amount=self._max_loss))
+            in_points, in_percent = Threshold(amount=self._max_loss), Threshold(self._max_loss)
+            thresholds |= {n: in_points if METRICS[n].in_points else in_percent for n in _SCORES}
         return replace(rules, thresholds=thresholds, advisory="", may_be_slower=False)
 
     def _test(self, base: Trial, head: Trial) -> ABTest:

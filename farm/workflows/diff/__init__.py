@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from farm.measuring import judging
-from farm.models import bundles, calibration, workloads
+from farm.models import bundles, calibration, formats, workloads
 from farm.models.description import describe
 from farm.models.inputs import tensor_files, with_shapes
 from farm.records.accuracy import OutputRule, Task
@@ -58,6 +58,10 @@ def judge(dump: Dump) -> Diff:
     """Judges the dump without storing it. Raises UsageError for files that misfit the model."""
     delegate = _delegate(dump.delegate)
     file = bundles.one_model(dump.model)
+    if formats.of_language_model(file):
+        raise UsageError(
+            f"{file.name} is a language model, which has no tensors to dump. Use `farm run`."
+        )
     signature, inputs = _read_inputs(file, dump)
     workload = workloads.of_samples(file, signature.key, inputs)
     outputs = _read_outputs(dump, signature, workload)

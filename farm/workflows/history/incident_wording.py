@@ -48,7 +48,7 @@ def opened(run: Run, group: Sequence[Tracked], infos: Mapping[str, DeviceInfo]) 
     """A new incident, not yet stored."""
     cause = group[0].cause
     advice = _ADVICE[cause] if cause != "unknown" or group[0].good else _NEVER_GOOD
-    if all(one.change.kind == "mismatch" for one in group):
+    if all(one.change.kind == "mismatch" and not one.change.key.turn for one in group):
         advice = f"`farm explain` finds the operator. {advice}"
     return Incident(
         id=0,
