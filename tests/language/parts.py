@@ -65,7 +65,7 @@ def with_rows_swapped(model, path, which):
     """A copy in which one matrix has its neighbouring rows swapped, as by a wrong layout."""
 
     def change(matrices):
-        matrix = matrices[which]
+        matrix = matrices[which % len(matrices)]
         matrix[:] = matrix.reshape(-1, 2, matrix.shape[-1])[:, ::-1].reshape(matrix.shape).copy()
 
     return changed(model, path, change)

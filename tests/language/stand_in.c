@@ -5,14 +5,14 @@
 // DECODE_MS     is added to the time of each decoding.
 // ONLY_CPU      makes every back end the CPU's.
 // SILENT        keeps the runtime from logging what ran.
-// NO_MEMORY     lets the process allocate no more memory once it begins to load the model.
+// NO_MEMORY     lets the process have too little memory to load the model.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
-enum { LOG_SILENT = 1000 };
+enum { LOG_SILENT = 1000, SCANT_BYTES = 40 << 20 };
 
 #define REAL(name) ((__typeof__(&name))dlsym(RTLD_NEXT, #name))
 
@@ -28,7 +28,8 @@ void *litert_lm_engine_settings_create(const char *model, const char *backend, c
 }
 
 void *litert_lm_engine_create(void *settings) {
-  if (getenv("NO_MEMORY")) setrlimit(RLIMIT_DATA, &(struct rlimit){1, 1});
+  // The runtime starts its threads before it needs much, and dies silently without those.
+  if (getenv("NO_MEMORY")) setrlimit(RLIMIT_DATA, &(struct rlimit){SCANT_BYTES, SCANT_BYTES});
   return REAL(litert_lm_engine_create)(settings);
 }
 

@@ -100,8 +100,7 @@ def test_slower_decoding_fails_a_check(tiny):
     )
     # Only the decode rate can decide, however busy the machine is.
     others = ("latency_ms", "load_ms", "prefill_tokens_per_s")
-    wide = [f"--set=gate.thresholds.{name}.amount=1e9" for name in others]
-    done = invoke("check", base, head, *HOST, *wide)
+    done = invoke("check", base, head, *HOST, *(f"--set=thresholds.{name}=off" for name in others))
     (result,) = done.json["results"]
     found = [(one["kind"], one["metric"]) for one in result["finding_details"]]
     assert (done.code, found) == (1, [("regressed", "decode_tokens_per_s")]), done
@@ -111,16 +110,16 @@ def test_slower_decoding_fails_a_check(tiny):
 @pytest.mark.slow
 def test_a_sustained_launch_has_the_rates(tiny):
     done = invoke(
-        "run", suite(tiny, more="sustain = 0.5", cpu=("cpu", {})), "--device=host", "--json"
+        "run", suite(tiny, more="sustain = 1", cpu=("cpu", {})), "--device=host", "--json"
     )
     assert done.json["results"][0]["metrics"].keys() >= RATES | {"sustained_ms"}, done
 
 
 @pytest.mark.slow
 def test_compare_gives_perplexity_and_agreement_on_a_teams_text(tiny):
-    coarse = parts.coarser(tiny, Path("coarse.litertlm"), bits=2)
-    counted = ["Count", "to", "twenty.", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven"]
-    texts = [" ".join(counted[:length]) for length in range(5, len(counted) + 1)]
+    coarse = parts.coarser(tiny, Path("coarse.litertlm"), bits=1)
+    counted = "Count to twenty. one two three four five six seven eight nine ten eleven twelve"
+    texts = [counted.rsplit(maxsplit=cut)[0] for cut in range(11)]
     Path("own.json").write_text(json.dumps(texts))
     options = ("--dataset", "own.json", "--prompt", DAYS, "--delegate", "cpu", "--max-launches", 1)
     done = invoke("compare", tiny, coarse, *options, *HOST)

@@ -111,8 +111,13 @@ NOISE = np.random.default_rng(1).normal(0, 0.02, 30)
 
 @pytest.mark.parametrize(
     ("factor", "passages", "verdict"),
-    [(1.01, 30, "same"), (1.2, 30, "worse"), (3, 30, "worse"), (0.8, 30, "better")]
-    + [(1.2, 3, "inconclusive")],
+    [
+        (1.01, 30, "same"),
+        (1.2, 30, "worse"),
+        (3, 30, "worse"),
+        (0.8, 30, "better"),
+        (1.2, 3, "inconclusive"),
+    ],
 )
 def test_a_higher_perplexity_is_worse(factor, passages, verdict):
     base, head = (scores_of(one[:passages]) for one in (LOSSES, LOSSES + NOISE + np.log(factor)))
