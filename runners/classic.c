@@ -184,7 +184,7 @@ static void unload(void) {
 
 const Engine classic_engine = {
     .name = "classic",
-    .telltale = "TfLiteInterpreterCreate",
+    .entry_point = "TfLiteInterpreterCreate",
     .attach = attach,
     .load = load,
     .prepare = prepare,

@@ -4,7 +4,7 @@
 
 typedef struct {
   const char *name;
-  const char *telltale;  // a function that a library exports if it has this API
+  const char *entry_point;  // a function that a library exports if it has this API
 
   // Finds the library's functions and reports its version.
   void (*attach)(void *library, const Settings *settings);

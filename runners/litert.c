@@ -96,7 +96,7 @@ static void unload(void) {
 
 const Engine litert_engine = {
     .name = "litert",
-    .telltale = "LiteRtCreateCompiledModel",
+    .entry_point = "LiteRtCreateCompiledModel",
     .attach = attach,
     .load = load,
     .prepare = prepare,

@@ -304,7 +304,7 @@ static void unload(void) {
 
 const Engine litert_lm_engine = {
     .name = "litert-lm",
-    .telltale = "litert_lm_engine_create",
+    .entry_point = "litert_lm_engine_create",
     .attach = attach,
     .load = load,
     .prepare = prepare,

@@ -23,8 +23,8 @@ static const Engine *choose_engine(void *library, const Settings *settings) {
   static const Engine *const named[] = {&onnxruntime_engine, &litert_lm_engine};
   for (size_t i = 0; i < COUNT(named); i++)
     if (same(settings->api, named[i]->name)) return named[i];
-  bool classic = !same(settings->api, "litert") && dlsym(library, classic_engine.telltale);
-  bool litert = !same(settings->api, "classic") && dlsym(library, litert_engine.telltale);
+  bool classic = !same(settings->api, "litert") && dlsym(library, classic_engine.entry_point);
+  bool litert = !same(settings->api, "classic") && dlsym(library, litert_engine.entry_point);
   if (classic && (!litert || delegate_is_classic(library, settings))) return &classic_engine;
   if (litert) return &litert_engine;
   if (same(settings->api, "auto"))

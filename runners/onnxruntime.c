@@ -232,7 +232,7 @@ static void unload(void) {
 
 const Engine onnxruntime_engine = {
     .name = "onnxruntime",
-    .telltale = "OrtGetApiBase",
+    .entry_point = "OrtGetApiBase",
     .attach = attach,
     .load = load,
     .prepare = prepare,

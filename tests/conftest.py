@@ -143,3 +143,12 @@ def store(database_url):
 
     with Store.open(database_url) as opened:
         yield opened
+
+
+@pytest.fixture
+def planted(tmp_path, monkeypatch):
+    """Runs commands in `tmp_path`, with a runner whose timings the test plants."""
+    from tests.workflows.planted import Planted
+
+    monkeypatch.chdir(tmp_path)
+    return Planted(tmp_path)

@@ -121,6 +121,10 @@ class Trial:
 
     def conclude(self) -> Result:
         """Judge the outputs and sum the launches up. Stores the tensors, but not the result."""
+        valid = {id(launch): at for at, launch in enumerate(self.launches) if launch.valid}
+        if len(valid) > len(self.timed):
+            counted = {valid[id(launch)] for launch in self.timed}
+            launches.count_only(self.store, self._planned.id, counted, valid.values())
         result = replace(self._summed_up(), provenance=self._provenance())
         with memory.room_for(*self.outputs):
             result = self._with_accuracy(result)

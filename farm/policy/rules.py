@@ -10,7 +10,7 @@ from farm.records.devices import DeviceInfo
 from farm.records.errors import nearest
 from farm.records.findings import Bound, BudgetCheck
 from farm.records.gate import Gate
-from farm.records.metrics import DELEGATED, LATENCY, METRICS, Threshold
+from farm.records.metrics import AGREEMENT, DELEGATED, LATENCY, METRICS, Threshold
 from farm.records.models import Model
 from farm.records.patterns import matches
 from farm.records.suites import Budget, Expected, Suite
@@ -44,7 +44,8 @@ class Rules:
 
 def for_case(suite: Suite, key: CaseKey, device: DeviceInfo, today: date) -> Rules:
     model = next((model for model in suite.models if model.name == key.model), None)
-    own = {**suite.thresholds, **(model.thresholds if model else {})}
+    own = {name: one for name, one in suite.thresholds.items() if _can_score(model, name)}
+    own |= model.thresholds if model else {}
     thresholds = {
         **_default_thresholds(key.usage),
         LATENCY: Threshold(suite.gate.threshold_percent),
@@ -72,7 +73,7 @@ def is_advisory(device: DeviceInfo, gate: Gate) -> bool:
 def unused(
     suite: Suite, keys: Collection[CaseKey], devices: Mapping[str, DeviceInfo]
 ) -> Iterator[str]:
-    """A note for each selection, budget and expected failure that fits nothing in a run."""
+    """A note for each selection, limit and expected failure that fits nothing in a run."""
     names = [model.name for model in suite.models]
     selecting: list[Model | Delegate] = [*suite.models, *suite.variants.values()]
     used = {*(key.model for key in keys), *(key.delegate for key in keys)}
@@ -83,16 +84,15 @@ def unused(
         if not any(matches(entry.model, name) for name in names):
             advice = nearest(entry.model, names)
             yield f"The suite expects {entry.model!r} to fail, and has no such model. {advice}"
+    models = {model.name: model for model in suite.models}
+    for name in (name for name, threshold in suite.thresholds.items() if threshold and keys):
+        if not any(_has(key, name) and _can_score(models.get(key.model), name) for key in keys):
+            yield _checked_nothing("threshold", name)
     for budget in suite.budgets:
         fitting = [key for key in keys if _budget_fits(budget, key, devices[key.device])]
         for name in {**budget.max, **budget.min} if fitting else ():
             if not any(_has(key, name) for key in fitting):
-                kinds = {"sustain_s": "sustained", "rate": "paced", None: "a language model's"}
-                needed = kinds[METRICS[name].needs]
-                yield (
-                    f"The budget for {name} checked nothing, since none of its cases in this run "
-                    f"is {needed}."
-                )
+                yield _checked_nothing("budget", name)
         if not fitting:
             patterns = {
                 name: getattr(budget, name) for name in ("model", "delegate", "chip", "tag")
@@ -103,6 +103,19 @@ def unused(
                 f"The budget for {limited} with {where or 'any case'} matches no case of this run, "
                 "so it checked nothing. `farm devices` shows the chips and tags."
             )
+
+
+def _checked_nothing(limit: str, name: str) -> str:
+    metric = METRICS[name]
+    kind = "of a language model" if metric.of_language else "scored on a data set"
+    needed = {"sustain_s": "sustained", "rate": "paced", None: kind}[metric.needs]
+    cause = f"none of its cases in this run is {needed}"
+    return f"The {limit} for {name} checked nothing, since {cause}."
+
+
+def _can_score(model: Model | None, name: str) -> bool:
+    """A score against labels needs a data set, and every other metric needs none."""
+    return not METRICS[name].scored or name == AGREEMENT or bool(model and model.dataset)
 
 
 def _has(key: CaseKey, name: str) -> bool:

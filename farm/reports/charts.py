@@ -87,7 +87,7 @@ def _code(values: NDArray[np.float64]) -> NDArray[np.int32]:
     decades = np.floor(np.log10(small / _SMALLEST))
     digits = np.rint(small * (100 / _SMALLEST / 10**decades))
     above = np.rint(np.clip(values, 1000, _LARGEST)) - 1000
-    return (900 * decades + digits - 100 + above).astype(np.int32)
+    return np.asarray(900 * decades + digits - 100 + above, dtype=np.int32)
 
 
 def place(change: Change, past: History, runs: Mapping[int, Run]) -> int:

@@ -1,10 +1,11 @@
 """Launches, with their raw samples."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Row, delete, select
+from sqlalchemy import Row, delete, select, update
 
 from farm.records.launches import Launch
 from farm.store import samples, summaries, tables
@@ -63,6 +64,23 @@ def last_sustained(store: Store, result_id: int) -> Launch | None:
     with store.reading() as connection:
         row = connection.execute(query.order_by(columns.number.desc()).limit(1)).first()
         return _launch(row) if row else summaries.of_result(connection, result_id).sustained
+
+
+def count_only(
+    store: Store, result_id: int, counted: Collection[int], valid: Collection[int]
+) -> None:
+    """Of the launches with the numbers in `valid`, show only the `counted` ones as valid.
+
+    The launches' own records stay as they are, since later launches can change which ones count.
+    """
+    columns = tables.launches.c
+    with store.writing() as connection:
+        for number in valid:
+            reason = "" if number in counted else "the device was in another state"
+            row = update(tables.launches).where(
+                columns.result_id == result_id, columns.number == number
+            )
+            connection.execute(row.values(valid=not reason, discarded=reason))
 
 
 def clear(store: Store, result_id: int) -> None:

@@ -14,13 +14,7 @@ from farm.records.runs import Run
 from farm.store import Store, database, migrations, results, runs
 from tests.reports import scenes
 from tests.support import eventually, require
-from tests.workflows.planted import Planted, invoke, model
-
-
-@pytest.fixture
-def planted(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    return Planted(tmp_path)
+from tests.workflows.planted import invoke, model
 
 
 def test_a_closed_pipe_changes_no_verdict_and_names_control_no_terminal(planted, farm):

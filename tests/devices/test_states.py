@@ -20,6 +20,7 @@ from farm.records.devices import (
 )
 from farm.records.errors import Unsteady
 from farm.records.launches import Launch, Measurement
+from tests.workflows.planted import invoke, model
 
 BIG = (4, 5)
 
@@ -113,3 +114,21 @@ def test_a_result_is_made_of_launches_from_one_state():
     assert largest_alike(launches, Steady(max_thermal_status=1)) == launches[:4]
     moved = replace(launches[1], state=replace(launches[1].state, cpus=(4,)))
     assert largest_alike([launches[1], moved], Steady()) == [moved]
+
+
+def test_the_export_does_not_call_a_launch_from_another_state_valid(planted, monkeypatch):
+    judge, seen = StateJudge.judge, []
+
+    def warm_at_first(*arguments):
+        launch = judge(*arguments)
+        if launch.valid:
+            seen.append(launch)
+        if launch.valid and len(seen) == 1:
+            return replace(launch, state=replace(launch.state, thermal_status=1, ideal=False))
+        return launch
+
+    monkeypatch.setattr(StateJudge, "judge", warm_at_first)
+    (result,) = planted("run", model("net.tflite"), "--launches", 3).json["results"]
+    assert "another state: 1" in result["message"]
+    rows = invoke("export", "--samples", "--json").json["samples"]
+    assert [row["valid"] for row in rows] == [False, True, True, True]

@@ -7,6 +7,7 @@ from PIL import Image
 
 from farm.models.inputs import scenes
 from tests import builders
+from tests.datasets import made
 
 SERIAL = "R5CT10"
 
@@ -32,7 +33,6 @@ def furnish(folder, runtime):
     net, retrained = builders.conv_net(), builders.conv_net(seed=1)
     models = {
         "model": net,
-        "model_int8": builders.conv_net(int8=True),
         "overflow": builders.fp16_overflow(),
         "models/net": net,
         "main/models/net": net,
@@ -43,6 +43,14 @@ def furnish(folder, runtime):
     }
     for name, content in models.items():
         builders.save(folder / f"{name}.tflite", content)
+    # These stand in for three quantisations. The last one confuses two of its classes.
+    for name, order in {
+        "float": (0, 1, 2),
+        "int8": (0, 1, 2),
+        "int8_few_samples": (1, 0, 2),
+    }.items():
+        made.colour_net(folder / f"{name}.tflite", order, names=made.COLOURS, size=8 + len(name))
+    made.class_folders(folder / "val", 60)
     suite = f'models = ["models"]\ndelegates = ["xnnpack"]\nruntime = {json.dumps(str(runtime))}\n'
     (folder / "farm.toml").write_text(suite)
     (folder / "history.csv").write_text(

@@ -9,6 +9,7 @@ import pytest
 
 from farm.policy import budgets, rules
 from farm.policy.budgets import EarlierBudgets
+from farm.records.datasets import Dataset
 from farm.records.files import File
 from farm.records.findings import BudgetCheck
 from farm.records.gate import Gate
@@ -90,3 +91,14 @@ def test_a_case_that_sits_on_its_budget_does_not_flap():
         earlier = EarlierBudgets(checks, same_files=True)
         verdicts.append(checks[0].kept)
     assert sum(a != b for a, b in pairwise(verdicts)) <= 2
+
+
+def test_a_suites_threshold_for_a_score_holds_only_for_models_with_a_data_set():
+    plain = Model("detector", File("m", "0", 1))
+    scored = replace(plain, dataset=Dataset(File("val", "1", 1)))
+    limits = {"map_percent": Threshold(amount=2), "decode_tokens_per_s": Threshold(3)}
+    without, with_data = (Suite("s", (one,), thresholds=limits) for one in (plain, scored))
+    assert (rules_of(without).asked, rules_of(with_data).asked) == (set(), {"map_percent"})
+    first, second = rules.unused(without, [KEY], {DEVICE.id: DEVICE})
+    assert "map_percent checked nothing" in first and "data set" in first
+    assert list(rules.unused(with_data, [KEY], {DEVICE.id: DEVICE})) == [second]

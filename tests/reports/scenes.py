@@ -75,7 +75,7 @@ def outcome(*found, run_id=1):
 
 
 def record(
-    store, found, night=0, phones=PHONES, finished=True, settings=None, options={}, **run_fields
+    store, found, night=0, phones=PHONES, finished=True, settings=None, options=None, **run_fields
 ):
     """Store a run of these results, and return them with their ids.
 
@@ -87,7 +87,7 @@ def record(
     model = Model("net", File.of("net.tflite", b"model"))
 
     def case(key):
-        delegate = replace(BUILT_IN["cpu"], **options.get(key.model, {}))
+        delegate = replace(BUILT_IN["cpu"], **(options or {}).get(key.model, {}))
         return Case(key, model, InputSet(), delegate, Runner(), None)
 
     run, planned = runs.start(store, run, [(case(one.key), one.side) for one in found], settings)

@@ -6,13 +6,7 @@ import pytest
 
 from farm.workflows.bisect.search import search
 from tests.support import require
-from tests.workflows.planted import Planted, model
-
-
-@pytest.fixture
-def planted(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    return Planted(tmp_path)
+from tests.workflows.planted import model
 
 
 def test_the_search_is_right_for_every_small_history_with_any_builds_skipped():

@@ -14,13 +14,7 @@ from farm.suite import Overrides
 from farm.workflows.check import pairing, pairs
 from farm.workflows.check import sides as check_sides
 from tests import builders
-from tests.workflows.planted import Planted, invoke, model
-
-
-@pytest.fixture
-def planted(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    return Planted(tmp_path)
+from tests.workflows.planted import invoke, model
 
 
 @pytest.mark.parametrize(

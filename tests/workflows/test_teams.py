@@ -16,13 +16,7 @@ from farm.records.metrics import Threshold
 from farm.store import Store, runs
 from farm.suite import Overrides, load
 from farm.workflows.run.measure_cases import CaseMeasurer
-from tests.workflows.planted import Planted, invoke, model
-
-
-@pytest.fixture
-def planted(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    return Planted(tmp_path)
+from tests.workflows.planted import invoke, model
 
 
 def suite(text, name="farm.toml"):

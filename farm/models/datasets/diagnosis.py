@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from farm.models.datasets.binding import Binding
+from farm.models.datasets.samples import Feeder
 from farm.models.inputs import layouts
 from farm.quality import scores
 from farm.records.datasets import Dataset, Diagnosis
@@ -57,6 +58,8 @@ def _guesses(
     binding: Binding, rebind: Callable[[Dataset], Binding]
 ) -> Iterator[tuple[Diagnosis, Callable[[], Binding]]]:
     dataset, samples = binding.dataset, binding.samples
+    if not isinstance(binding.feeder, Feeder):  # A text has no labels, channels or scale.
+        return
     for step in (1, -1):
         offset = (binding.reading.offset or 0) + step
         guess = Diagnosis("label offset", f"label_offset = {offset}")
