@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, exc, make_url
 from sqlalchemy.dialects import sqlite
 
-from farm.records.errors import StoreError, UsageError
+from farm.records.errors import FarmError, StoreError, UsageError
 from farm.store import migrations
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ _CONNECT_TIMEOUT_S = 10
 _NOT_PERMITTED = "42501"  # PostgreSQL's code
 # Many workers share one server, whose default limit is 100 connections.
 _POOL_SIZE = 4
+_EXPECTED = (FarmError, OSError)
 
 
 class Store:
@@ -126,8 +127,19 @@ class Store:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        try:
+            if self.path and isinstance(error, Exception) and not isinstance(error, _EXPECTED):
+                self._refuse_if_damaged()
+        finally:
+            self.close()
+
+    def _refuse_if_damaged(self) -> None:
+        """SQLite reads some damage as wrong values, which would then look like a bug of ours."""
+        with self.reading() as connection:
+            found = connection.exec_driver_sql("PRAGMA quick_check(1)").scalar_one()
+            if found != "ok":
+                raise sqlite3.DatabaseError(found.splitlines()[-1])
 
     def _readable_copy(self) -> Path | None:
         """The file to read in place of a read-only one, which may be that file itself.

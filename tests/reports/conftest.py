@@ -8,8 +8,9 @@ from playwright.sync_api import expect, sync_playwright
 
 from farm.records.accuracy import Box, TaskVerdict
 from farm.records.explanations import Explanation
+from farm.records.results import NotRun
 from farm.reports import html
-from farm.store import Store
+from farm.store import Store, results
 from tests.reports import scenes
 from tests.reports.browser import launch_chromium
 from tests.reports.scenes import fallback, result
@@ -91,13 +92,7 @@ def _stepping(night):
 
 
 def _last_night(store):
-    wrong = result(
-        "alpha",
-        "gpu",
-        2,
-        verdict="mismatch",
-        explanation=Explanation("It is operator 7.", 7, "MEAN"),
-    )
+    wrong = result("alpha", "gpu", 2, verdict="mismatch")
     task = TaskVerdict("yolo", 0, "No box is the same.", "y", 0, (Box(0.1, 0.1, 0.6, 0.5, 3, 0.9),))
     misled = result("gamma", "gpu", verdict="mismatch")
     classes = TaskVerdict("classifier", 0.6, "The top class differs.", "y")
@@ -112,11 +107,14 @@ def _last_night(store):
             result("beta", "xnnpack", 3),
             result("beta", "gpu", None, status="crashed", message="SIGABRT", log="driver gave up"),
             result("beta", "cpu", 30, "b"),
-            result("beta", "xnnpack", None, "b", message="The battery is empty."),
+            result(
+                "beta", "xnnpack", None, "b", not_run=NotRun("unsteady", "The battery is empty.")
+            ),
             replace(misled, accuracy=replace(misled.accuracy, task=classes)),
         ],
         NIGHTS - 1,
     )
+    results.save_explanation(store, stored[1].id, Explanation("It is operator 7.", 7, "MEAN"))
     scenes.add_launches(store, stored[0], [13, 13.1, 19, 12.9], 41.5, discarded=[2])
     scenes.add_launches(store, stored[7], [30, 30.1, 29.9])
     plane = np.random.default_rng(0).random((1, 16, 16, 3), np.float32)
