@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from itertools import chain, count, pairwise
+from datetime import UTC, date, datetime, time, timedelta
+from itertools import chain, count, groupby, islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import Connection, Select, case, func, literal, select
+from sqlalchemy import Connection, Select, case, literal, select
 
 from farm.records.cases import CaseKey
 from farm.records.metrics import LATENCY, METRICS
@@ -22,6 +22,7 @@ from farm.store.database import Store
 _BATCH_CASES = 600
 _BATCH_ROWS = 1000
 _HASH_DIGITS = 8
+_CLOCK_SKEW = timedelta(days=1)  # between a worker and the machine that started the run
 _results = tables.results.c
 _SETUP = ("model_sha256", "runtime_sha256", "runtime_name", "build")
 
@@ -113,6 +114,7 @@ class Histories:
     def _query(self, connection: Connection, case_ids: Sequence[int]) -> Select[*tuple[Any, ...]]:
         imports = [run.id for run in self.window.values() if run.kind == "import"]
         imported = series.among(_results.run_id, imports)
+        first = min((run.started_at for run in self.window.values()), default=datetime.now(UTC))
         return select(
             *(_results.case_id, _results.id, _results.run_id),
             case((imported, series.time_s(connection)), else_=0) if imports else literal(0),
@@ -122,6 +124,7 @@ class Histories:
             series.among(_results.case_id, case_ids),
             series.among(_results.run_id, list(self.window)),
             series.MEASURED,
+            _results.measured_at >= first - _CLOCK_SKEW,  # This lets the index skip older results.
         )
 
 
@@ -160,11 +163,13 @@ def window(store: Store, own: Run, nights: int) -> list[Run]:
     columns = tables.runs.c
     fed = columns.kind.in_(series.KINDS) & (columns.started_at <= own.started_at)
     alike = fed & ((columns.suite == own.suite) | (columns.kind == "import"))
-    day = func.date(columns.started_at).label("day")
-    query = select(day).distinct().order_by(day.desc()).limit(nights)
+    query = select(columns.started_at).order_by(columns.started_at.desc())
+    days: list[date] = []
     with store.reading() as connection:
-        days = [*chain(*(connection.scalars(query.where(some)) for some in (fed, alike)))]
+        for condition in (fed, alike):
+            with connection.scalars(query.where(condition)) as starts:
+                days += (day for day, _ in islice(groupby(starts, datetime.date), nights))
     if not days:
         return []
-    first = datetime.fromisoformat(str(min(days))).replace(tzinfo=UTC)
+    first = datetime.combine(min(days), time(), UTC)
     return runs.where(store, fed & (columns.started_at >= first))

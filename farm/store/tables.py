@@ -117,6 +117,7 @@ runs = Table(
     Column("strict", Boolean, nullable=False, default=False),
     Column("notes", JSON, nullable=False, default=list),
     Column("settings", Text),  # the Suite
+    Index(None, "started_at"),
     sqlite_autoincrement=True,
 )
 

@@ -72,7 +72,7 @@ def test_runs_end_early_without_any_worker(farm, background, env, store):
     interrupted.send_signal(signal.SIGINT)
     assert interrupted.finish().code == 130
     assert fleet.unfinished(store) == []
-    assert "cancelled" in results.of_run(store, newer + 1)[0].message
+    assert results.of_run(store, newer + 1)[0].not_run.kind == "cancelled"
 
 
 @pytest.mark.slow

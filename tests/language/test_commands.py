@@ -112,7 +112,8 @@ def test_a_sustained_launch_has_the_rates(tiny):
     done = invoke(
         "run", suite(tiny, more="sustain = 1", cpu=("cpu", {})), "--device=host", "--json"
     )
-    assert done.json["results"][0]["metrics"].keys() >= RATES | {"sustained_ms"}, done
+    _, sustained = done.json["results"]
+    assert sustained["metrics"].keys() >= RATES | {"sustained_ms"}, done
 
 
 @pytest.mark.slow

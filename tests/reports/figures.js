@@ -2,7 +2,7 @@
 
 // What `farm export` does not have: results of A/B tests, tensors, operators, noise, and sentences.
 const NOT_EXPORTED = [
-  "p, h3, summary, pre, .why, .events, .items, .scale, .whole small, small.whole",
+  "p, h3, summary, pre, .notes, .why, .events, .items, .scale, .whole small, small.whole",
   ".card.moves .figure, .moves .figure small ~ small, #changes .figure small + small",
   '[aria-label="Operators"], [aria-label="Launches"], [aria-label="Outputs"], [data-label="Noise"]',
 ].join();

@@ -68,8 +68,8 @@ def numbers(text):
     return [Decimal(one.replace(",", "").replace("−", "-")) for one in re.findall(NUMBER, text)]
 
 
-def rounds_to(value, shown):
-    return abs(float(shown) - value) <= 0.5001 * 10 ** shown.as_tuple().exponent
+def rounds_to(value, shown, slack=0):
+    return abs(float(shown) - value) <= slack + 0.5001 * 10 ** shown.as_tuple().exponent
 
 
 def hold(text, *values):
@@ -132,8 +132,10 @@ def hold_tables(exported, found, run, base_run=None):
         if change["size"]:
             hold_interval(change["interval"], float(*numbers(change["size"])))
     states = Counter(one[column] for one in heads for column in ("status", "accuracy"))
-    for state in ("crashed", "mismatch", "fallback", "unsupported", "not-run"):
-        hold(found["counts"].get(state.replace("-", " "), "0"), states[state])
+    for state in ("crashed", "mismatch", "fallback", "unsupported"):
+        hold(found["counts"].get(state, "0"), states[state])
+    unmeasured = (int(found["counts"].get(state, "0")) for state in ("not run", "skipped"))
+    assert sum(unmeasured) == states["not-run"]
 
 
 def hold_farm(exported, found, run):
@@ -154,7 +156,7 @@ def hold_case(exported, result, found):
     for name in (name for name in METRICS if result[name] is not None):
         if name == "delegated_percent" and result["delegate"] == "cpu":
             continue
-        figure, *notes = tiles.pop(METRICS[name].title)
+        figure, *notes = tiles.pop(METRICS[name].title.removesuffix(" share"))
         hold(figure, result[name])
         for note in notes:
             if note.startswith(f"{found['against']}: "):
@@ -172,13 +174,16 @@ def hold_case(exported, result, found):
     medians_ms = exported.medians_ms(result)
     assert len(found["launches"]) == len(medians_ms)
     for text, median_ms in zip(found["launches"], medians_ms, strict=True):
-        hold(text, median_ms)
+        # A launch's median is kept exactly, and its samples to 0.1%.
+        (shown,) = numbers(text)
+        assert rounds_to(median_ms, shown, 0.001 * median_ms), (text, median_ms)
 
 
 def hold_room(terms, room, result):
     title, limit = re.match(rf"(.*) at most ({NUMBER})", terms).groups()
-    left = float(limit) - result[BY_TITLE[title]]
-    hold(room, abs(left), 100 * abs(left) / float(limit))
+    limit = float(*numbers(limit))
+    left = limit - result[BY_TITLE[title]]
+    hold(room, abs(left), 100 * abs(left) / limit)
     assert ("over" in room) == (left < 0)
 
 
@@ -234,15 +239,17 @@ def test_a_checks_report_and_that_of_two_runs(exported, visit):
 @pytest.mark.parametrize("model", ["classifier", "classifier_int8", "segmenter"])
 def test_a_models_page(exported, visit, model):
     found = read(visit(exported.site / f"models/{model}/index.html"), "readModel()")
-    assert set(found["latest"]) == {
-        str(one["result"]) for one in exported.where(run=exported.run, model=model)
-    }
+    # A device that could not run the model tonight is shown with the last night on which it did.
+    nights = [one for one in exported.where(run_kind="nightly", model=model) if one["date"]]
+    last = {one["device"]: one["run"] for one in sorted(nights, key=lambda one: one["date"])}
+    latest = [exported.where(run=run, model=model, device=name) for name, run in last.items()]
+    assert set(found["latest"]) == {str(one["result"]) for own in latest for one in own}
     for result_id, cells in found["latest"].items():
         for title, text in cells.items():
             hold(text, exported.results[int(result_id)][BY_TITLE[title]])
     assert found["choices"]
     for device, delegate, time in found["choices"]:
-        (chosen,) = exported.where(run=exported.run, model=model, device=device, delegate=delegate)
+        (chosen,) = exported.where(run=last[device], model=model, device=device, delegate=delegate)
         hold(time, chosen["latency_ms"])
     assert len(found["charts"]) >= 4 * 5
     for label, points in found["charts"].items():

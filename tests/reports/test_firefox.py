@@ -1,5 +1,7 @@
 """Each kind of page works in Debian's Firefox too."""
 
+from contextlib import suppress
+
 import pytest
 
 from tests.reports.firefox import launch_firefox
@@ -18,7 +20,9 @@ def test_a_reader_gets_from_the_front_page_to_a_model_a_case_and_a_check(site, t
     with launch_firefox(tmp_path / "profile") as firefox:
 
         def shows(selector, texts):
-            eventually(lambda: firefox.texts(selector) == texts, 60)
+            with suppress(AssertionError):
+                eventually(lambda: firefox.texts(selector) == texts, 30)
+            assert firefox.texts(selector) == texts
 
         firefox.send("Navigate", url=(site / "index.html").as_uri())
         firefox.type("#models input", "ALPHA")
@@ -28,7 +32,7 @@ def test_a_reader_gets_from_the_front_page_to_a_model_a_case_and_a_check(site, t
         firefox.click("#models tbody a")
         firefox.find("#history canvas")
         eventually(lambda: firefox.evaluate(INKED), 60)
-        shows("#history .key b", ["13.1 ms", "2.00 ms", "1.00 ms", "5.00 ms"])
+        shows("#history .key b", ["13.1 ms", "2.00 ms", "5.00 ms", "1.00 ms"])
         assert firefox.evaluate(FITS)
 
         firefox.click("#latest tbody a")

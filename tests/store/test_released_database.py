@@ -38,6 +38,13 @@ BUILD = "import hatch_build, platform; hatch_build.build_platform('linux-' + pla
 pytestmark = pytest.mark.slow
 
 
+def known_keys(document, released):
+    """The document without the keys that were added since the release, at any depth."""
+    if isinstance(document, dict) and isinstance(released, dict):
+        return {key: known_keys(document[key], value) for key, value in released.items()}
+    return document
+
+
 @pytest.fixture(scope="module")
 def release(tmp_path_factory):
     folder = tmp_path_factory.mktemp("release")
@@ -110,9 +117,9 @@ def test_it_opens_whole_and_its_history_goes_on(released, database_url, tmp_path
         checked = runs.outcome(store, check["run"])
         confirmations = runs.newest_first(store, ["confirm"])
     (before,), (after,) = check["results"], document.of_outcome(checked, None)["results"]
-    assert {
-        key: value for key, value in json.loads(json.dumps(after)).items() if key in before
-    } == before | {"message": after["message"]}
+    assert known_keys(json.loads(json.dumps(after)), before) == before | {
+        "message": after["message"]
+    }
     assert invoke("report", "--site").code == 0
 
     calls = len(planted.calls)

@@ -93,7 +93,8 @@ def decode(
     for tensor in (t for t in outputs if t.data.size and t.data.dtype.kind in "fiub"):
         name, shape = tensor.name, tensor.data.squeeze().shape
         if task == "classifier" and shape:
-            found.append(ClassScores(name, np.nan_to_num(real(tensor)).reshape(-1, shape[-1])))
+            scores = np.nan_to_num(real(tensor), nan=np.nan)  # Only infinities become numbers.
+            found.append(ClassScores(name, scores.reshape(-1, shape[-1])))
         elif task == "yolo" and yolo.is_table(tensor):
             found.append(Detections(name, yolo.decoded(tensor, like[name], image, least_score)))
         elif task == "keypoints" and shape[-1:] == (3,):

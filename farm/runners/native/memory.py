@@ -7,7 +7,8 @@ from farm.records.launches import Measurement
 from farm.runners.native.engines import FinishedLaunch
 
 _NO_MEMORY = re.compile(
-    r"(?i)bad_alloc|out of memory|cannot allocate memory|lowmemorykiller|lmkd|failed to mmap"
+    r"(?i)bad_alloc|out of memory|cannot allocate memory|memory allocation of .* failed"
+    r"|lowmemorykiller|lmkd|failed to mmap"
 )
 # A runtime repacks the weights, so loading takes up to about twice the size of the file.
 _COPIES = 2
