@@ -122,7 +122,7 @@ def _measure(store: Store, planned: Result, case: Case, run: Run, night: int) ->
             "load_ms": Estimate(dice.lognormvariate(0, 0.04) * (180 if accelerated else 6)),
             "first_ms": Estimate(middle * 1.8),
             "peak_memory_mb": Estimate(dice.gauss(61 if key.delegate == "gpu" else 24, 0.1)),
-            "delegated_percent": Estimate(100 if speed else 0),
+            **({} if key.delegate == "cpu" else {"delegated_percent": Estimate(100 * bool(speed))}),
         },
         accuracy=Accuracy("match"),
         delegation=Delegation(key.delegate if speed else "cpu", bool(speed), 28 * bool(speed), 28),

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from farm.accuracy.comparison import SCALE_FAULT, ViewComparison
 from farm.accuracy.values import by_name, identical
-from farm.accuracy.views import Array
+from farm.accuracy.views import OFFSET_FAULT, Array
 from farm.records.accuracy import Accuracy
 from farm.records.tensors import Sample, Tensor
 
@@ -41,8 +41,8 @@ def tested(
     unseen: dict[str, list[str]] = {}
     for comparison in inexact:
         for words, faulty in comparison.planted():
-            # An output of a few steps is excused, unless the model has no other to go by.
-            is_required = words == SCALE_FAULT and len(comparisons) == 1
+            # A very small output is excused, unless the model has no other to go by.
+            is_required = len(comparisons) == 1 and words in _of_any_size(comparison)
             is_excused = not is_required and comparison.is_slight(faulty)
             if not (is_excused or comparison.rules_out(faulty)):
                 unseen.setdefault(_name(comparison), []).append(words)
@@ -58,6 +58,12 @@ def tested(
     return replace(
         accuracy, outputs=verdicts, ruled_out=_ruled_out(accuracy, comparisons, percents)
     )
+
+
+def _of_any_size(comparison: ViewComparison) -> tuple[str, ...]:
+    """The faults that a lone output must show. In integers, a small offset is rounded away."""
+    traits = comparison.readings[0].envelope.traits.values()
+    return (SCALE_FAULT,) if any(one.step for one in traits) else (SCALE_FAULT, OFFSET_FAULT)
 
 
 def _sees_stale(

@@ -22,6 +22,7 @@ from farm.records.tensors import Sample, Tensor
 Array = NDArray[Any]
 
 STANDARD_ERROR = 0.1  # the size of a standard fault: a tenth off the scale, or as an offset
+OFFSET_FAULT = "an offset"
 _TENTHS = np.arange(10) / 10  # whether a new detection scores above each of these is a decision
 _RANKS, _NEW_DETECTIONS = 0, 4  # positions among the quantities of a list of detections
 # An output with more values than the first figure is compared as so many means of neighbours.
@@ -125,7 +126,7 @@ class NumberView(View):
 
     def faults(self, values: Array) -> Iterator[tuple[str, Array]]:
         known = np.nan_to_num(values)
-        yield "an offset", values + STANDARD_ERROR * np.sqrt(np.mean(known**2))
+        yield OFFSET_FAULT, values + STANDARD_ERROR * np.sqrt(np.mean(known**2))
         lost = values.copy()
         if self._has_scores:
             lost.reshape(-1, 3)[known[..., 2].argmax()] = 0

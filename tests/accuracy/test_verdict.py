@@ -364,3 +364,12 @@ def test_a_lone_output_of_a_few_steps_cannot_rule_out_a_wrong_scale():
     expected = np.random.default_rng(0).integers(0, 12, 200).astype(np.uint8)
     scaled = (expected * 0.9).round().astype(np.uint8)
     assert quantised([expected], [scaled], lambda data, _: data).verdict == "inconclusive"
+
+
+def test_a_lone_map_of_negligible_probabilities_cannot_rule_out_an_offset():
+    """So looks a text detector on a picture without text."""
+    expected = np.zeros((256, 256), np.float32)
+    expected[::40, ::40] = 2e-7
+    offset = np.sqrt(np.mean(expected**2)) / 10
+    accuracy = judge(expected, expected + offset, traits=OutputTraits(squashed=True))
+    assert accuracy.verdict == "inconclusive" and "an offset" in accuracy.message

@@ -3,7 +3,7 @@
 import re
 import shutil
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
@@ -19,7 +19,8 @@ from farm.records.files import File
 from farm.records.models import Model
 from farm.records.results import NotRun
 from farm.records.suites import Budget, Suite
-from farm.reports import html
+from farm.reports import html, labels
+from farm.reports.site import shipping
 from farm.store import Store, runs
 from tests.reports import scenes
 from tests.reports.browser import row, rows
@@ -103,12 +104,22 @@ def test_the_front_page_tells_how_we_are_doing(lab, visit):
     expect(page.locator("#incident-1")).to_be_in_viewport()
 
 
+def test_a_slower_delegate_is_shipped_if_it_keeps_the_limit_that_the_fastest_breaks():
+    suite = replace(SUITE, budgets=(Budget(delegate="gpu", max={"peak_memory_mb": 50}),))
+    found = [result("detector", "gpu", 3, peak_memory_mb=80), result("detector", "xnnpack", 8)]
+    asked = (rules.for_case(suite, one.key, scenes.PHONES["a"], date.today()) for one in found)
+    judged = (replace(r, assessment=assess(r, one)) for r, one in zip(found, asked, strict=True))
+    (choice,) = shipping.choices(scenes.outcome(*judged), labels.devices(scenes.PHONES))
+    assert (choice.delegate, choice.remarks) == ("xnnpack", ["Not gpu: it is over a budget."])
+
+
 def test_a_model_has_its_history_and_the_delegate_to_ship_on_each_chip(lab, visit):
     page = visit(lab / "site/index.html")
     row(page, "models", "detector").get_by_role("link").click()
-    expect(page.locator(".choices .choice")).to_have_text(["xnnpack 8.00 ms", "xnnpack 9.00 ms"])
+    expect(page.locator(".choices .choice")).to_have_text(["gpu 6.00 ms", "xnnpack 9.00 ms"])
+    # Only the gpu has a budget. That does not make the slower xnnpack the one to ship.
     expect(page.locator(".choices .card")).to_contain_text(
-        ["Not gpu: it is over a budget.", "Not gpu: its output is wrong."]
+        ["a budget that no correct delegate keeps", "Not gpu: its output is wrong."]
     )
     first = page.locator("#history .card").first
     expect(first.locator("output")).to_contain_text("gpu 6.00 msxnnpack 8.00 ms")

@@ -57,7 +57,7 @@ def _choose(choice: Choice, rankings: Sequence[Ranking], faults: Mapping[CaseKey
     sound = [name for name in order if name not in objections]
     if not sound:
         return replace(choice, obstacle="No delegate is known to be correct.")
-    over = [name for name in sound if any(result.has("over budget") for result in timed[name])]
+    over = _over_budget({name: timed[name] for name in sound})
     best = next((name for name in sound if name not in over), sound[0])
     remarks = [
         f"Not {name}: {objections.get(name, 'it is over a budget')}."
@@ -65,9 +65,27 @@ def _choose(choice: Choice, rankings: Sequence[Ranking], faults: Mapping[CaseKey
     ]
     caveats = {one.caveat for one in rankings if one.best and one.best.key.delegate == best}
     remarks += (f"Note: {text}." for text in sorted(caveats - {""}))
-    warnings = ["It is over a budget, like every correct delegate."] if best in over else []
+    warnings = ["It is over a budget that no correct delegate keeps."] if best in over else []
     times_ms = sorted(_time_ms(result) for result in timed[best])
     return replace(choice, delegate=best, times_ms=times_ms, warnings=warnings, remarks=remarks)
+
+
+def _over_budget(timed: Mapping[str, Sequence[Result]]) -> set[str]:
+    """The delegates that break a budget, or that have none and are beyond that same limit."""
+    broken = defaultdict(list)
+    for result in (result for results in timed.values() for result in results):
+        broken[result.key.device] += (one for one in result.assessment.budgets if one.kept is False)
+
+    def is_over(result: Result) -> bool:
+        own = {one.metric for one in result.assessment.budgets}
+        values = ((one, result.value(one.metric)) for one in broken[result.key.device])
+        return result.has("over budget") or any(
+            value > one.limit if one.bound == "max" else value < one.limit
+            for one, value in values
+            if value is not None and one.metric not in own
+        )
+
+    return {name for name, results in timed.items() if any(map(is_over, results))}
 
 
 def _objection(result: Result, faults: Mapping[CaseKey, str]) -> str:

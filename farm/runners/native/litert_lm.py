@@ -28,7 +28,7 @@ _SWITCHES = ("enable_speculative_decoding", "enable_ynnpack", "use_ringbuffers_l
 _NUMBERS = ("max_num_tokens", "prefill_chunk_size", "gpu_decode_steps_per_sync")
 _TRUTH = {"true": 1, "1": 1, "false": 0, "0": 0}
 _CACHE_NOTES = {
-    "off": "Load time is with cold caches, since `kernel_cache` is off.",
+    "off": "Load time is with cold caches, since kernel_cache is off.",
     "cold": "Load time is with cold caches: the runtime found none for this model.",
     "warm": "Load time is with warm caches.",
 }
