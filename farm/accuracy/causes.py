@@ -68,6 +68,8 @@ def _is_exact(cause: Cause, wanted: Array, found: Array) -> bool:
 def _fit(cause: Cause, noise: Noise, wanted: Array, found: Array) -> Diagnosis | None:
     if cause.predicted.shape != found.shape:
         return None
+    if (np.isfinite(found) & np.isfinite(wanted) & ~np.isfinite(cause.predicted)).any():
+        return None  # Differences from NaN count as 0 below, so it would fit any output.
     left, error = (np.nan_to_num(as_table(found - one)) for one in (cause.predicted, wanted))
     rivals = [error]
     if cause.faultless is not None:

@@ -373,3 +373,11 @@ def test_a_lone_map_of_negligible_probabilities_cannot_rule_out_an_offset():
     offset = np.sqrt(np.mean(expected**2)) / 10
     accuracy = judge(expected, expected + offset, traits=OutputTraits(squashed=True))
     assert accuracy.verdict == "inconclusive" and "an offset" in accuracy.message
+
+
+def test_a_mistake_that_gives_nan_predicts_no_output():
+    expected = values(400)
+    healthy = noise(0.01)(expected, np.random.default_rng(5))
+    void = verdict.Mistake("the mask is wrong", (sample(expected * np.nan),), (sample(expected),))
+    settings = {"healthy": noise(0.01), "traits": OutputTraits(quantised=True), "mistakes": [void]}
+    assert judge(expected, healthy, **settings).verdict == "match"
