@@ -14,9 +14,9 @@ from farm.records.texts import ScoredToken, TextComparison
 Floats = NDArray[np.float64]
 
 # All of these are in log-odds, the logarithm of p / (1 - p).
-LEAST_NOISE = 0.15  # allows for fp16 and for another quantisation of the activations
-_TOKEN_NOISES = 10  # One token's error may be so many times the noise,
-_OVERALL_NOISES = 3  # and the root mean square of all errors so many times.
+LEAST_NOISE = 0.2  # allows for fp16, which the desktop cannot show
+_TOKEN_NOISES = 8  # One token's error may be so many times the noise,
+_OVERALL_NOISES = 2.5  # and the root mean square of all errors so many times.
 _BLUNTEST = 3.0  # A wider overall tolerance would let nonsense pass.
 
 _SUREST = -1e-3  # A log-probability nearer to 0 is mostly rounding error.
@@ -160,7 +160,14 @@ def _compare(
     at = _shared_start(desktop.tokens, device.tokens)
     # All other tokens together have the rest of the probability, so the lead is at least this.
     lead = log_odds(desktop.scores[at : at + 1])
-    return replace(found, parts_at=at, firm=bool((lead > tolerance).any()))
+    is_firm = (lead > tolerance).any() or ((lead > 0).any() and _own_gap(device, at) > tolerance)
+    return replace(found, parts_at=at, firm=bool(is_firm))
+
+
+def _own_gap(device: Continuation, at: int) -> float:
+    """By how much the device's own scoring prefers the desktop's token to the one that it wrote."""
+    is_scored = at < min(device.scores.size, device.own_scores.size)
+    return float(device.scores[at] - device.own_scores[at]) if is_scored else 0.0
 
 
 def _fault(
@@ -177,10 +184,16 @@ def _fault(
         )
         if compared.firm:
             token = compared.tokens[at]
-            return "drift", (
+            message = (
                 f"{wrote}. They part at token {at + 1}, where the desktop gave {token.text!r} a "
                 f"probability of {_percent(token.desktop)}."
             )
+            if _own_gap(device, at) > (compared.tolerance or 0):
+                message += (
+                    f" The device itself scores its choice at {_percent(device.own_scores[at])}, "
+                    "so the fault is in its decoding, such as state left from an earlier prompt."
+                )
+            return "drift", message
         own = device.own_scores[at:]
         usual = np.median(desktop.scores) if desktop.scores.size else 0
         if own.size >= _LEAST_TOKENS and np.median(own) < _UNLIKELY < 2 * usual:

@@ -1,6 +1,5 @@
 """What a trial does for a language model: its rates, and the verdict on its text."""
 
-import re
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -18,8 +17,6 @@ from farm.records.models import Workload
 from farm.records.tensors import Sample
 from farm.records.texts import SCORES
 from farm.statistics.samples import SampleScore
-
-_MOVED_TOKENS = 4
 
 
 def values(found: Measurement) -> dict[str, float]:
@@ -69,19 +66,9 @@ def agreement(before: Sequence[Sample], after: Sequence[Sample]) -> SampleScore 
 
 
 def _desktop_noise(workload: Workload, desktop: Sequence[Continuation]) -> float:
-    """Scores the texts again with their first tokens moved into the prompt.
-
-    That is the same computation by other kernels, prefill's for decode's. A model that amplifies
-    rounding, as one with quantised activations does, shows here by how much.
-    """
+    """How far the scores of the desktop's own texts move when only the rounding changes."""
     model_format = formats.of_language_model(workload.model)
     assert model_format
-    pairs, expected = [], []
-    for prompt, one in zip(prompts.of(workload), desktop, strict=True):
-        # Before a space, the two parts split into the same tokens as the whole.
-        cuts = (at for at, piece in enumerate(one.pieces) if at and re.match(r" \S", piece))
-        if at := next((at for at in cuts if at >= _MOVED_TOKENS), None):
-            pairs.append((prompt + "".join(one.pieces[:at]), "".join(one.pieces[at:])))
-            expected.append(one.scores[at:])
-    again = model_format.score(workload.model, pairs) if pairs else []
-    return texts.noise([(a, b) for a, b in zip(expected, again, strict=True) if len(a) == len(b)])
+    pairs = [(prompt, one.text) for prompt, one in zip(prompts.of(workload), desktop, strict=True)]
+    again = model_format.score_again(workload.model, pairs)
+    return texts.noise([(one.scores, other) for one, other in zip(desktop, again, strict=True)])

@@ -145,8 +145,11 @@ class LanguageFormat(ModelFormat):
         """The number of tokens in each text. Raises ModelError."""
 
     @abstractmethod
-    def score(self, file: File, pairs: Sequence[tuple[str, str]]) -> list[list[float]]:
-        """The log-probability of each token of a text after its prompt. Raises ModelError."""
+    def score_again(self, file: File, pairs: Sequence[tuple[str, str]]) -> list[list[float]]:
+        """The log-probability of each token of a text after its prompt. Raises ModelError.
+
+        It is computed with other rounding than the reference's, as another healthy back end would.
+        """
 
 
 def of_language_model(file: File) -> LanguageFormat | None:

@@ -33,7 +33,7 @@ def moved(log_odds):
     return 1 / (1 + np.exp(-(texts.log_odds(np.log(DESKTOP)) + log_odds)))
 
 
-def judged(device, desktop=None, noise=0.15, tolerance=None):
+def judged(device, desktop=None, noise=texts.LEAST_NOISE, tolerance=None):
     return texts.judge(["Go on."], [desktop or wrote()], [device], noise, tolerance)
 
 
@@ -46,6 +46,8 @@ def judged(device, desktop=None, noise=0.15, tolerance=None):
         (wrote(moved(-3 * (np.arange(8) == 5))), "mismatch", "gives token 6"),
         (wrote(moved(0.9)), "mismatch", "overall"),
         (wrote(parts_at=2, own=1e-5), "mismatch", "sampler"),
+        (wrote(parts_at=4, own=0.3), "match", "close call"),
+        (wrote(parts_at=4, own=0.01), "mismatch", "the fault is in its decoding"),
         (wrote([np.nan] * 8), "mismatch", "NaN"),
         (wrote(DESKTOP[:5]), "mismatch", "into 5 tokens"),
         (wrote([]), "inconclusive", "could not score"),
@@ -62,6 +64,11 @@ def test_a_match_is_earned():
     assert judged(short, short).verdict == "inconclusive"
     assert judged(wrote(), noise=1.5).verdict == "inconclusive"
     assert judged(wrote(), wrote([np.nan] * 8)).verdict == "inconclusive"
+
+
+def test_a_noisier_model_gets_a_wider_tolerance():
+    assert judged(wrote(moved(0.7))).verdict == "mismatch"
+    assert judged(wrote(moved(0.7)), noise=0.35).verdict == "match"
 
 
 def test_the_suites_tolerance_replaces_the_calibrated_ones():

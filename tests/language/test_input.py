@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from farm.cli.transfers import meter
 from farm.measuring import planning
-from farm.models import prompt_files, prompts
+from farm.models import formats, prompt_files, prompts, reference
 from farm.models.datasets import passages
 from farm.records import files, transfers
 from farm.records.devices import DeviceInfo
@@ -82,6 +82,14 @@ def test_files_of_prompts(name, content):
 def test_what_does_not_fit_is_refused(tiny, keys, words):
     with pytest.raises(UsageError, match=words):
         planned(tiny, keys)
+
+
+def test_the_calibration_really_rounds_otherwise(tiny):
+    workload = planning.workload(planned(tiny)[0])
+    text, _, _, scores, _ = reference.run(workload).outputs[0]
+    pair = prompts.DEFAULT[0], text.to_bytes().decode()
+    (again,) = formats.of_language_model(workload.model).score_again(workload.model, [pair])
+    assert 1e-5 < abs(scores.data - again).max() < 0.1
 
 
 def test_prompts_are_refused_for_other_models():

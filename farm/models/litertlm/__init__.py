@@ -39,9 +39,9 @@ class LitertLmFormat(LanguageFormat):
     def count_tokens(self, file: File, texts: Sequence[str]) -> list[int]:
         return list(_remembered(file, "count_tokens", (tuple(texts),)))
 
-    def score(self, file: File, pairs: Sequence[tuple[str, str]]) -> list[list[float]]:
+    def score_again(self, file: File, pairs: Sequence[tuple[str, str]]) -> list[list[float]]:
         characters = sum(len(prompt) + len(text) for prompt, text in pairs)
-        return list(_remembered(file, "score_texts", (tuple(pairs),), characters))
+        return list(_remembered(file, "score_with_twin", (tuple(pairs),), characters))
 
     def interpreter(self, workload: Workload) -> str:
         return extra.installed()

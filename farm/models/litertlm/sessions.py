@@ -38,10 +38,13 @@ def continue_prompts(job: tuple[Path, Sequence[tuple[str, str | None]]]) -> list
     return [model.continued(prompt, given) for prompt, given in pairs]
 
 
-def score_texts(job: tuple[Path, Sequence[tuple[str, str]]]) -> list[list[float]]:
-    """For each prompt and the text that follows it, the score of each token of the text."""
+def score_with_twin(job: tuple[Path, Sequence[tuple[str, str]]]) -> list[list[float]]:
+    """For each prompt and the text that follows it, the twin's score of each token of the text."""
+    from farm.models.litertlm import twin
+
     path, pairs = job
-    model = _LoadedModel(path)
+    twin.write(path, copy := Path("twin").absolute())
+    model = _LoadedModel(copy)
     return [model.scores(prompt, text) for prompt, text in pairs]
 
 
