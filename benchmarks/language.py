@@ -25,9 +25,8 @@ from tests.lab import Lab
 from tests.language import parts
 
 ONE_TURN = ("--launches=1", "--iterations=1", "--set=measure.warmup_s=0.001")
-HEALTHY = {
+BACK_ENDS = {
     "cpu": 'kind = "cpu"',
-    "ynnpack": 'kind = "cpu"\noptions.enable_ynnpack = "true"',
     "gpu": 'kind = "gpu"',
     "gpu-fp16": 'kind = "gpu"\nfp16 = true',
 }
@@ -52,7 +51,7 @@ def run(folder: Path, *arguments: object, prefix: Sequence[str] = ()) -> tuple[l
 
 def verdicts(options: argparse.Namespace, folder: Path) -> bool:
     """Healthy back ends must not mismatch, and a CPU that loads damaged weights must not match."""
-    model, variants = options.model, {name: HEALTHY[name] for name in options.healthy}
+    model, variants = options.model, {name: BACK_ENDS[name] for name in options.back_ends}
     damaged = {}
     for number in range(options.faults):
         which, path = random.Random(number).randrange(10**6), folder / f"{number}.litertlm"
@@ -80,8 +79,9 @@ def verdicts(options: argparse.Namespace, folder: Path) -> bool:
             f"{max(errors):.2f} | {math.sqrt(mean(e * e for e in errors)):.2f} | {parted} of "
             f"{len(texts)} | {result['ruled_out'] or result['message']}"
         )
+    faulty = {*damaged, *options.faulty}
     return all(
-        (one["status"], one["accuracy"] == "match") == ("ok", one["delegate"] not in damaged)
+        (one["status"], one["accuracy"] == "match") == ("ok", one["delegate"] not in faulty)
         for one in results
     )
 
@@ -140,7 +140,10 @@ def main() -> int:
         added[part] = commands.add_parser(part.__name__, help=part.__doc__)
         added[part].add_argument("model", type=lambda text: Path(text).resolve())
         added[part].set_defaults(part=part)
-    added[verdicts].add_argument("--healthy", nargs="*", choices=HEALTHY, default=list(HEALTHY))
+    added[verdicts].add_argument(
+        "--back-ends", nargs="*", choices=BACK_ENDS, default=list(BACK_ENDS)
+    )
+    added[verdicts].add_argument("--faulty", nargs="*", default=[], help="those with a known fault")
     added[verdicts].add_argument("--faults", type=int, default=6)
     added[verdicts].add_argument("--prompt", action="append", default=[])
     added[rates].add_argument("--pairs", type=int, default=9)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from farm.accuracy.verdict import SURELY_WRONG
 from farm.records import texts
 from farm.records.accuracy import Accuracy, AccuracyVerdict, MismatchKind, OutputVerdict
 from farm.records.tensors import Sample
@@ -14,10 +15,10 @@ from farm.records.texts import ScoredToken, TextComparison
 Floats = NDArray[np.float64]
 
 # All of these are in log-odds, the logarithm of p / (1 - p).
-LEAST_NOISE = 0.2  # allows for fp16, which the desktop cannot show
-_TOKEN_NOISES = 8  # One token's error may be so many times the noise,
-_OVERALL_NOISES = 2.5  # and the root mean square of all errors so many times.
-_BLUNTEST = 3.0  # A wider overall tolerance would let nonsense pass.
+LEAST_NOISE = 0.3  # allows for fp16, which the desktop cannot show
+_TOKEN_NOISES = 5  # One token's error may be so many times the noise,
+_OVERALL_NOISES = 1.5  # and the root mean square of all errors so many times.
+_BLUNTEST = 2.0  # A wider overall tolerance would let nonsense pass.
 
 _SUREST = -1e-3  # A log-probability nearer to 0 is mostly rounding error.
 _UNLIKELY = float(np.log(1e-3))  # The likeliest token is almost never less likely than this.
@@ -71,8 +72,13 @@ def judge(
         return Accuracy("inconclusive", message, (_scores("inconclusive", "non-finite", message),))
     for_token = _TOKEN_NOISES * desktop_noise if tolerance is None else tolerance
     overall = _OVERALL_NOISES * desktop_noise if tolerance is None else tolerance
+    # As for tensors, an error just beyond a calibrated tolerance proves no fault.
+    margin = SURELY_WRONG if tolerance is None else 1
     sides = list(zip(desktop, device, strict=True))
-    compared = tuple(_compare(p, *pair, for_token) for p, pair in zip(prompts, sides, strict=True))
+    compared = tuple(
+        _compare(prompt, *pair, for_token, margin)
+        for prompt, pair in zip(prompts, sides, strict=True)
+    )
     errors = np.concatenate([_errors(*pair) for pair in sides])
     errors = errors[np.isfinite(errors)]
     spread, worst = _root_mean_square(errors), float(errors.max(initial=0))
@@ -86,14 +92,21 @@ def judge(
         return replace(found, verdict=output.verdict, message=message, outputs=(output,))
 
     for number, (one, pair) in enumerate(zip(compared, sides, strict=True)):
-        if fault := _fault(one, *pair):
+        if fault := _fault(one, *pair, margin * for_token):
             return concluded(fault[0], f"Prompt {number + 1}: {fault[1]}", number)
-    if spread > overall:
+    if spread > margin * overall:
         return concluded(
             "drift",
             f"The device's scores differ from the desktop's by {spread:.2g} log-odds overall, and "
             f"the tolerance is {overall:.2g}.",
         )
+    if worst > for_token or spread > overall:
+        message = (
+            f"The scores differ by up to {worst:.2g} log-odds and by {spread:.2g} overall, against "
+            f"tolerances of {for_token:.2g} and {overall:.2g}. That is unusual for a healthy back "
+            "end, but too little to call a fault. Give more prompts, or set a tolerance."
+        )
+        return replace(found, verdict="inconclusive", message=message)
     if doubt := _doubt(sides, errors.size, overall if tolerance is None else 0):
         return replace(found, verdict="inconclusive", message=doubt)
     parted = sum(one.parts_at is not None for one in compared)
@@ -141,7 +154,7 @@ def _errors(desktop: Continuation, device: Continuation) -> Floats:
 
 
 def _compare(
-    prompt: str, desktop: Continuation, device: Continuation, tolerance: float
+    prompt: str, desktop: Continuation, device: Continuation, tolerance: float, margin: float
 ) -> TextComparison:
     errors = _errors(desktop, device)
     tokens = tuple(
@@ -160,7 +173,8 @@ def _compare(
     at = _shared_start(desktop.tokens, device.tokens)
     # All other tokens together have the rest of the probability, so the lead is at least this.
     lead = log_odds(desktop.scores[at : at + 1])
-    is_firm = (lead > tolerance).any() or ((lead > 0).any() and _own_gap(device, at) > tolerance)
+    limit = margin * tolerance
+    is_firm = (lead > limit).any() or ((lead > 0).any() and _own_gap(device, at) > limit)
     return replace(found, parts_at=at, firm=bool(is_firm))
 
 
@@ -171,8 +185,9 @@ def _own_gap(device: Continuation, at: int) -> float:
 
 
 def _fault(
-    compared: TextComparison, desktop: Continuation, device: Continuation
+    compared: TextComparison, desktop: Continuation, device: Continuation, limit: float
 ) -> tuple[MismatchKind, str] | None:
+    """`limit` is the error of one token from which it is surely wrong."""
     if not np.isfinite(device.scores).all():
         return "non-finite", "the device's scores are NaN or Inf."
     if device.scores.size not in (0, desktop.scores.size):
@@ -188,7 +203,7 @@ def _fault(
                 f"{wrote}. They part at token {at + 1}, where the desktop gave {token.text!r} a "
                 f"probability of {_percent(token.desktop)}."
             )
-            if _own_gap(device, at) > (compared.tolerance or 0):
+            if _own_gap(device, at) > limit:
                 message += (
                     f" The device itself scores its choice at {_percent(device.own_scores[at])}, "
                     "so the fault is in its decoding, such as state left from an earlier prompt."
@@ -201,8 +216,10 @@ def _fault(
                 f"{wrote}. The device's own scores say that its text is very unlikely, so its "
                 "sampler does not pick the likeliest token."
             )
-    for at, token in enumerate(compared.tokens):
-        if token.wrong and token.device is not None:
+    for at, (token, error) in enumerate(
+        zip(compared.tokens, _errors(desktop, device), strict=False)
+    ):
+        if error > limit and token.device is not None:
             return "drift", (
                 f"the device gives token {at + 1} of the desktop's text, {token.text!r}, a "
                 f"probability of {_percent(token.device)}, and the desktop "

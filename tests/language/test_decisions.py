@@ -44,6 +44,8 @@ def judged(device, desktop=None, noise=texts.LEAST_NOISE, tolerance=None):
         (wrote(moved(0.1), parts_at=2), "match", "close call"),
         (wrote(parts_at=1), "mismatch", "part at token 2, where the desktop gave ' w1'"),
         (wrote(moved(-3 * (np.arange(8) == 5))), "mismatch", "gives token 6"),
+        (wrote(moved(0.6)), "inconclusive", "too little to call a fault"),
+        (wrote(moved(-1.7 * (np.arange(8) == 5))), "inconclusive", "by up to 1.7 log-odds"),
         (wrote(moved(0.9)), "mismatch", "overall"),
         (wrote(parts_at=2, own=1e-5), "mismatch", "sampler"),
         (wrote(parts_at=4, own=0.3), "match", "close call"),
@@ -68,7 +70,7 @@ def test_a_match_is_earned():
 
 def test_a_noisier_model_gets_a_wider_tolerance():
     assert judged(wrote(moved(0.7))).verdict == "mismatch"
-    assert judged(wrote(moved(0.7)), noise=0.35).verdict == "match"
+    assert judged(wrote(moved(0.7)), noise=0.5).verdict == "match"
 
 
 def test_the_suites_tolerance_replaces_the_calibrated_ones():
