@@ -30,13 +30,29 @@ BACK_ENDS = {
     "gpu": 'kind = "gpu"',
     "gpu-fp16": 'kind = "gpu"\nfp16 = true',
 }
-# LiteRT-LM's own benchmark, as its Python package runs it.
+# LiteRT-LM's own benchmark times the first turn of a new engine. With "warm", the engine has a turn
+# before that one, as ours has. It prints the metrics, and then the time of the whole turn.
 THEIRS = """
-import json, sys, litert_lm
+import ctypes, json, sys, litert_lm
+from litert_lm import _ffi
+lib = _ffi._get_lib()
+create = lib.litert_lm_engine_create
+
+def create_warm(settings):
+    engine = create(settings)
+    session = lib.litert_lm_engine_create_session(engine, None)
+    inputs = (ctypes.c_void_p * 1)(lib.litert_lm_input_data_create(0, b"Hello", 5))
+    lib.litert_lm_session_generate_content(session, inputs, 1)
+    lib.litert_lm_session_delete(session)
+    return engine
+
+if sys.argv[2] == "warm":
+    lib.litert_lm_engine_create = create_warm
 backend = litert_lm.Backend.CPU(thread_count=1)
 found = litert_lm.Benchmark(sys.argv[1], backend, 128, 32, cache_dir=":nocache").run()
-rates = found.last_prefill_tokens_per_second, found.last_decode_tokens_per_second
-print(json.dumps([1000 * found.time_to_first_token_in_second, *rates]))
+prefill, decode = found.last_prefill_tokens_per_second, found.last_decode_tokens_per_second
+first_token_ms = 1000 * found.time_to_first_token_in_second
+print(json.dumps([first_token_ms, prefill, decode, 1000 * (128 / prefill + 32 / decode)]))
 """
 
 
@@ -88,18 +104,21 @@ def verdicts(options: argparse.Namespace, folder: Path) -> bool:
 
 def rates(options: argparse.Namespace, folder: Path) -> bool:
     """Ours over those of LiteRT-LM's own benchmark, launched in turn with one thread each."""
-    names, pairs = (FIRST_TOKEN, PREFILL_RATE, DECODE_RATE), []
+    names, pairs = (FIRST_TOKEN, PREFILL_RATE, DECODE_RATE, "first_ms"), []
+
+    def theirs(state: str) -> list[float]:
+        command = [sys.executable, "-c", THEIRS, options.model, state]
+        return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+
     ours = (options.model, "--device=host", "--delegate=cpu", "--launches=1", "--no-history")
     for _ in range(options.pairs):
         (result,), _ = run(folder, *ours, "--iterations=1", "--prompt=The months are January,")
-        done = subprocess.run(
-            [sys.executable, "-c", THEIRS, options.model], capture_output=True, check=True
-        )
-        pairs.append(([result["metrics"][n]["value"] for n in names], json.loads(done.stdout)))
+        wanted = [*theirs("warm")[:3], theirs("cold")[3]]
+        pairs.append(([result["metrics"][name]["value"] for name in names], wanted))
         print(*(f"{a:.1f} against {b:.1f};" for a, b in zip(*pairs[-1], strict=True)), flush=True)
     ratios = []
     for at, name in enumerate(names):
-        ratios.append(median(ours[at] / theirs[at] for ours, theirs in pairs))
+        ratios.append(median(found[at] / wanted[at] for found, wanted in pairs))
         sides = (median(pair[side][at] for pair in pairs) for side in (0, 1))
         print(
             "{}: {:.1f} against {:.1f}, a median ratio of {:.3f}".format(name, *sides, ratios[-1])

@@ -1,7 +1,7 @@
 """The device's state during a launch: whether the launch counts, and which others it is like."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 
 from farm.devices import cores, health
@@ -96,15 +96,25 @@ def alike(first: Launch, second: Launch, steady: Steady) -> bool:
     return not (first.state and second.state) or first.state.like(second.state, steady)
 
 
-def largest_alike(launches: Sequence[Launch], steady: Steady) -> list[Launch]:
-    """The most launches that began in one state. Between equally many, the later state wins."""
-    groups: list[list[Launch]] = []
-    for launch in launches:
-        if group := next((one for one in groups if alike(one[0], launch, steady)), None):
+class StateGroups:
+    """Launches, grouped by the state in which they began."""
+
+    def __init__(self, steady: Steady, launches: Iterable[Launch] = ()) -> None:
+        self._steady = steady
+        self._groups: list[list[Launch]] = []
+        for launch in launches:
+            self.add(launch)
+
+    def add(self, launch: Launch) -> None:
+        if group := next((g for g in self._groups if alike(g[0], launch, self._steady)), None):
             group.append(launch)
         else:
-            groups.append([launch])
-    return max(reversed(groups), key=len, default=[])
+            self._groups.append([launch])
+
+    @property
+    def largest(self) -> list[Launch]:
+        """The most launches of one state. Between equally many, the later state wins."""
+        return list(max(reversed(self._groups), key=len, default=[]))
 
 
 def label(launch: Launch, steady: Steady) -> str:

@@ -40,7 +40,9 @@ class Trial:
         self._planned = Result(result.key, side=result.side, id=result.id, run=result.run)
         self._device = held.info
         self.launches = launches.of_result(store, result.id)
-        self.timed = self._alike()
+        valid = (launch for launch in self.launches if launch.valid)
+        self._by_state = device_states.StateGroups(held.suite.steady, valid)
+        self.timed = self._by_state.largest  # the launches that count
         self._workload: Workload | None = None
         self._on_device: Workload | None = None
         self._accuracy: Measurement | None = None
@@ -163,12 +165,8 @@ class Trial:
         launches.add(self.store, self._planned.id, len(self.launches), launch)
         self.launches.append(launch)
         if launch.valid:
-            self.timed = self._alike()
-
-    def _alike(self) -> list[Launch]:
-        """The valid timed launches that count: those of the state that the device was in most."""
-        valid = [launch for launch in self.launches if launch.valid]
-        return device_states.largest_alike(valid, self.held.suite.steady)
+            self._by_state.add(launch)
+            self.timed = self._by_state.largest
 
     @property
     def device_state(self) -> str:

@@ -8,7 +8,7 @@ import pytest
 
 from farm.devices import Host, device
 from farm.devices.health import on_cores
-from farm.measuring.device_states import StateJudge, largest_alike
+from farm.measuring.device_states import StateGroups, StateJudge
 from farm.records.devices import (
     Cluster,
     Command,
@@ -110,10 +110,10 @@ def test_a_result_is_made_of_launches_from_one_state():
     launches = judged([(one, one) for one in states])
     assert [one.state.ideal for one in launches] == [False, True, True, False, False]
     assert "thermal status 1" in launches[0].measurement.notes[0]
-    assert largest_alike(launches, Steady()) == launches[1:3]
-    assert largest_alike(launches, Steady(max_thermal_status=1)) == launches[:4]
+    assert StateGroups(Steady(), launches).largest == launches[1:3]
+    assert StateGroups(Steady(max_thermal_status=1), launches).largest == launches[:4]
     moved = replace(launches[1], state=replace(launches[1].state, cpus=(4,)))
-    assert largest_alike([launches[1], moved], Steady()) == [moved]
+    assert StateGroups(Steady(), [launches[1], moved]).largest == [moved]
 
 
 def test_the_export_does_not_call_a_launch_from_another_state_valid(planted, monkeypatch):
