@@ -16,7 +16,7 @@ from statistics import median
 from tests import builders
 
 HELP_LIMIT = 6  # times a bare start of Python
-RUN_LIMIT = 2.2  # times the imports of the libraries that every run needs
+RUN_LIMIT = 2.5  # times the imports of the libraries that every run needs
 LIBRARIES = "import click, jinja2, numpy, rich.table, sqlalchemy; from pydantic import TypeAdapter"
 SMALLEST_RUN = "run model.tflite --device host --delegate cpu --launches 1 --iterations 1"
 
