@@ -114,7 +114,7 @@ class StateGroups:
     @property
     def largest(self) -> list[Launch]:
         """The most launches of one state. Between equally many, the later state wins."""
-        return list(max(reversed(self._groups), key=len, default=[]))
+        return [*max(reversed(self._groups), key=len)] if self._groups else []
 
 
 def label(launch: Launch, steady: Steady) -> str:

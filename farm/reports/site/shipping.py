@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from farm.records.cases import CaseKey
+from farm.records.findings import BudgetCheck
 from farm.records.results import Result
 from farm.records.runs import Outcome
 from farm.reports import labels
@@ -72,7 +73,7 @@ def _choose(choice: Choice, rankings: Sequence[Ranking], faults: Mapping[CaseKey
 
 def _over_budget(timed: Mapping[str, Sequence[Result]]) -> set[str]:
     """The delegates that break a budget, or that have none and are beyond that same limit."""
-    broken = defaultdict(list)
+    broken: dict[str, list[BudgetCheck]] = defaultdict(list)
     for result in (result for results in timed.values() for result in results):
         broken[result.key.device] += (one for one in result.assessment.budgets if one.kept is False)
 
