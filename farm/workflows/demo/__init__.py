@@ -1,21 +1,12 @@
-"""`farm demo`: two nightly runs on the host, between which two models change for the worse.
-
-Nothing is simulated. The runs are made by the same commands that a user would type.
-"""
+"""The models and suites of `farm demo`: two versions, of which the second is worse."""
 
 import itertools
-import json
 import os
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
-from typing import Any
 
-from farm.records.errors import FarmError, UsageError
+from farm.records.errors import UsageError
 
-# The demonstration must not reach a team's database, or write to the summary of a CI job.
-_WITHHELD_VARIABLES = ("FARM_DB", "GITHUB_STEP_SUMMARY")
 _SUITE = """\
 name = "demo"
 devices = ["host"]
@@ -50,17 +41,6 @@ def prepare(folder: Path | None) -> Path:
         (folder / version / "segmenter.tflite").write_bytes(segmenter(gain))
         (folder / f"{version}.toml").write_text(_SUITE.format(version=version), encoding="utf-8")
     return folder.absolute()
-
-
-def run_night(folder: Path, version: str) -> dict[str, Any]:
-    """The JSON document of `farm run` for one version's suite."""
-    env = {name: text for name, text in os.environ.items() if name not in _WITHHELD_VARIABLES}
-    command = [sys.executable, "-P", "-m", "farm", "run", f"{version}.toml", "--json"]
-    done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
-    document: dict[str, Any] = json.loads(done.stdout or "{}")
-    if not document.get("report"):
-        raise FarmError(f"`farm run {version}.toml` failed in {folder}:\n{done.stderr.strip()}")
-    return document
 
 
 def _claim(folder: Path) -> Path:

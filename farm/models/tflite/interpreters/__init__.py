@@ -51,7 +51,8 @@ def reference(workload: Workload, kernels: Kernels, timeout_s: float) -> Referen
     if not _installed(interpreter):
         flex = ", ".join(sorted({name for signature in signatures for name in signature.flex}))
         return Reference(label, failure=f"TensorFlow is needed to run {flex}. {_GET_TENSORFLOW}")
-    module = f"{__name__}.{interpreter.replace('-', '_')}"
+    name = "litert_fp16" if kernels == FP16_KERNELS else interpreter.replace("-", "_")
+    module = f"{__name__}.{name}"
     try:
         played, collected = children.call(module, "compute", (workload, kernels), timeout_s)
     except children.ChildFailed as error:

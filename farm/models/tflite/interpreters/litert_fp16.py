@@ -1,14 +1,16 @@
-"""References from ai-edge-litert."""
+"""References from ai-edge-litert's XNNPACK kernels in fp16.
+
+Only its CompiledModel API can pass flags to XNNPACK. Importing that takes over a second, which is
+why the other kernels have a module of their own.
+"""
 
 import math
 
 import numpy as np
 from ai_edge_litert.compiled_model import CompiledModel
-from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from ai_edge_litert.options import CpuOptions, Options
 
 from farm.models import playing
-from farm.models.tflite.interpreters import classic
 from farm.records.models import Call, Workload
 from farm.records.tensors import Sample
 
@@ -17,11 +19,8 @@ _XNNPACK_FP16_FLAGS = 0x3 | 0x4
 
 
 def compute(request: tuple[Workload, str]) -> playing.Played:
-    workload, kernels = request
-    if kernels != "xnnpack-fp16":
-        return classic.compute(Interpreter, OpResolverType, workload, kernels)
+    workload, _ = request
 
-    # Only the newer API can pass flags to XNNPACK.
     def load() -> playing.LoadedModel:
         options = Options(cpu_options=CpuOptions(num_threads=1, xnnpack_flags=_XNNPACK_FP16_FLAGS))
         model = CompiledModel.from_file(str(workload.model.path), options=options)
