@@ -165,7 +165,7 @@ def main() -> int:
     added[verdicts].add_argument("--faulty", nargs="*", default=[], help="those with a known fault")
     added[verdicts].add_argument("--faults", type=int, default=6)
     added[verdicts].add_argument("--prompt", action="append", default=[])
-    added[rates].add_argument("--pairs", type=int, default=9)
+    added[rates].add_argument("--pairs", type=int, default=31)
     added[large].add_argument("--gb", type=float, default=3)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:

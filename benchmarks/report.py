@@ -75,7 +75,6 @@ FILTERS = [
 class Figures:
     cases: int
     write_s: float
-    write_cpu_s: float
     memory_mb: float
     size_mb: float
     usable_s: float
@@ -238,7 +237,6 @@ def measure(phone_count, browser):
         return Figures(
             cases=phone_count * MODELS * len(DELEGATES),
             write_s=write_s,
-            write_cpu_s=usage.ru_utime + usage.ru_stime,
             memory_mb=usage.ru_maxrss * 1024 / 1e6,
             size_mb=report.stat().st_size / 1e6,
             usable_s=usable_ms / 1000,

@@ -16,24 +16,25 @@ from benchmarks.report import database
 from farm.reports import html
 from farm.store import Store
 
-PHONES, FEW, MANY, ROUNDS = 2, 100, 1000, 3
+PHONES, FEW, MANY, ROUNDS = 2, 100, 1000, 7
 MOST_RATIO = 1.2
 
 
-def update_s(nights):
+def updates_s(nights):
+    """Gives the time of one update after another."""
     with Store.open(str(database(PHONES, nights))) as store, tempfile.TemporaryDirectory() as out:
         html.write_site(store, Path(out), last=1)
-        times_s = []
         for _ in range(ROUNDS):
             started = time.perf_counter()
             html.write_run(store, nights, Path(out))
-            times_s.append(time.perf_counter() - started)
-    print(f"After {nights:,} nights: {', '.join(f'{one:.2f} s' for one in times_s)}")
-    return median(times_s)
+            yield time.perf_counter() - started
 
 
 def main():
-    few_s, many_s = update_s(FEW), update_s(MANY)
+    # The two take turns, so that a change in the machine's speed affects both.
+    rounds = list(zip(updates_s(FEW), updates_s(MANY), strict=True))
+    few_s, many_s = map(median, zip(*rounds, strict=True))
+    print(f"After {FEW:,} nights: {few_s:.2f} s. After {MANY:,}: {many_s:.2f} s.")
     print(f"Ratio of the medians: {many_s / few_s:.2f}")
     sys.exit("The update grows with the past runs." if many_s > MOST_RATIO * few_s else 0)
 

@@ -86,6 +86,11 @@ class Store:
         """The database's name for messages and reports. It never has a password or a query."""
         return str(self.path or self.url.set(drivername="postgresql", query={}))
 
+    @property
+    def file(self) -> Path | None:
+        """The SQLite file that is being read, which may be a copy of `path`."""
+        return Path(self._copy.name, self.path.name) if self._copy and self.path else self.path
+
     @contextmanager
     def reading(self) -> Iterator[Connection]:
         with self._translated(), self.engine.connect() as connection:

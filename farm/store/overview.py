@@ -80,14 +80,12 @@ def spreads(store: Store, run_ids: Collection[int]) -> Spreads:
 
 def _percentiles(contents: Sequence[bytes]) -> list[list[int]]:
     """For each launch, its four percentiles and its count. Those of one size are sorted at once."""
-    launches = list(map(samples.times_ns, contents))
-    counts = np.array(list(map(len, launches)))
-    found = np.tile(counts[:, None], 5)
-    for count in set(counts.tolist()) - {0}:
-        alike = np.flatnonzero(counts == count)
-        table = np.concatenate([launches[at] for at in alike.tolist()])
-        ends = [count // 20, count // 4, -1 - count // 4, -1 - count // 20]
-        times_ns = np.sort(table.reshape(-1, count))[:, ends]
+    found = np.zeros((len(contents), 5), np.int64)
+    for alike, table, _ in samples.unpack_many(contents):
+        if not (count := table.shape[1]):
+            continue
+        found[alike, 4] = count
+        times_ns = np.sort(table)[:, [count // 20, count // 4, -1 - count // 4, -1 - count // 20]]
         # Four digits are more than a report shows, and the rest would be a tenth of its size.
         grain = 10 ** np.log10(np.maximum(times_ns, 1000) / 1000).astype(int)
         found[alike, :4] = (times_ns + grain // 2) // grain * grain

@@ -10,10 +10,12 @@ is no longer. The packed form begins with a negative number, which no time is.
 import struct
 import zlib
 from array import array
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Numbers = NDArray[np.int64]
 
@@ -23,6 +25,14 @@ _HEADER = struct.Struct("<qfB?")
 _ERROR = 0.00099
 _START_UNIT_NS = 1000
 _RAW_DEFLATE = -15
+
+
+class Launches(NamedTuple):
+    """Some launches with equally many inferences. Each table has a row for each launch."""
+
+    places: list[int]  # among those that were asked for
+    times_ns: Numbers
+    pauses: Numbers | None  # between inferences, if those were stored
 
 
 def pack(times_ns: Sequence[int], starts_ns: Sequence[int] = ()) -> bytes:
@@ -47,35 +57,43 @@ def pack(times_ns: Sequence[int], starts_ns: Sequence[int] = ()) -> bytes:
     return header + packer.compress(by_byte) + packer.flush()
 
 
-def times_ns(content: bytes) -> Numbers:
-    return _unpack(content)[0]
-
-
 def unpack(content: bytes) -> tuple[Sequence[int], Sequence[int]]:
     """The times and the starts in nanoseconds. Only a sustained launch has starts."""
-    times, pauses = _unpack(content)
-    if pauses is None:
+    (launches,) = unpack_many([content])
+    (times,) = launches.times_ns
+    if launches.pauses is None:
         return tuple(times.tolist()), ()
-    starts = np.cumsum(pauses + _previous(times)) * _START_UNIT_NS
+    starts = np.cumsum(launches.pauses[0] + _previous(times)) * _START_UNIT_NS
     return array("q", times.tobytes()), array("q", starts.tobytes())
 
 
-def _unpack(content: bytes) -> tuple[Numbers, Numbers | None]:
-    """The times, and the pauses between them if those were stored."""
-    if int.from_bytes(content[:8], "little", signed=True) >= 0:
-        return np.frombuffer(content, "<i8"), None
-    negative_middle, step, width, has_starts = _HEADER.unpack_from(content)
-    by_byte = np.frombuffer(zlib.decompress(content[_HEADER.size :], _RAW_DEFLATE), np.uint8)
-    by_number = np.ascontiguousarray(by_byte.reshape(width, -1).T)
-    folded = by_number.view(f"<u{width}").ravel().astype(np.int64)
-    numbers, pauses = (folded >> 1) ^ -(folded & 1), None
-    if has_starts:
-        numbers, pauses = numbers.reshape(2, -1)
-    return _times(numbers, -negative_middle, step), pauses
+def unpack_many(contents: Sequence[bytes]) -> Iterator[Launches]:
+    """Launches of one size are unpacked together, which is far faster for a report's thousands."""
+    groups = defaultdict(list)
+    for place, content in enumerate(contents):
+        if int.from_bytes(content[:8], "little", signed=True) >= 0:
+            groups[len(content), 0, False].append((place, 0, 0.0, content))
+        else:
+            negative_middle, step, width, has_starts = _HEADER.unpack_from(content)
+            data = zlib.decompress(content[_HEADER.size :], _RAW_DEFLATE)
+            groups[len(data), width, has_starts].append((place, -negative_middle, step, data))
+    for (size, width, has_starts), members in groups.items():
+        places, middles, steps, parts = zip(*members, strict=True)
+        by_byte = np.frombuffer(b"".join(parts), np.uint8).reshape(len(parts), size)
+        if not width:
+            yield Launches(list(places), by_byte.view("<i8"), None)
+            continue
+        by_number = np.ascontiguousarray(by_byte.reshape(len(parts), width, -1).swapaxes(1, 2))
+        folded = by_number.view(f"<u{width}")[..., 0].astype(np.int64)
+        numbers, pauses = (folded >> 1) ^ -(folded & 1), None
+        if has_starts:
+            numbers, pauses = np.hsplit(numbers, 2)
+        times = _times(numbers, np.array(middles)[:, None], np.array(steps)[:, None])
+        yield Launches(list(places), times, pauses)
 
 
-def _times(numbers: Numbers, middle: int, step: float) -> Numbers:
-    times: Numbers = np.rint(middle * np.exp(numbers * step)).astype(np.int64) - 1
+def _times(numbers: Numbers, middle: int | Numbers, step: ArrayLike) -> Numbers:
+    times: Numbers = np.rint(middle * np.exp(np.multiply(numbers, step))).astype(np.int64) - 1
     return times
 
 

@@ -139,7 +139,7 @@ def is_running(pid):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_children_die_with_a_killed_parent(tmp_path):
-    script = "from farm.models import children; children.call('time', 'sleep', 500, 600)"
+    script = "from farm.records import children; children.call('time', 'sleep', 500, 600)"
     parent = subprocess.Popen(
         [sys.executable, "-c", script], env={**os.environ, "TMPDIR": str(tmp_path)}
     )

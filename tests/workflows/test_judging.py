@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from farm.measuring import judging
-from farm.models import children, reference, workloads
+from farm.models import reference, workloads
 from farm.models.description import describe
 from farm.models.tflite import graph_noise
+from farm.records import children
 from farm.records.accuracy import OutputRule
 from farm.records.delegates import BUILT_IN, Delegation
 from farm.records.launches import Measurement

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from farm.models import children, prompts
+from farm.models import prompts
 from farm.models.cache import remembered
 from farm.models.formats import LanguageFormat
 from farm.models.litertlm import extra
+from farm.records import children
 from farm.records.descriptions import Description
 from farm.records.errors import ModelError
 from farm.records.files import File

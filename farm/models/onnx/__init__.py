@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from farm.models import children
 from farm.models.cache import remembered
 from farm.models.description import describe
 from farm.models.formats import Cutter, ModelFormat
 from farm.models.onnx import extra, packages
+from farm.records import children
 from farm.records.descriptions import Description, Signature
 from farm.records.files import File
 from farm.records.models import Workload

@@ -10,10 +10,10 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import product
 
-from farm.models import children
 from farm.models.inputs import layouts
 from farm.models.onnx import extra, graphs
 from farm.models.onnx.graphs import GraphIndex
+from farm.records import children
 from farm.records.descriptions import Port, Signature
 from farm.records.files import File
 

@@ -6,10 +6,11 @@ from functools import cache
 from importlib import metadata
 from typing import TYPE_CHECKING
 
-from farm.models import children, foreign
+from farm.models import foreign
 from farm.models.cache import remembered
 from farm.models.formats import ModelFormat
 from farm.models.pytorch import java, pte
+from farm.records import children
 from farm.records.descriptions import Description
 from farm.records.errors import ModelError
 from farm.records.files import File

@@ -11,8 +11,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from farm.models import children
 from farm.models.description import describe
+from farm.records import children
 from farm.records.errors import UsageError, nearest
 from farm.records.models import Workload
 from farm.records.references import Kernels, Reference
