@@ -102,6 +102,7 @@ class Noise:
     rounding: Values  # the least error of each value
     steady: Flags  # the values that follow no close call
     widening: float
+    in_steps: bool  # whether the values are quantised
     peak_limit: float = 1.0
     spread_limits: Values = field(default_factory=lambda: np.ones(1))
     bias_limits: Values = field(default_factory=lambda: np.ones(1))
@@ -125,8 +126,7 @@ class Noise:
             ratio = 1 + (ratio - 1) / (HEADROOM * self.widening)
         columns = np.arange(scores.shape[1])
         indices = np.tile(np.append(scores.argmax(axis=0) * len(columns) + columns, index), 2)
-        # A kernel that truncates is one step off in the same direction everywhere.
-        leaning = np.zeros_like(error) if self.is_rounding(error) else error
+        leaning = np.zeros_like(error) if self._may_lean(error) else error
         biases = Biases(self.biases(leaning), self.bias_limits, indices)
         tolerance = float(allowed.flat[index] * self.peak_limit)
         excess = Excess(ratio, measure, index, tolerance, biases)
@@ -138,6 +138,11 @@ class Noise:
     def is_rounding(self, error: Values) -> bool:
         """Whether no value is off by more than one rounding step, to the nearest step."""
         return bool((np.abs(error) / self.rounding).max().round() <= 1)
+
+    def _may_lean(self, error: Values) -> bool:
+        """Whether rounding could explain a bias. Truncating integers raises only negative ones."""
+        raised = error[self.centre >= 0] > 0
+        return self.is_rounding(error) and not (self.in_steps and 2 * raised.sum() > raised.size)
 
     def is_slight(self, wanted: Values, found: Values) -> bool:
         """Whether a change is too small to count as a fault, or no more than rounding."""
@@ -210,7 +215,8 @@ def measured(
     usual = np.maximum(np.sqrt(own), least) + rounding / _slope(known, edge)
     steady = reach <= HEADROOM * quantile * usual
     least = np.maximum(least, np.where(steady, reach, HEADROOM * reach) / quantile)
-    noise = Noise(known, edge, np.maximum(np.sqrt(own), least), rounding, steady, widening)
+    deviation = np.maximum(np.sqrt(own), least)
+    noise = Noise(known, edge, deviation, rounding, steady, widening, bool(traits.step))
     # Each healthy run is measured as a device's would be, against the noise of the other runs.
     peak, spread = 0.0, np.ones(centre.shape[1])
     for error, move in zip(errors, moves, strict=True):

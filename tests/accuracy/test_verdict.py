@@ -360,6 +360,12 @@ def test_a_kernel_that_truncates_is_no_mismatch():
     assert quantised([expected], [expected + 3], lambda data, _: data).verdict == "mismatch"
 
 
+def test_a_zero_point_that_is_one_too_high_is_no_truncation():
+    expected = np.zeros(1000, np.uint8)
+    expected[:3] = 200, 40, 15
+    assert quantised([expected], [expected + 1], lambda data, _: data).verdict == "mismatch"
+
+
 def test_a_lone_output_of_a_few_steps_cannot_rule_out_a_wrong_scale():
     expected = np.random.default_rng(0).integers(0, 12, 200).astype(np.uint8)
     scaled = (expected * 0.9).round().astype(np.uint8)
