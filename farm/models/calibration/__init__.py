@@ -14,7 +14,7 @@ from farm.records.models import Workload
 from farm.records.references import Kernels, Reference
 from farm.records.tensors import Sample
 
-_VERSION = 12  # of the method; raise it when a change makes cached envelopes wrong
+_VERSION = 13  # of the method; raise it when a change makes cached envelopes wrong
 _MOST_MISTAKES = 12
 
 
