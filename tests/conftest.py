@@ -18,11 +18,12 @@ def pytest_collection_finish():
 
 @pytest.fixture(scope="session", autouse=True)
 def _own_environment(tmp_path_factory):
-    """No test touches the developer's cache, database or phones, or a CI job's summary."""
-    base = tmp_path_factory.getbasetemp()
-    shared_by_workers = base.parent if os.environ.get("PYTEST_XDIST_WORKER") else base
+    """No test touches the developer's cache, database or phones, or a CI job's summary.
+
+    Each worker has a cache of its own, since it would otherwise wait for the others' host lock.
+    """
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("FARM_CACHE", str(shared_by_workers / "cache"))
+        patch.setenv("FARM_CACHE", str(tmp_path_factory.getbasetemp() / "cache"))
         for name in ("FARM_DB", "ANDROID_SERIAL", "GITHUB_STEP_SUMMARY"):
             patch.delenv(name, raising=False)
         yield
