@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from farm.accuracy.sensitivity import CONSTANT
 from farm.accuracy.verdict import SURELY_WRONG
 from farm.records import texts
 from farm.records.accuracy import Accuracy, AccuracyVerdict, MismatchKind, OutputVerdict
@@ -107,8 +108,10 @@ def judge(
             "end, but too little to call a fault. Give more prompts, or set a tolerance."
         )
         return replace(found, verdict="inconclusive", message=message)
-    if doubt := _doubt(sides, errors.size, overall if tolerance is None else 0):
-        return replace(found, verdict="inconclusive", message=doubt)
+    doubt = _doubt(sides, errors.size, overall if tolerance is None else 0)
+    constant = _is_constant(desktop)
+    if doubt or constant:
+        return replace(found, verdict="inconclusive", message=doubt or CONSTANT, constant=constant)
     parted = sum(one.parts_at is not None for one in compared)
     message = f"The texts part at a close call for {parted} of {len(compared)} prompts."
     ruled_out = (
@@ -244,6 +247,12 @@ def _doubt(sides: Sequence[tuple[Continuation, Continuation]], scored: int, over
             "them. Export it with a finer quantisation, or set a tolerance."
         )
     return ""
+
+
+def _is_constant(desktop: Sequence[Continuation]) -> bool:
+    """Whether several prompts or steps all gave one token with one score, or all gave nothing."""
+    steps = [step for one in desktop for step in zip(one.tokens, one.scores, strict=False)]
+    return len(set(steps)) <= 1 and max(len(steps), len(desktop)) > 1
 
 
 def _excerpt(text: str) -> str:

@@ -108,6 +108,16 @@ def test_slower_decoding_fails_a_check(tiny):
 
 
 @pytest.mark.slow
+def test_a_model_whose_weights_became_zero_fails_a_check(tiny):
+    dead = Path(tiny.name)
+    parts.changed(tiny, dead, lambda matrices: [one.fill(0) for one in matrices])
+    done = invoke("check", tiny, dead, "--delegate", "cpu", "--max-launches", 1, *HOST)
+    (result,) = done.json["results"]
+    found = [one["kind"] for one in result["finding_details"]]
+    assert (done.code, result["accuracy"], found) == (1, "inconclusive", ["constant"]), done
+
+
+@pytest.mark.slow
 def test_a_sustained_launch_has_the_rates(tiny):
     done = invoke(
         "run", suite(tiny, more="sustain = 1", cpu=("cpu", {})), "--device=host", "--json"

@@ -68,6 +68,26 @@ def test_a_match_is_earned():
     assert judged(wrote(), wrote([np.nan] * 8)).verdict == "inconclusive"
 
 
+def repeating(*probabilities):
+    count, scores = len(probabilities), np.log(probabilities)
+    return Continuation(" a" * count, [1] * count, scores, scores, [" a"] * count)
+
+
+@pytest.mark.parametrize(
+    ("sides", "verdict", "constant"),
+    [
+        ([repeating(*[0.001] * 8)], "inconclusive", True),
+        ([repeating(), repeating()], "inconclusive", True),
+        ([repeating()], "inconclusive", False),
+        ([repeating(*DESKTOP)], "match", False),
+        ([wrote([1.0] * 8)], "match", False),
+    ],
+)
+def test_a_model_that_ignores_what_it_reads_is_constant(sides, verdict, constant):
+    found = texts.judge(["Go on."] * len(sides), sides, sides, texts.LEAST_NOISE)
+    assert (found.verdict, found.constant) == (verdict, constant)
+
+
 def test_a_noisier_model_gets_a_wider_tolerance():
     assert judged(wrote(moved(0.7))).verdict == "mismatch"
     assert judged(wrote(moved(0.7)), noise=0.5).verdict == "match"
