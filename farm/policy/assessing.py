@@ -235,6 +235,9 @@ def _notes(head: Result, rules: Rules, baseline: Baseline, amiss: bool) -> Itera
         yield f"The suite expects it to fail ({entry.reason}), but it ran and was not wrong."
     elif entry and rules.expired:
         yield f"It was expected to fail only until {entry.until} ({entry.reason})."
+    if head.status == "unsupported" and rules.budgets:
+        limited = " and ".join(dict.fromkeys(one.metric for one in rules.budgets))
+        yield f"Its budget for {limited} checked nothing, since it could not run."
     base = baseline.result if baseline.source == "base" else None
     if base and head.status in RAN and base.status not in (head.status, "ok", "not-run"):
         yield f"The base's status was {base.status}, so there is no time to compare with."

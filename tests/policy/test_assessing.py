@@ -10,6 +10,7 @@ from farm.policy.assessing import Baseline, assess
 from farm.policy.rules import Rules
 from farm.records.accuracy import Accuracy, OutputVerdict
 from farm.records.delegates import Delegation
+from farm.records.findings import BudgetCheck
 from farm.records.metrics import METRICS, Threshold
 from farm.records.suites import Expected, Suite
 from farm.reports import wording
@@ -133,3 +134,11 @@ def test_a_threshold_for_a_metric_that_was_not_measured_is_no_pass():
     asked = Rules(thresholds={"p99_ms": Threshold(10)}, asked=frozenset({"p99_ms"}))
     head = judged(RIGHT, RIGHT, "same", asked)
     assert outcome_of(head).exit_code == 3 and "299 inferences" in wording.summary(head)
+
+
+def test_a_budget_on_a_case_that_is_unsupported_is_pointed_out():
+    limited = Rules(budgets=(BudgetCheck("p90_ms", "max", 30),))
+    words = "Its budget for p90_ms checked nothing"
+    assert words in wording.summary(judged(UNSUPPORTED, UNSUPPORTED, rules=limited))
+    assert words not in wording.summary(judged(RIGHT, RIGHT, rules=limited))
+    assert not judged(UNSUPPORTED, UNSUPPORTED).assessment.notes
