@@ -1,7 +1,7 @@
 """Runs and their plans."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import fields, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 from sqlalchemy import ColumnElement, Connection, Row, exists, func, select, true, update
+from sqlalchemy.exc import DBAPIError
 
 from farm.records.cases import Case
 from farm.records.errors import UsageError
@@ -155,7 +156,10 @@ def owning(store: Store, run_id: int) -> Iterator[None]:
         try:
             yield
         finally:
-            connection.invalidate()  # Closing the connection frees the lock.
+            # Closing the connection frees the lock too, but the server does so some time later.
+            with suppress(DBAPIError):  # A connection that was lost holds no lock.
+                connection.execute(select(func.pg_advisory_unlock(_RUN_LOCKS, run_id)))
+            connection.invalidate()
 
 
 def suite(store: Store, run_id: int) -> Suite | None:

@@ -170,3 +170,29 @@ def test_a_run_is_owned_by_one_process_at_a_time(store, database_url):
             pass
         with runs.owning(other, 1):
             assert runs.newest_first(other) == []
+
+
+@pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
+def test_a_run_is_free_at_once_though_the_server_is_slow_to_end_a_connection(store, database_url):
+    with store.writing() as connection:
+        # The server drops a closed connection's temporary tables before it frees its locks.
+        for number in range(300):
+            connection.exec_driver_sql(f"CREATE TEMPORARY TABLE slow_{number} (words text)")
+    with Store.open(database_url) as other:
+        with runs.owning(store, 1):
+            pass
+        with runs.owning(other, 1):
+            assert runs.newest_first(other) == []
+
+
+@pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
+def test_a_run_ends_well_though_the_server_dropped_its_idle_connection(store):
+    with runs.owning(store, 1), store.reading() as connection:
+        ended = connection.exec_driver_sql(
+            "SELECT pg_terminate_backend(pid, 5000) FROM pg_locks "
+            "JOIN pg_database ON pg_database.oid = database "
+            "WHERE locktype = 'advisory' AND datname = current_database()"
+        )
+        assert ended.scalars().all() == [True]
+    with runs.owning(store, 1):
+        assert runs.newest_first(store) == []
